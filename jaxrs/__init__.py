@@ -1,0 +1,74 @@
+"""Write a replica free energy once; get its saddle points, their stability and their gradients.
+
+Importing jaxrs turns on float64 in JAX, unless `JAX_ENABLE_X64` says otherwise. JAX itself is
+loaded only when one of the names below is first used, so that the command line starts at once.
+"""
+
+import importlib as _importlib
+import os as _os
+import sys as _sys
+import typing as _typing
+
+if _typing.TYPE_CHECKING:
+    from jaxrs import models, plot
+    from jaxrs._numerics.gaussian import gaussian_mean
+    from jaxrs._numerics.special import H, log2cosh, log_H
+    from jaxrs._problem.declarations import BoundaryState, Order, Parameter
+    from jaxrs._problem.model import Model
+    from jaxrs._problem.options import Options
+    from jaxrs._problem.state import State
+    from jaxrs._problem.status import Status
+    from jaxrs._solve.solve import solve, states
+    from jaxrs._sweep.sweep import sweep
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BoundaryState",
+    "H",
+    "Model",
+    "Options",
+    "Order",
+    "Parameter",
+    "State",
+    "Status",
+    "gaussian_mean",
+    "log2cosh",
+    "log_H",
+    "models",
+    "plot",
+    "solve",
+    "states",
+    "sweep",
+]
+
+_HOMES = {
+    "_numerics.gaussian": ["gaussian_mean"],
+    "_numerics.special": ["H", "log2cosh", "log_H"],
+    "_problem.declarations": ["BoundaryState", "Order", "Parameter"],
+    "_problem.model": ["Model"],
+    "_problem.options": ["Options"],
+    "_problem.state": ["State"],
+    "_problem.status": ["Status"],
+    "_solve.solve": ["solve", "states"],
+    "_sweep.sweep": ["sweep"],
+}
+
+if "JAX_ENABLE_X64" not in _os.environ:
+    _os.environ["JAX_ENABLE_X64"] = "1"
+    if "jax" in _sys.modules:
+        _sys.modules["jax"].config.update("jax_enable_x64", True)
+
+
+def __getattr__(name: str) -> object:
+    if name in ("models", "plot"):
+        return _importlib.import_module(f"jaxrs.{name}")
+    for home, names in _HOMES.items():
+        if name in names:
+            globals()[name] = getattr(_importlib.import_module(f"jaxrs.{home}"), name)
+            return globals()[name]
+    raise AttributeError(f"module 'jaxrs' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

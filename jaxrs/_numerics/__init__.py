@@ -1,0 +1,1 @@
+"""Special functions, Gaussian rules and Newton's method. Nothing here knows any physics."""

@@ -1,0 +1,99 @@
+"""Derivatives that are NaN where they do not exist, and harm nothing else.
+
+In ordinary autodiff a NaN slope spoils every sum that it enters, even with a weight of zero. Here
+a Jacobian is formed whole, and meets its tangents in a product for which zero times NaN is zero.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.custom_derivatives import SymbolicZero
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from jaxrs._numerics.layout import Layout
+
+Inputs = dict[str, Array]
+Function = Callable[[Inputs, Any], Array]
+Jacobian = Callable[[Function, list[str], Inputs, Any], Inputs]
+
+_MOST_FORWARD_PASSES = 64
+
+
+def _multiply(left: Array, right: Array) -> Array:
+    return jnp.where((left == 0) | (right == 0), 0.0, left * right)
+
+
+def _batch(operands: tuple[Array, Array], axes: tuple[Any, Any]) -> tuple[Array, int]:
+    pairs = list(zip(operands, axes, strict=True))
+    fronted = [x[None] if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in pairs]
+    return _times(*fronted), 0
+
+
+def _times(left: Array, right: Array) -> Array:
+    return _times_p.bind(*jnp.broadcast_arrays(left, right))
+
+
+_times_p = Primitive("product_with_strong_zero")
+_times_p.def_impl(_multiply)
+_times_p.def_abstract_eval(lambda left, right: left.update(weak_type=False))
+mlir.register_lowering(_times_p, mlir.lower_fun(_multiply, multiple_results=False))
+batching.primitive_batchers[_times_p] = _batch
+ad.defbilinear(_times_p, lambda ct, _, right: _times(ct, right), lambda ct, left, _: _times(left, ct))
+
+
+def jacobian(function: Function, names: list[str], inputs: Inputs, context: Any) -> Inputs:
+    """The Jacobians of function(inputs, context) in the named inputs."""
+    varied = {name: inputs[name] for name in names}
+    few = sum(value.size for value in varied.values()) <= _MOST_FORWARD_PASSES
+    mode = jax.jacfwd if few else jax.jacrev
+    slopes: Inputs = mode(lambda varied: function(inputs | varied, context))(varied)
+    return slopes
+
+
+def with_jacobian(value: Function, slopes: Callable[[list[str], Inputs, Any], Inputs]) -> Function:
+    """`value`, differentiated as `slopes(names, inputs, context)` says. The context is constant."""
+    function = jax.custom_jvp(value)
+
+    def rule(primals: tuple[Inputs, Any], tangents: tuple[Inputs, Any]) -> tuple[Array, Array]:
+        result = function(*primals)
+        moved = {k: v for k, v in tangents[0].items() if not isinstance(v, SymbolicZero)}
+        change = jnp.zeros_like(result)
+        if moved:
+            for name, slope in slopes(list(moved), *primals).items():
+                change += _times(slope, moved[name]).sum(tuple(range(result.ndim, slope.ndim)))
+        return result, change
+
+    function.defjvp(rule, symbolic_zeros=True)
+    return function
+
+
+def guarded(
+    value: Function,
+    formula: Function,
+    exists: Callable[[str, Inputs, Any], Array],
+    differentiate: Jacobian = jacobian,
+) -> Function:
+    """`value`, with the derivatives of `formula` to every order.
+
+    Both return a vector. `exists(name, inputs, context)` says which of its elements have a
+    derivative in the named input. Those of the others are NaN.
+    """
+
+    def slopes(names: list[str], inputs: Inputs, context: Any) -> Inputs:
+        def packed(inputs: Inputs, context: Any) -> Array:
+            parts = differentiate(formula, names, inputs, context)
+            columns = []
+            for name in names:
+                shape = parts[name].shape[: parts[name].ndim - inputs[name].ndim]
+                mask = exists(name, inputs, context).reshape(-1, *(1,) * len(shape))
+                columns.append(jnp.where(mask, parts[name].reshape(*shape, -1), jnp.nan))
+            return jnp.concatenate(columns, axis=-1)
+
+        whole = guarded(packed, packed, exists, differentiate)(inputs, context)
+        return Layout({name: inputs[name].shape for name in names}, names).unpack(whole)
+
+    return with_jacobian(value, slopes)

@@ -1,0 +1,241 @@
+"""Averages over a standard normal variable, and the control of their accuracy.
+
+The derivative of an average is the average of the derivative. Differentiating a quadrature
+therefore makes one new quadrature, of the integrand together with its slopes in the few numbers
+that it closes over. Its cost does not depend on how many unknowns those numbers depend on.
+"""
+
+import contextlib
+import dataclasses
+import functools
+import operator
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.custom_derivatives import SymbolicZero
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.typing import ArrayLike
+
+from jaxrs._numerics import rules
+from jaxrs._numerics.precision import require_float64
+from jaxrs._numerics.special import density
+from jaxrs._numerics.staging import is_traced
+
+_Integrand = Callable[[Array, list[Array]], Any]
+
+_AGREEMENT = 1e-10
+_FIRST_TRUSTED_LEVEL = 4
+_LAST_LEVEL = len(rules.SIZES) - 1
+_FARTHEST_FEATURE = 40.0  # The Gaussian underflows before this.
+
+
+@dataclasses.dataclass(eq=False)
+class Quadrature:
+    """The level that every `gaussian_mean` takes inside `at_level`, and how deep they nested."""
+
+    level: Array | None
+    depth: int = 0
+    deepest: int = 0
+
+
+# Part of the key of JAX's caches, so a user's jitted helper is traced again for each Quadrature.
+_current = jax.make_user_context(None)
+
+
+@contextlib.contextmanager
+def at_level(level: ArrayLike) -> Iterator[Quadrature]:
+    """Make every `gaussian_mean` take one rule. The caller answers for its accuracy."""
+    quadrature = Quadrature(jnp.asarray(level, dtype=int))
+    try:
+        with _current(quadrature):
+            yield quadrature
+    finally:
+        quadrature.level = None  # The caches outlive the trace that the level belongs to.
+
+
+def gaussian_mean(
+    f: Callable[[Array], Any], *, center: ArrayLike | None = None, width: ArrayLike | None = None
+) -> Any:
+    """The mean of f(z) over a standard normal z, ∫Dz f(z).
+
+    The rule is refined until the mean and the derivatives taken of it are right to 1e-8. Where that
+    fails the result is NaN or, inside a model, the point is flagged `Status.INACCURATE`.
+
+    Args:
+        f: Called with one scalar. It may return an array or a tuple, and may itself call
+            `gaussian_mean`.
+        center: Where f has a step, a peak or a kink. The default is 0. The rule moves with it
+            under differentiation, so even the derivatives of a discontinuous f are right.
+        width: The scale of that feature; 0 for a true step or kink. With a width, the nodes crowd
+            around the feature, and about a hundred resolve it however narrow it is.
+    """
+    require_float64()
+    center, width = _checked_feature(center, width)
+    quadrature = _current.value
+    with _nested_in(quadrature):
+        traced, result = jax.make_jaxpr(f, return_shape=True)(np.float64(0))
+
+    def integrand(z: Array, constants: list[Array]) -> list[Array]:
+        values = jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, constants))(z)
+        return [jnp.asarray(value, complex if jnp.iscomplexobj(value) else float) for value in values]
+
+    level = None if quadrature is None else quadrature.level
+    means = _integral(integrand, [center, *traced.consts], width, level)
+    if any(not is_traced(mean) and np.isnan(mean).any() for mean in means):
+        warnings.warn(
+            "gaussian_mean gave NaN: the integrand is not finite, or has a feature too sharp to "
+            "find. Say where it is with center= and width=",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    return jax.tree.unflatten(jax.tree.structure(result), means)
+
+
+def _checked_feature(
+    center: ArrayLike | None, width: ArrayLike | None
+) -> tuple[Array, Array | None]:
+    if width is None and center is not None:
+        raise ValueError("gaussian_mean: give the feature's width beside its center (0 for a step)")
+    for name, value in (("center", center), ("width", width)):
+        if np.ndim(value) != 0:  # type: ignore[arg-type]
+            raise ValueError(
+                f"gaussian_mean: {name} must be a scalar; map over several with jax.vmap"
+            )
+    if width is None:
+        return jnp.zeros(()), None
+    if not is_traced(width) and not np.asarray(width) >= 0:
+        raise ValueError(f"gaussian_mean: width must be zero or positive, not {width}")
+    center = jnp.asarray(0.0 if center is None else center, dtype=float)
+    width = jnp.abs(lax.stop_gradient(jnp.asarray(width, dtype=float)))
+    far = ~(jnp.abs(center) < _FARTHEST_FEATURE)
+    return jnp.where(far, 0, center), jnp.where(far, jnp.inf, width)
+
+
+@contextlib.contextmanager
+def _nested_in(quadrature: Quadrature | None) -> Iterator[None]:
+    if quadrature is None:
+        yield
+        return
+    quadrature.depth += 1
+    quadrature.deepest = max(quadrature.deepest, quadrature.depth)
+    try:
+        yield
+    finally:
+        quadrature.depth -= 1
+
+
+def _integral(
+    integrand: _Integrand, operands: list[Array], width: Array | None, level: Array | None
+) -> Any:
+    """∫Dz integrand(z, operands[1:]), where operands[0] is the centre of the feature."""
+
+    def moving(distance: Array, operands: list[Array]) -> Any:
+        z = operands[0] + distance
+        weight = density(z)
+        return jax.tree.map(lambda value: weight * value, integrand(z, operands[1:]))
+
+    def plain(z: Array, operands: list[Array]) -> Any:
+        return integrand(z, operands[1:])
+
+    return _quadrature(plain if width is None else moving, operands, width, level)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _quadrature(
+    term: _Integrand, operands: list[Array], width: Array | None, level: Array | None
+) -> Any:
+    if level is None:
+        return _refined_sum(term, operands, width)
+    return _sum(term, operands, width, level)
+
+
+@functools.partial(_quadrature.defjvp, symbolic_zeros=True)
+def _quadrature_jvp(term: _Integrand, primals: Any, tangents: Any) -> tuple[Any, Any]:
+    operands, width, level = primals
+    moved = {
+        index: tangent
+        for index, tangent in enumerate(tangents[0])
+        if not isinstance(tangent, SymbolicZero) and tangent.dtype != jax.dtypes.float0
+    }
+
+    def with_slopes(z: Array, operands: list[Array]) -> Any:
+        def slope(index: int) -> Any:
+            def varied(operand: Array) -> Any:
+                return term(z, [*operands[:index], operand, *operands[index + 1 :]])
+
+            operand = jnp.asarray(operands[index])
+            if operand.ndim == 0:
+                return jax.jvp(varied, (operand,), (jnp.ones_like(operand),))[1]
+            return jax.jacfwd(varied)(operand)
+
+        return term(z, operands), [slope(index) for index in moved]
+
+    def contract(mean: Array, *slopes: Array) -> Array:
+        if level is None:  # A mean that failed has no derivative either.
+            slopes = tuple((slope.T + 0 * mean.T).T for slope in slopes)
+        changes = (
+            slope * tangent if tangent.ndim == 0 else jnp.tensordot(slope, tangent, tangent.ndim)
+            for slope, tangent in zip(slopes, moved.values(), strict=True)
+        )
+        return functools.reduce(operator.add, changes) if moved else jnp.zeros_like(mean)
+
+    means, slopes = _quadrature(with_slopes, operands, width, level)
+    return means, jax.tree.map(contract, means, *slopes)
+
+
+def _sum(term: _Integrand, operands: list[Array], width: Array | None, level: Array) -> Any:
+    """Apply the rule of one level."""
+    interval = None if width is None else rules.span(level, operands[0], width)
+    terms = jax.jit(jax.vmap(term, in_axes=(0, None)), inline=True)
+
+    def add_block(block: Array, totals: Any) -> Any:
+        if interval is None:
+            nodes, weights = rules.plain_block(level, block)
+        else:
+            nodes, weights = rules.feature_block(level, block, interval)
+
+        def add(total: Array, values: Array) -> Array:
+            return total + jnp.sum(weights.reshape(-1, *(1,) * total.ndim) * values, axis=0)
+
+        return jax.tree.map(add, totals, terms(nodes, operands))
+
+    shapes = terms.eval_shape(jax.ShapeDtypeStruct((rules.BLOCK,), float), operands)
+    zeros = jax.tree.map(lambda shape: jnp.zeros(shape.shape[1:], shape.dtype), shapes)
+    return lax.fori_loop(0, rules.block_count(level), add_block, zeros)
+
+
+def _refined_sum(term: _Integrand, operands: list[Array], width: Array | None) -> Any:
+    """Climb the ladder until two rules agree; NaN where they never do."""
+
+    def with_magnitudes(z: Array, operands: list[Array]) -> Any:
+        values = term(z, operands)
+        return values, jax.tree.map(jnp.abs, values)
+
+    def climb(carry: Any) -> Any:
+        level, previous, _, _ = carry
+        means, magnitudes = _sum(with_magnitudes, operands, width, level)
+        total = sum(jnp.nansum(magnitude) for magnitude in jax.tree.leaves(magnitudes))
+        agreed = jax.tree.map(
+            lambda new, old, size: jnp.abs(new - old) <= _AGREEMENT * size + 1e-16 * total,
+            means,
+            previous,
+            magnitudes,
+        )
+        pairs = zip(jax.tree.leaves(agreed), jax.tree.leaves(means), strict=True)
+        done = jnp.stack([jnp.all(same | ~jnp.isfinite(mean)) for same, mean in pairs]).all()
+        # An integrand that is zero at every node may yet have a narrow peak between them.
+        hidden = (total == 0) & (level < 10)
+        return jnp.maximum(level + 1, _FIRST_TRUSTED_LEVEL), means, agreed, done & ~hidden
+
+    shapes = jax.eval_shape(term, np.float64(0), operands)
+    unknown = jax.tree.map(lambda shape: jnp.full(shape.shape, jnp.nan, shape.dtype), shapes)
+    start = (jnp.asarray(1), unknown, jax.tree.map(jnp.isfinite, unknown), jnp.asarray(False))
+    _, means, agreed, _ = lax.while_loop(
+        lambda carry: ~carry[3] & (carry[0] <= _LAST_LEVEL), climb, start
+    )
+    return jax.tree.map(lambda mean, same: jnp.where(same, mean, jnp.nan), means, agreed)

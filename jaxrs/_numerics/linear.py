@@ -1,0 +1,70 @@
+"""Elimination for the small systems that Newton's method meets, cheap under `vmap`."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+_LARGEST_UNROLLED = 6
+
+
+def solve(matrix: Array, right: Array) -> Array:
+    """matrix⁻¹ right, for a matrix of right-hand sides. Rows may differ widely in scale."""
+    size = len(matrix)
+    scale = lax.stop_gradient(jnp.abs(matrix).sum(axis=1, keepdims=True))
+    if size > _LARGEST_UNROLLED:
+        return jnp.linalg.solve(matrix / scale, right / scale)
+    rows = list(jnp.concatenate([matrix, right], axis=1) / scale)
+    for k in range(size):
+        for i in range(k + 1, size):
+            swap = jnp.abs(rows[i][k]) > jnp.abs(rows[k][k])
+            rows[k], rows[i] = jnp.where(swap, rows[i], rows[k]), jnp.where(swap, rows[k], rows[i])
+        lead = rows[k] / rows[k][k]
+        rows = [lead if i == k else row - row[k] * lead for i, row in enumerate(rows)]
+    return jnp.stack(rows)[:, size:]
+
+
+def product(left: Array, right: Array) -> Array:
+    """left @ right, as arithmetic that XLA can fuse with its neighbours."""
+    if len(right) > _LARGEST_UNROLLED:
+        return left @ right
+    terms = [jnp.tensordot(left[..., k], right[k], 0) for k in range(len(right))]
+    return sum(terms[1:], terms[0])
+
+
+class Descent(NamedTuple):
+    """A step, the pivots met on the way to it, and which of them were flat."""
+
+    step: Array
+    pivots: Array
+    flat: Array
+
+
+def descend(matrix: Array, force: Array, noise: ArrayLike, longest: float) -> Descent:
+    """Solve matrix · step = force in the given order, with every pivot made positive.
+
+    Where the pivots are positive already, this is Newton's step. Elsewhere each variable, with the
+    earlier ones following it, moves along its force. No variable is sent farther than `longest` by
+    its own force, and one whose pivot and force are both within `noise` of zero stays put.
+    """
+    size = len(matrix)
+    noise = jnp.broadcast_to(noise, size)
+    index = jnp.arange(size)
+
+    def eliminate(k: int, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        rows, pivots, flats = carry
+        pivot, push = rows[k, k], rows[k, size]
+        flat = (jnp.abs(pivot) <= noise[k]) & (jnp.abs(push) <= noise[k])
+        used = jnp.maximum(jnp.maximum(jnp.abs(pivot), noise[k]), jnp.abs(push) / longest)
+        lead = jnp.where(flat & (jnp.abs(rows[k]) <= noise[k]), 0, rows[k] / used)
+        rows = jnp.where(index[:, None] == k, lead, rows - rows[:, k, None] * lead)
+        return rows, jnp.where(index == k, pivot, pivots), jnp.where(index == k, flat, flats)
+
+    carry = (jnp.column_stack([matrix, force]), jnp.zeros(size), jnp.zeros(size, bool))
+    if size > _LARGEST_UNROLLED:
+        carry = lax.fori_loop(0, size, eliminate, carry)
+    else:
+        for k in range(size):
+            carry = eliminate(k, carry)
+    return Descent(carry[0][:, size], *carry[1:])

@@ -1,0 +1,98 @@
+"""The outer loop of Newton's method: how far to trust a step, and when to stop."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxrs._numerics.staging import blank
+
+LONGEST_STEP = 32.0
+
+_MOST_STEPS = 100
+_MOST_SETBACKS = 10
+_MOST_FALSE_STARTS = 4
+_MOST_STALLS = 6
+
+
+class Proposal(NamedTuple):
+    """What one linearisation finds."""
+
+    step: Array
+    error: Array  # The length of the step, less what rounding explains. NaN if anything failed.
+    escaped: Array  # The step leaves the region in which a root can be represented.
+    report: Any
+
+
+class Outcome(NamedTuple):
+    """Where an iteration ended, with the report of its last finite linearisation."""
+
+    position: Array
+    report: Any
+    converged: Array
+    escaped: Array
+    started: Array  # False if the equations were not finite at the start.
+
+
+class _Walk(NamedTuple):
+    outcome: Outcome
+    move: Array
+    radius: Array
+    steps: Array
+    setbacks: Array
+    stalls: Array
+    going: Array
+
+
+def iterate(
+    propose: Callable[[Array], Proposal], start: Array, tolerance: Array, active: Array
+) -> Outcome:
+    """Follow the proposals until one is within the tolerance. Does nothing unless `active`.
+
+    A step is cut to a radius, which doubles while steps keep their direction and halves when they
+    turn back. A step onto a point where the equations are not finite is mostly taken back, and
+    such a start is moved towards the origin.
+    """
+    propose = jax.jit(propose, inline=True)
+
+    def advance(walk: _Walk) -> _Walk:
+        position = walk.outcome.position
+        step, error, escaped, report = propose(position)
+        finite = jnp.isfinite(error)
+        length, last = jnp.abs(step).max(), jnp.abs(walk.move).max()
+        turned = jnp.sum(step * walk.move) < 0
+        grown = jnp.minimum(jnp.maximum(walk.radius, 2 * last), LONGEST_STEP)
+        radius = jnp.where(finite, jnp.where(turned, last / 2, grown), last / 4)
+        converged = finite & (error <= tolerance)
+        taken = step * jnp.where(converged | (length <= radius), 1, radius / length)
+        setbacks = walk.setbacks + ~finite
+        stalls = walk.stalls + (finite & turned & (last < 1e-4) & (length > last / 2))
+        escaped = (finite & escaped) | (setbacks >= _MOST_SETBACKS)
+        started = walk.outcome.started | finite
+        hopeless = ~started & ((setbacks >= _MOST_FALSE_STARTS) | (position == 0).all())
+        ended = converged | escaped | hopeless | (stalls >= _MOST_STALLS)
+        retreat = jnp.where(started, -0.75 * walk.move, -0.4 * position)
+        return _Walk(
+            Outcome(
+                position + jnp.where(finite, taken, retreat),
+                jax.tree.map(
+                    lambda new, old: jnp.where(finite, new, old), report, walk.outcome.report
+                ),
+                converged & ~escaped,
+                escaped,
+                started,
+            ),
+            jnp.where(finite, taken, walk.move / 4),
+            jnp.where(started, radius, walk.radius),
+            walk.steps + 1,
+            setbacks,
+            stalls,
+            ~ended & (walk.steps + 1 < _MOST_STEPS),
+        )
+
+    no, none = jnp.asarray(False), jnp.asarray(0)
+    outcome = Outcome(start, blank(propose.eval_shape(start).report), no, no, no)
+    walk = _Walk(outcome, jnp.zeros_like(start), jnp.asarray(1.0), none, none, none, active)
+    return lax.while_loop(lambda walk: walk.going, advance, walk).outcome

@@ -1,0 +1,40 @@
+"""Functions traced once, with their dead code removed and their true inputs known."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.interpreters.partial_eval import dce_jaxpr
+
+
+def is_traced(value: object) -> bool:
+    """Whether a JAX transformation stands between this value and its numbers."""
+    return isinstance(value, jax.core.Tracer)
+
+
+def blank(shapes: Any, fill: float = 0) -> Any:
+    """Constant arrays in the place of a tree of shapes."""
+    return jax.tree.map(lambda leaf: jax.numpy.full(leaf.shape, fill, leaf.dtype), shapes)
+
+
+class Staged:
+    """A function at fixed shapes. Differentiating it does not run the Python again.
+
+    Attributes:
+        result: The shapes of what it returns.
+        reads: The arguments' tree, with True at each leaf that the result depends on.
+        captures_tracers: Whether it closes over a value of an enclosing transformation.
+    """
+
+    def __init__(self, function: Callable[..., Any], *examples: Any) -> None:
+        traced, self.result = jax.make_jaxpr(function, return_shape=True)(*examples)
+        pruned, self._read = dce_jaxpr(traced.jaxpr, [True] * len(traced.out_avals))
+        self._run = jax.jit(jaxpr_as_fun(ClosedJaxpr(pruned, traced.consts)), inline=True)
+        self.reads = jax.tree.unflatten(jax.tree.structure(examples), self._read)
+        self.captures_tracers = any(map(is_traced, traced.consts))
+
+    def __call__(self, *arguments: Any) -> Any:
+        leaves = zip(jax.tree.leaves(arguments), self._read, strict=True)
+        results = self._run(*(leaf for leaf, read in leaves if read))
+        return jax.tree.unflatten(jax.tree.structure(self.result), results)

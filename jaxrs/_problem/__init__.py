@@ -1,0 +1,1 @@
+"""Describing a problem and its results. Nothing here knows of a solver."""

@@ -1,0 +1,123 @@
+"""Checking the numbers that a call gives to a model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrs._numerics.precision import require_float64
+from jaxrs._numerics.staging import is_traced
+from jaxrs._problem.declarations import in_domain
+from jaxrs._problem.formulas import suggest
+from jaxrs._problem.model import Model
+from jaxrs._problem.options import Options
+
+RESERVED = ("params", "init", "options", "store", "over", "size", "samples", "seed")
+"""Keywords of the library's calls. A parameter with such a name goes in `params`."""
+
+_RANKS = ("a scalar", "a vector", "a matrix")
+
+
+def gather(model: Model, params: Mapping[str, Any] | None, named: dict[str, Any]) -> dict[str, Any]:
+    """Every parameter of the model: those given, in the caller's order, then the defaults."""
+    require_float64()
+    if not isinstance(model, Model):
+        hint = "build it first" if isinstance(model, type) else "wrap a function in jaxrs.Model"
+        raise TypeError(f"the first argument must be a Model, not {model!r}: {hint}")
+    if not isinstance(params, Mapping | None):
+        raise TypeError(f"params must map names to values, not {params!r}")
+    for name in named:
+        if name in (params or {}):
+            raise TypeError(f"{name} is given twice, in params and as a keyword")
+        if name in RESERVED and name in model.parameters:
+            raise TypeError(f"{name} is a reserved keyword: write params={{{name!r}: ...}}")
+    given = {**(params or {}), **named}
+    for name in given:
+        if name in model.order:
+            raise TypeError(f"{name} is solved for: to start from a value, use init={{{name!r}: ...}}")
+        if name not in model.parameters:
+            is_option = name in Options.__dataclass_fields__
+            hint = f"write options=jaxrs.Options({name}=...). " if is_option else ""
+            raise TypeError(
+                f"{model.name} has no parameter {name!r}: {hint}{suggest(name, model.parameters)}"
+            )
+    given |= {name: value for name, value in model._defaults.items() if name not in given}
+    if missing := [name for name in model.parameters if name not in given]:
+        needs = ", ".join(f"{name} in {model.parameters[name]}" for name in missing)
+        raise TypeError(f"{model.name} needs a value for {needs}")
+    return given
+
+
+def as_real(name: str, value: Any) -> Any:
+    """The value as float64: a NumPy array or, under a transformation, a JAX one."""
+    traced = any(map(is_traced, jax.tree.leaves(value)))
+    try:
+        array = jnp.asarray(value) if traced else np.asarray(value)
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} must be a number or a regular array of numbers") from None
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must be real numbers, not {value!r:.60}")
+    return array.astype(np.float64)
+
+
+def check_rank(model: Model, name: str, shape: tuple[int, ...], advice: str) -> None:
+    """Raise unless one value of the parameter may have this shape."""
+    rank = model.parameters[name].rank
+    if len(shape) != rank:
+        kind = _RANKS[rank] if rank < len(_RANKS) else f"an array of rank {rank}"
+        raise ValueError(f"{name} must be {kind}, but has shape {shape}: {advice}")
+
+
+def check_domain(model: Model, name: str, value: Any) -> None:
+    """Raise if the value is empty or, as far as can be known, outside the parameter's domain."""
+    if value.size == 0:
+        raise ValueError(f"{name} is empty: give it at least one value")
+    if not is_traced(value):
+        domain = model.parameters[name]
+        outside = value[~in_domain(domain, value)]
+        if outside.size:
+            raise ValueError(f"{name} must be in {domain}, not {outside.flat[0]}")
+
+
+def checked_options(model: Model, options: Options | None, init: object) -> Options:
+    """The options, with their defaults and with every output named known to the model."""
+    if not isinstance(options, Options | None):
+        raise TypeError(f"options must be jaxrs.Options(...), not {options!r}")
+    options = options or Options()
+    if init is not None and options.state:
+        raise ValueError("init and Options(state=...) both choose a state: give only one")
+    for name in options.outputs or ():
+        if name not in model.outputs:
+            raise ValueError(f"{model.name} has no output {name!r}: {suggest(name, model.outputs)}")
+    return options
+
+
+def starting_values(model: Model, init: Mapping[Any, Any]) -> dict[str, Any]:
+    """The order parameters among `init`, which may be a whole earlier result."""
+    if not isinstance(init, Mapping):
+        raise TypeError(f"init must be a State, or map order parameters to values, not {init!r}")
+    known = [*model.outputs, "ok", "status"]
+    whole = hasattr(init, "ok")  # A result, perhaps of another model.
+    for name in init:
+        if name not in known and not whole:
+            raise ValueError(f"init names {name!r}: {suggest(name, model._unknowns)}")
+    values = {name: init[name] for name in model._unknowns if name in init}
+    if not values:
+        raise ValueError(f"init gives none of the order parameters {', '.join(model.order)}")
+    return values
+
+
+def check_start(
+    model: Model, name: str, value: Any, shape: tuple[int, ...], expected: tuple[int, ...]
+) -> None:
+    """Raise if starting values have the wrong shape or break a fixed bound. NaN means no value."""
+    if shape not in ((), expected):
+        raise ValueError(f"init: {name} must have shape {expected}, not {shape}")
+    if is_traced(value) or name not in model.order:
+        return
+    order = model.order[name]
+    for bound, beyond, side in ((order.lower, np.less, "least"), (order.upper, np.greater, "most")):
+        if bound is not None and not callable(bound) and beyond(value, np.asarray(bound)).any():
+            raise ValueError(f"init: {name} must be at {side} {bound}")

@@ -1,0 +1,114 @@
+"""What a model declares about its order parameters, its parameters and its boundary states."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+import numpy as np
+from jax.typing import ArrayLike
+
+Formula = Callable[..., Any]
+"""A function whose arguments are filled in by name."""
+
+Role = Literal["min", "max", "conjugate"]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Order:
+    """An order parameter: its bounds, and how the free energy is extremised over it.
+
+    Args:
+        lower: A number, None or -inf for no bound, or a function of parameters and of order
+            parameters declared earlier, such as `lambda R: R**2`.
+        upper: The same.
+        role: "min" or "max" if a physical state is a minimum or a maximum in it once the conjugates
+            are eliminated; "conjugate" if it only enforces a constraint.
+        shape: For a vector or a matrix. It may be a function of the parameters, such as
+            `lambda spectrum: spectrum.shape`.
+    """
+
+    lower: ArrayLike | Formula | None
+    upper: ArrayLike | Formula | None
+    role: Role
+    shape: int | tuple[int, ...] | Formula = dataclasses.field(default=(), kw_only=True)
+
+    def __post_init__(self) -> None:
+        if self.role not in ("min", "max", "conjugate"):
+            raise ValueError(f"an Order's role is 'min', 'max' or 'conjugate', not {self.role!r}")
+        for side, absent in (("lower", -math.inf), ("upper", math.inf)):
+            bound = getattr(self, side)
+            if bound is None or callable(bound):
+                continue
+            numbers = np.asarray(bound, dtype=float)
+            if np.all(numbers == absent):
+                object.__setattr__(self, side, None)
+            elif not np.isfinite(numbers).all():
+                raise ValueError(f"an Order's {side} bound must be all finite or {absent}: {bound}")
+        fixed = [np.asarray(b) for b in (self.lower, self.upper) if not (b is None or callable(b))]
+        if len(fixed) == 2 and not np.all(fixed[0] < fixed[1]):
+            raise ValueError(f"an Order needs lower < upper, not {self.lower} and {self.upper}")
+
+
+@dataclasses.dataclass(frozen=True)
+class Parameter:
+    """The domain and the rank of a parameter. Its values are always finite.
+
+    Args:
+        lower: The smallest value.
+        upper: The largest value.
+        exclude: Which of the two ends is not itself allowed.
+        rank: 0 for a scalar, 1 for a vector, 2 for a matrix. The domain holds for each element.
+    """
+
+    lower: float = -math.inf
+    upper: float = math.inf
+    _: dataclasses.KW_ONLY
+    exclude: Literal["lower", "upper", "both"] | None = None
+    rank: int = 0
+
+    def __post_init__(self) -> None:
+        for side, absent in (("lower", -math.inf), ("upper", math.inf)):
+            bound = getattr(self, side)
+            object.__setattr__(self, side, absent if bound is None else float(bound))
+        if not self.lower <= self.upper:
+            raise ValueError(f"a Parameter needs lower <= upper, not {self.lower} and {self.upper}")
+        if self.exclude not in (None, "lower", "upper", "both"):
+            raise ValueError(f"exclude is 'lower', 'upper', 'both' or None, not {self.exclude!r}")
+        if not isinstance(self.rank, int) or self.rank < 0:
+            raise ValueError(f"a Parameter's rank is 0, 1, 2, ..., not {self.rank!r}")
+
+    def __str__(self) -> str:
+        open_below, open_above = _open_ends(self)
+        return f"{'[('[open_below]}{self.lower:g}, {self.upper:g}{'])'[open_above]}"
+
+
+def _open_ends(parameter: Parameter) -> tuple[bool, bool]:
+    return (
+        parameter.exclude in ("lower", "both") or math.isinf(parameter.lower),
+        parameter.exclude in ("upper", "both") or math.isinf(parameter.upper),
+    )
+
+
+def in_domain(parameter: Parameter, value: Any) -> Any:
+    """Which elements of a NumPy or JAX array are allowed. NaN never is."""
+    open_below, open_above = _open_ends(parameter)
+    above = value > parameter.lower if open_below else value >= parameter.lower
+    return above & (value < parameter.upper if open_above else value <= parameter.upper)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class BoundaryState:
+    """A state on the edge of the order parameters' domain, which no stationary point gives.
+
+    Args:
+        free_energy: Its βf (f in a ground-state model), as a number or a function of parameters.
+        values: A number or a function of parameters for every order parameter, and for each
+            observable whose formula fails there.
+        exists: A function of parameters, true where the state is locally stable. The default is
+            everywhere.
+    """
+
+    free_energy: float | Formula
+    values: Mapping[str, ArrayLike | Formula]
+    exists: Formula | None = dataclasses.field(default=None, kw_only=True)

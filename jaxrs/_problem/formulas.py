@@ -1,0 +1,66 @@
+"""Calling a user's functions, whose arguments are matched by name."""
+
+import difflib
+import functools
+import inspect
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxrs._problem.declarations import Formula
+
+COMPLEMENT = "one_minus_"
+"""An argument named so, before an order parameter x, receives 1 − x at full precision."""
+
+
+def arguments(formula: object) -> dict[str, inspect.Parameter]:
+    """The arguments that the library fills in; none if `formula` is a plain value.
+
+    One whose default is not a number, or that `functools.partial` has fixed, is left alone.
+    """
+    if not callable(formula):
+        return {}
+    fixed = formula.keywords if isinstance(formula, functools.partial) else {}
+    found = {}
+    for name, argument in inspect.signature(formula).parameters.items():
+        if argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD):
+            raise TypeError(f"name each argument of {title(formula)}: '{argument}' hides them")
+        if name not in fixed and (argument.default is argument.empty or _numeric(argument.default)):
+            found[name] = argument
+    return found
+
+
+def required(formula: object) -> list[str]:
+    """The arguments that have no default."""
+    return [name for name, arg in arguments(formula).items() if arg.default is arg.empty]
+
+
+def evaluate(formula: Formula | Any, known: Mapping[str, Any]) -> Any:
+    """Call the formula with the values that it names. A plain value stands for itself."""
+    if not callable(formula):
+        return formula
+    wanted = {name: arg for name, arg in arguments(formula).items() if name in known}
+    positional = [known[name] for name, arg in wanted.items() if arg.kind is arg.POSITIONAL_ONLY]
+    named = {name: known[name] for name, arg in wanted.items() if arg.kind != arg.POSITIONAL_ONLY}
+    return formula(*positional, **named)
+
+
+def title(formula: object) -> str:
+    """The name of a function, for messages."""
+    inner = formula.func if isinstance(formula, functools.partial) else formula
+    return str(getattr(inner, "__name__", type(inner).__name__))
+
+
+def suggest(name: object, allowed: Collection[str]) -> str:
+    """The end of a message about an unknown name."""
+    close = difflib.get_close_matches(str(name), allowed, n=1)
+    guess = f"did you mean {close[0]!r}? " if close else ""
+    return f"{guess}Allowed: {', '.join(allowed) or 'none'}"
+
+
+def _numeric(value: object) -> bool:
+    if isinstance(value, tuple | list):
+        return bool(value) and all(map(_numeric, value))
+    is_array = isinstance(value, int | float) or hasattr(value, "__array__")
+    return is_array and np.asarray(value).dtype.kind in "iuf"

@@ -1,0 +1,187 @@
+"""A model at fixed shapes: its free energy, bounds and outputs as functions of arrays."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxrs._numerics.gaussian import at_level
+from jaxrs._numerics.interval import Interval, Place
+from jaxrs._numerics.layout import Layout
+from jaxrs._numerics.staging import Staged
+from jaxrs._problem.declarations import BoundaryState, in_domain
+from jaxrs._problem.formulas import COMPLEMENT, arguments, evaluate
+from jaxrs._problem.model import Model
+
+Values = dict[str, Array]
+"""Arrays by name. A point holds the order parameters and the complements that the model takes."""
+
+
+class Landscape:
+    """The arrays behind a model, for parameters of given shapes.
+
+    Functions here take `(point, params, level)`, where `level` names the quadrature rule.
+
+    Attributes:
+        shapes: The shape of every output.
+        outputs: The layout of the outputs that are computed, which ends with the `SCORE`.
+        depth: How deep the Gaussian integrals nest.
+    """
+
+    SCORE = "the value of the equilibrium rule"
+
+    def __init__(
+        self, model: Model, shapes: Mapping[str, tuple[int, ...]], wanted: Sequence[str]
+    ) -> None:
+        self.model = model
+        self.depth = 0
+        self.shapes = _order_shapes(model, shapes)
+        self.examples = (
+            {name: jax.ShapeDtypeStruct(shape, float) for name, shape in self.shapes.items()},
+            {name: jax.ShapeDtypeStruct(shape, float) for name, shape in shapes.items()},
+            jax.ShapeDtypeStruct((), int),
+        )
+        self.free_energy = self._staged(self._free_energy)
+        observe = self._staged(lambda *where: self._observe(self.free_energy, {}, *where))
+        self.shapes |= {name: result.shape for name, result in observe.result.items()}
+        names = dict.fromkeys([*model._unknowns, model._potential, *wanted, self.SCORE])
+        self.outputs = Layout(self.shapes, names)
+        self.observe = Staged(lambda *where: self.outputs.pack(observe(*where)), *self.examples)
+
+    def layout(self, names: Iterable[str]) -> Layout:
+        """The layout of some outputs."""
+        return Layout(self.shapes, names)
+
+    def interval(self, name: str, point: Values, params: Values) -> Interval:
+        """The bounds of an order parameter, given those declared before it."""
+        order = self.model.order[name]
+        lower, upper = (
+            None if bound is None else jnp.asarray(evaluate(bound, params | point), float)
+            for bound in (order.lower, order.upper)
+        )
+        at_one = not callable(order.upper) and bool(np.all(np.asarray(order.upper) == 1))
+        carried = COMPLEMENT + name in arguments(self.model.free_energy)
+        return Interval(lower, upper, at_one and carried)
+
+    def entries(self, name: str, interval: Interval, place: Place) -> Values:
+        """What a point holds for an order parameter at this place."""
+        if name not in self.model._complements:
+            return {name: place.value}
+        complement = place.below if interval.exact_upper else 1 - place.value
+        return {name: place.value, COMPLEMENT + name: complement}
+
+    def bounded_by(self, name: str) -> set[str]:
+        """The order parameters that the bounds of this one depend on."""
+        order = self.model.order[name]
+        taken = [*arguments(order.lower), *arguments(order.upper)]
+        return {x for x in self.model.order if x in taken or COMPLEMENT + x in taken}
+
+    def allows(self, params: Values) -> Array:
+        """Whether every parameter is in its domain."""
+        inside = [in_domain(self.model.parameters[k], value).all() for k, value in params.items()]
+        return jnp.array(inside, bool).all()
+
+    def slopes(
+        self, names: Iterable[str], point: Values, params: Values, level: Array
+    ) -> tuple[Array, Values]:
+        """The free energy, and its gradient in the named order parameters."""
+
+        def shifted(shifts: Values) -> Array:
+            return self.free_energy(shift(point, shifts), params, level)  # type: ignore[no-any-return]
+
+        return jax.value_and_grad(shifted)({name: jnp.zeros(self.shapes[name]) for name in names})
+
+    def boundary(self, state: BoundaryState, params: Values) -> Array:
+        """The outputs of a boundary state."""
+        given = {name: self._array(name, value, params) for name, value in state.values.items()}
+        point = {name: given[name] for name in self.model.order}
+        point |= {COMPLEMENT + name: 1 - point[name] for name in self.model._complements}
+
+        def free_energy(_: Values, params: Values, level: None) -> Array:
+            return jnp.asarray(evaluate(state.free_energy, params), float)
+
+        return self.outputs.pack(self._observe(free_energy, given, point, params, None))
+
+    def _array(self, name: str, formula: Any, params: Values) -> Array:
+        return jnp.broadcast_to(jnp.asarray(evaluate(formula, params), float), self.shapes[name])
+
+    def _staged(self, function: Callable[[Values, Values, Array], Any]) -> Staged:
+        def integrated(point: Values, params: Values, level: Array) -> Any:
+            with at_level(level) as quadrature:
+                result = function(point, params, level)
+            self.depth = max(self.depth, quadrature.deepest)
+            return result
+
+        try:
+            staged = Staged(integrated, *self.examples)
+        except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+            raise TypeError(
+                f"{self.model.name} cannot be traced by JAX: write it with jax.numpy in place of "
+                "numpy and math, and jnp.where in place of if"
+            ) from error
+        if staged.captures_tracers:
+            raise TypeError(
+                f"{self.model.name} closes over a value that JAX is transforming: make that value "
+                "an argument of the free energy, and pass it as a parameter"
+            )
+        return staged
+
+    def _free_energy(self, point: Values, params: Values, level: Array) -> Array:
+        value = evaluate(self.model.free_energy, params | point)
+        if not isinstance(value, Array | np.ndarray | float | int) or jnp.iscomplexobj(value):
+            raise TypeError(f"{self.model.name} must return one real number, not {value!r:.60}")
+        if jnp.ndim(value):
+            raise ValueError(
+                f"{self.model.name} must return a scalar, but returns shape {jnp.shape(value)}: "
+                "sum or average over that axis"
+            )
+        return jnp.asarray(value, float)
+
+    def _observe(
+        self, free_energy: Any, given: Values, point: Values, params: Values, level: Array | None
+    ) -> Values:
+        model = self.model
+        known = point | _thermodynamics(model, lambda p: free_energy(point, p, level), params)
+        for name, formula in model._observables.items():
+            value = given[name] if name in given else evaluate(formula, params | known)
+            known[name] = jnp.asarray(value, float)
+        rule = model._equilibrium
+        score = known[model._potential] if rule is None else evaluate(rule, params | known)
+        if jnp.ndim(score):
+            raise ValueError(f"equilibrium must return a scalar, not shape {jnp.shape(score)}")
+        return known | {self.SCORE: jnp.asarray(score, float)}
+
+
+def shift(point: Values, shifts: Values) -> Values:
+    """Move some order parameters, and their complements with them."""
+    moved = {name: point[name] + amount for name, amount in shifts.items()}
+    for name, amount in shifts.items():
+        if COMPLEMENT + name in point:
+            moved[COMPLEMENT + name] = point[COMPLEMENT + name] - amount
+    return point | moved
+
+
+def _order_shapes(
+    model: Model, shapes: Mapping[str, tuple[int, ...]]
+) -> dict[str, tuple[int, ...]]:
+    examples = {name: np.broadcast_to(0.0, shape) for name, shape in shapes.items()}
+    found = {}
+    for name, order in model.order.items():
+        bounds = [np.shape(b) for b in (order.lower, order.upper) if not callable(b)]  # type: ignore[arg-type]
+        found[name] = np.broadcast_shapes(evaluate(order.shape, examples), *bounds)
+    return found | {COMPLEMENT + name: found[name] for name in model._complements}
+
+
+def _thermodynamics(model: Model, free_energy: Callable[[Values], Array], params: Values) -> Values:
+    """βf, the energy ∂(βf)/∂β and the entropy β ∂(βf)/∂β − βf."""
+    if model._temperature is None:
+        return {model._potential: free_energy(params)}
+    name = model._temperature.removeprefix("1/")
+    given = params[name]
+    value, slope = jax.jvp(lambda x: free_energy(params | {name: x}), (given,), (jnp.ones(()),))
+    if name != model._temperature:
+        return {"beta_f": value, "energy": slope, "entropy": given * slope - value}
+    return {"beta_f": value, "energy": 0 - given**2 * slope, "entropy": 0 - given * slope - value}

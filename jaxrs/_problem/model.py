@@ -1,0 +1,174 @@
+"""A free energy, with what is needed to make sense of it."""
+
+import types
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+from jax.typing import ArrayLike
+
+from jaxrs._problem.declarations import BoundaryState, Formula, Order, Parameter
+from jaxrs._problem.formulas import COMPLEMENT, arguments, required, suggest, title
+
+_RESULT_FIELDS = ("ok", "status")
+
+
+class Model:
+    """A replica free energy. The library derives its saddle points and all that follows from them.
+
+    Every function given here takes its arguments by name, and only those that it needs. An
+    argument `one_minus_x`, for an order parameter x, receives 1 − x with no cancellation.
+
+    Args:
+        free_energy: Returns βf, a scalar. Arguments named in `order` are solved for; the others are
+            parameters, and their defaults hold. It is traced by JAX, so write it with `jax.numpy`.
+            A global number or array that it reads is compiled in: a change of one is noticed, but a
+            change inside an object or another module is not. Make such a value a parameter.
+        order: The order parameters.
+        parameters: Domains and ranks. The default is any finite scalar, and T ≥ 0.
+        temperature: The parameter that gives the outputs `energy` and `entropy`: its name, or
+            "1/name" for an inverse temperature. The default is "temperature", if there is one.
+        ground_state: The function returns f itself, the output is `f`, and there is no temperature.
+        observables: Further outputs. Each may take parameters and any output before it.
+        boundary_states: States that compete for the equilibrium without being stationary points.
+        equilibrium: A function of outputs and parameters; the stable state with the lowest value is
+            the equilibrium. The default is the free energy. A tie goes to the state with the
+            largest order parameters, the first declared first.
+        starts: Values of order parameters, or functions of parameters that give them, from which
+            every equilibrium can be reached. They replace the default search, to save time.
+        labels: Names of parameters and outputs for plots, such as `{"alpha": r"$\\alpha$"}`.
+        name: The default is the function's name.
+
+    Attributes:
+        order: As given.
+        parameters: Every parameter with its domain.
+        outputs: The names of what a solution holds.
+    """
+
+    def __init__(
+        self,
+        free_energy: Formula,
+        order: Mapping[str, Order],
+        *,
+        parameters: Mapping[str, Parameter] | None = None,
+        temperature: str | None = None,
+        ground_state: bool = False,
+        observables: Mapping[str, Formula] | None = None,
+        boundary_states: Sequence[BoundaryState] = (),
+        equilibrium: Formula | None = None,
+        starts: Sequence[Mapping[str, ArrayLike | Formula]] = (),
+        labels: Mapping[str, str] | None = None,
+        name: str | None = None,
+    ) -> None:
+        if not callable(free_energy):
+            raise TypeError(f"the free energy must be a function, not {free_energy!r}")
+        self.free_energy = free_energy
+        self.name = name or title(free_energy)
+        self.order = _checked_mapping(order, Order, "order")
+        self._observables = dict(observables or {})
+        self._boundary_states = tuple(boundary_states)
+        self._equilibrium = equilibrium
+        self._starts = tuple(dict(start) for start in starts)
+        self._labels = dict(labels or {})
+        self._identity: Hashable = object()  # Models that share it share their compiled code.
+
+        taken = {name for formula in self._formulas() for name in arguments(formula)}
+        self._complements = tuple(x for x in self.order if COMPLEMENT + x in taken)
+        self._unknowns = (*self.order, *(COMPLEMENT + x for x in self._complements))
+        own = {k: v for k, v in arguments(free_energy).items() if k not in self._unknowns}
+        self._defaults = {k: v.default for k, v in own.items() if v.default is not v.empty}
+        declared = _checked_mapping(parameters or {}, Parameter, "parameters")
+        self._temperature = _temperature([*own, *declared], temperature, ground_state)
+        domains = {name: Parameter() for name in own}
+        if self._temperature:
+            domains[self._temperature.removeprefix("1/")] = Parameter(0)
+        self.parameters = types.MappingProxyType(domains | dict(declared))
+        self._potential = "f" if ground_state else "beta_f"
+        thermal = ("energy", "entropy") if self._temperature else ()
+        self.outputs = (*self._unknowns, self._potential, *thermal, *self._observables)
+        self._check_names(taken)
+        self._check_formulas()
+
+    def __repr__(self) -> str:
+        parameters = ", ".join(f"{name} in {domain}" for name, domain in self.parameters.items())
+        return f"<{self.name}: {parameters or 'no parameters'} -> {', '.join(self.outputs)}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"order": dict(self.order), "parameters": dict(self.parameters)}
+
+    def _formulas(self) -> Iterator[object]:
+        """Everything in the model that may be a function."""
+        yield from (self.free_energy, self._equilibrium, *self._observables.values())
+        for order in self.order.values():
+            yield from (order.lower, order.upper, order.shape)
+        for state in self._boundary_states:
+            yield from (state.free_energy, state.exists, *state.values.values())
+        for start in self._starts:
+            yield from start.values()
+
+    def _check_names(self, taken: Collection[str]) -> None:
+        if all(order.role == "conjugate" for order in self.order.values()):
+            raise ValueError("order needs at least one order parameter with role 'min' or 'max'")
+        own = arguments(self.free_energy)
+        for name in self.order:
+            if name not in own and COMPLEMENT + name not in own:
+                raise ValueError(f"{self.name} has no argument {name!r}: {suggest(name, own)}")
+        for name in self.parameters:
+            if name not in taken:
+                raise ValueError(f"nothing takes the parameter {name!r}: {suggest(name, own)}")
+        names = [*_RESULT_FIELDS, *self.outputs, *self.parameters]
+        for name in names:
+            if names.count(name) > 1:
+                raise ValueError(
+                    f"{name!r} names two things among the parameters and the outputs "
+                    f"({', '.join([*self.outputs, *_RESULT_FIELDS])}): rename one"
+                )
+
+    def _check_formulas(self) -> None:
+        earlier = list(self.parameters)
+        for name, order in self.order.items():
+            _check_takes(order.shape, self.parameters, f"the shape of {name}")
+            for bound in (order.lower, order.upper):
+                _check_takes(bound, earlier, f"a bound of {name} (declare what it needs first)")
+            earlier += [name, COMPLEMENT + name] if name in self._complements else [name]
+        for name, observable in self._observables.items():
+            if not callable(observable):
+                raise TypeError(f"the observable {name!r} must be a function, not {observable!r}")
+            before = self.outputs[: self.outputs.index(name)]
+            _check_takes(observable, [*self.parameters, *before], f"the observable {name}")
+        _check_takes(self._equilibrium, [*self.parameters, *self.outputs], "equilibrium")
+        for start in self._starts:
+            self._check_values(start, self._unknowns, "a start")
+        for state in self._boundary_states:
+            self._check_values(state.values, [*self.order, *self._observables], "a boundary state")
+            if missing := [name for name in self.order if name not in state.values]:
+                raise ValueError(f"a boundary state gives no value for {', '.join(missing)}")
+            for formula in (state.free_energy, state.exists):
+                _check_takes(formula, self.parameters, "a boundary state")
+
+    def _check_values(self, values: Mapping[str, Any], allowed: Collection[str], who: str) -> None:
+        for name, value in values.items():
+            if name not in allowed:
+                raise ValueError(f"{who} gives a value for {name!r}: {suggest(name, allowed)}")
+            _check_takes(value, self.parameters, who)
+
+
+def _checked_mapping(given: Mapping[str, Any], kind: type, argument: str) -> Mapping[str, Any]:
+    if not isinstance(given, Mapping) or not all(isinstance(v, kind) for v in given.values()):
+        raise TypeError(f"{argument} must map names to jaxrs.{kind.__name__}(...), not {given!r}")
+    return types.MappingProxyType(dict(given))
+
+
+def _temperature(names: Collection[str], given: str | None, ground_state: bool) -> str | None:
+    if given is None:
+        return "temperature" if "temperature" in names and not ground_state else None
+    if ground_state:
+        raise ValueError("a ground-state model has no temperature: give only one of the two")
+    if given.removeprefix("1/") not in names:
+        raise ValueError(f"temperature={given!r} names no parameter: {suggest(given, names)}")
+    return given
+
+
+def _check_takes(formula: object, allowed: Collection[str], who: str) -> None:
+    for name in required(formula):
+        if name not in allowed:
+            raise ValueError(f"{who} takes the unknown argument {name!r}: {suggest(name, allowed)}")

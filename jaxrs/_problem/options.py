@@ -1,0 +1,49 @@
+"""The settings of a search and of a sweep."""
+
+import dataclasses
+import numbers
+from collections.abc import Sequence
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options:
+    """Settings for `solve`, `states` and `sweep`. The defaults need no tuning.
+
+    Args:
+        state: Which stable state to give: 0 is the equilibrium, 1 the best metastable state, and so
+            on. Where there are not that many, the status is `NO_SOLUTION`.
+        starts: How many starting points to spread over the domain, besides the model's own. The
+            default grows with the number of order parameters, and is 0 for the equilibrium of a
+            model that has starts of its own.
+        nodes: The fewest quadrature nodes that the search begins with. Every answer is refined from
+            there until two rules agree.
+        outputs: The outputs to compute. The default is all.
+        progress: Whether a sweep shows a bar. The default is to show one, in a terminal or a
+            notebook, once the sweep has run for a second.
+        batch_size: Points that a sweep solves together. The default suits the device.
+        threads: Batches that a sweep runs at once. The default is one for each core.
+    """
+
+    state: int = 0
+    starts: int | None = None
+    nodes: int = 32
+    outputs: Sequence[str] | None = None
+    progress: bool | None = None
+    batch_size: int | None = None
+    threads: int | None = None
+
+    def __post_init__(self) -> None:
+        least = {"state": 0, "starts": 0, "nodes": 1, "batch_size": 1, "threads": 1}
+        for name, smallest in least.items():
+            value = getattr(self, name)
+            if value is None and name not in ("state", "nodes"):
+                continue
+            if not isinstance(value, numbers.Integral) or int(value) < smallest:
+                raise ValueError(f"{name} must be an integer, at least {smallest}, not {value!r}")
+        if self.nodes > 2**16:
+            raise ValueError(f"nodes must be at most {2**16}, not {self.nodes}")
+        if self.outputs is not None:
+            names = (self.outputs,) if isinstance(self.outputs, str) else tuple(self.outputs)
+            if not names:
+                raise ValueError("outputs is empty: name at least one, or leave it out for all")
+            object.__setattr__(self, "outputs", tuple(dict.fromkeys(names)))

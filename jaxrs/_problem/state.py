@@ -1,0 +1,67 @@
+"""The result at one point."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxrs._numerics.staging import is_traced
+from jaxrs._problem.formulas import suggest
+from jaxrs._problem.status import Status
+
+
+@jax.tree_util.register_pytree_node_class
+class State(Mapping[str, Array]):
+    """A solution: a mapping from the model's outputs to their values, all NaN unless `ok`.
+
+    It is a pytree, so `jit` and `vmap` can return it.
+    """
+
+    def __init__(self, outputs: Mapping[str, Array], status: Array) -> None:
+        self._outputs = dict(outputs)
+        self._status = status
+
+    @property
+    def ok(self) -> Array:
+        """True for a converged state with accurate integrals that is stable within its ansatz."""
+        return self._status == int(Status.OK)
+
+    @property
+    def status(self) -> Status | Array:
+        """A `Status`, or an array of its codes under `jit` and `vmap`."""
+        single = not is_traced(self._status) and np.ndim(self._status) == 0
+        return Status(int(self._status)) if single else self._status
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self._outputs:
+            raise KeyError(f"no output {name!r}: {suggest(name, self._outputs)}")
+        return self._outputs[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._outputs)
+
+    def __len__(self) -> int:
+        return len(self._outputs)
+
+    def __repr__(self) -> str:
+        status = self.status if isinstance(self._status, Array | np.ndarray) else self._status
+        verdict = f"{status.name}: {status.message}" if isinstance(status, Status) else status
+        width = max(map(len, self), default=0)
+        lines = [f"  {name:<{width}}  {_shown(value)}" for name, value in self.items()]
+        return "\n".join([f"State ({verdict})", *lines])
+
+    def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[str, ...]]:
+        return (self._status, *self._outputs.values()), tuple(self._outputs)
+
+    @classmethod
+    def tree_unflatten(cls, names: tuple[str, ...], leaves: tuple[Any, ...]) -> "State":
+        return cls(dict(zip(names, leaves[1:], strict=True)), leaves[0])
+
+
+def _shown(value: Any) -> str:
+    if is_traced(value) or not isinstance(value, Array | np.ndarray):
+        return repr(value)
+    digits = {"float_kind": lambda x: f"{x:.10g}"}
+    return np.array2string(np.asarray(value), formatter=digits, threshold=12)  # type: ignore[call-overload,no-any-return]

@@ -1,0 +1,43 @@
+"""Why a point is or is not to be trusted."""
+
+import enum
+
+
+class Status(enum.IntEnum):
+    """The verdict on one point. The codes are fixed; `message` says what to try."""
+
+    OK = 0
+    NOT_COMPUTED = 1
+    OUT_OF_DOMAIN = 2
+    NO_SOLUTION = 3
+    NOT_CONVERGED = 4
+    UNSTABLE = 5
+    INACCURATE = 6
+    DEGENERATE = 7
+    NOT_FINITE = 8
+
+    @property
+    def message(self) -> str:
+        """The cause in words."""
+        return _MESSAGES[self]
+
+
+_MESSAGES = {
+    Status.OK: "converged, accurate and stable",
+    Status.NOT_COMPUTED: "this point has not been computed",
+    Status.OUT_OF_DOMAIN: "a parameter is NaN or outside its domain",
+    Status.NO_SOLUTION: (
+        "no such state: the search ran to the edge of the domain, as it does past a capacity. "
+        "If a state lies on that edge, declare it as a BoundaryState"
+    ),
+    Status.NOT_CONVERGED: "Newton's method did not converge: try init= or Options(starts=...)",
+    Status.UNSTABLE: "every stationary point found is unstable: check the order parameters' roles",
+    Status.INACCURATE: (
+        "an integral did not converge: give gaussian_mean the center and width of its feature"
+    ),
+    Status.DEGENERATE: "so near a critical point that rounding leaves the state uncertain",
+    Status.NOT_FINITE: (
+        "the free energy or its derivatives are not finite at any start: check the bounds, and "
+        "that the formula holds at these parameters"
+    ),
+}

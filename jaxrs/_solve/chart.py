@@ -1,0 +1,104 @@
+"""The unknowns of Newton's method, as unbounded coordinates."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxrs._numerics.interval import Interval, Place
+from jaxrs._problem.formulas import COMPLEMENT
+from jaxrs._problem.landscape import Landscape, Values
+from jaxrs._solve.pairing import Pairing
+
+EDGE = 1e-8
+"""A root this near a bound, for the variable's scale, is extrapolated to and not stepped onto.
+Nearer, the derivatives of √q z have lost too many digits."""
+
+
+class Geometry(NamedTuple):
+    """Where each unknown stands in its interval."""
+
+    side: Array  # −1 if the nearest bound is the lower, +1 if the upper.
+    gap: Array  # From that bound, over `scale`. Infinite with no bounds.
+    scale: Array
+    slope: Array  # d value / d coordinate, over `scale`.
+    resolution: Array  # Of floating point, in the coordinate.
+    fall: Array  # How far the coordinate can go.
+    rise: Array
+
+
+class Chart:
+    """The unknowns in the order of their elimination: free conjugates, then "max", then "min".
+
+    A conjugate that determines an overlap takes its place and its role.
+
+    Attributes:
+        variables: The layout of all order parameters.
+        direct: Those that are not conjugates, "max" first.
+        unknowns: Those that Newton's method moves.
+        free: How many unknowns are conjugates that determine no overlap.
+    """
+
+    def __init__(self, landscape: Landscape) -> None:
+        self.landscape = landscape
+        self.pairing = pairing = Pairing(landscape)
+        order = landscape.model.order
+        self.roles = {name: order[name].role for name in order}
+        self.variables = landscape.layout(order)
+        self.points = landscape.layout(landscape.model._unknowns)
+        by_role = {r: [x for x in order if order[x].role == r] for r in ("conjugate", "max", "min")}
+        self.direct = landscape.layout(by_role["max"] + by_role["min"])
+        groups: dict[str, list[str]] = {"conjugate": [], "max": [], "min": []}
+        for name in by_role["conjugate"]:
+            partners = [self.roles[x] for x in pairing.partners(name)] if pairing.found else []
+            groups[min(partners, default="conjugate")].append(name)
+        for role in ("max", "min"):
+            groups[role] += [x for x in by_role[role] if x not in pairing.overlaps.shapes]
+        self.unknowns = landscape.layout(name for group in groups.values() for name in group)
+        self.free = landscape.layout(groups["conjugate"]).size
+        self.paired = self.unknowns.each(lambda x: pairing.found and x in by_role["conjugate"])
+
+    def unfold(self, position: Array, params: Values) -> tuple[Values, Geometry]:
+        """The values of the unknowns at a position."""
+        point: Values = {}
+        parts = {}
+        coordinates = self.unknowns.unpack(position)
+        for name in self.variables.shapes:
+            if name in coordinates:
+                interval = self.landscape.interval(name, point, params)
+                place = interval.place(coordinates[name])
+                point |= self.landscape.entries(name, interval, place)
+                parts[name] = _geometry(interval, place, coordinates[name])
+        fields = (
+            self.unknowns.pack({name: part[k] for name, part in parts.items()})
+            for k in range(len(Geometry._fields))
+        )
+        return point, Geometry(*fields)
+
+    def measure(self, name: str, point: Values, params: Values) -> tuple[Interval, Place]:
+        """The interval of an order parameter at a point, and its place there."""
+        interval = self.landscape.interval(name, point, params)
+        return interval, interval.measure(point[name], point.get(COMPLEMENT + name))
+
+    def rows(self, names: object) -> np.ndarray:
+        """Where the elements of the named order parameters lie in `points`."""
+        index = self.points.unpack(np.arange(self.points.size))
+        return np.concatenate([index[name].ravel() for name in names])  # type: ignore[attr-defined]
+
+    def spread(self, values: Array) -> Values:
+        """Something known of each unknown, by name, with zeros for the eliminated overlaps."""
+        zeros = {x: jnp.zeros(shape, values.dtype) for x, shape in self.variables.shapes.items()}
+        return zeros | self.unknowns.unpack(values)
+
+
+def _geometry(interval: Interval, place: Place, coordinate: Array) -> Geometry:
+    scale, slope = interval.scale(place.value), interval.slope(place)
+    return Geometry(
+        jnp.where(place.above <= place.below, -1.0, 1.0),
+        jnp.minimum(place.above, place.below) / scale,
+        scale,
+        slope / scale,
+        interval.resolution(place) / slope,
+        *interval.room(coordinate, place),
+    )

@@ -1,0 +1,119 @@
+"""The saddle equations as a force on each unknown, and their linearisation.
+
+A "min" variable is pushed down its slope and a "max" variable up it. A conjugate that determines
+an overlap is pushed to the value that the overlap implies, by the difference of their coordinates.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxrs._numerics import linear
+from jaxrs._numerics.interval import Place
+from jaxrs._numerics.staging import Staged
+from jaxrs._problem.landscape import Values
+from jaxrs._solve.chart import EDGE, Chart, Geometry
+
+_LARGEST_SHRINKING = 1e-9  # An implied conjugate this much nearer its bound is lost in rounding.
+
+
+class Linearisation(NamedTuple):
+    """The equations at a position. Derivatives are in the coordinates."""
+
+    free_energy: Array
+    point: Array
+    geometry: Geometry
+    force: Array
+    stiffness: Array  # −d force
+    tangent: Array  # d point
+    curvature: Array  # The reduced Hessian: see `Equations.linearise`.
+
+
+class Equations:
+    """The saddle equations of a model in a chart."""
+
+    def __init__(self, chart: Chart) -> None:
+        self.chart = chart
+        landscape, pairing = chart.landscape, chart.pairing
+        self._sloped = chart.direct if pairing.found else chart.variables
+        self.slopes = Staged(
+            lambda *at: landscape.slopes(self._sloped.shapes, *at)[1], *landscape.examples
+        )
+        self._signs = {name: 1.0 if role == "max" else -1.0 for name, role in chart.roles.items()}
+
+    def linearise(self, position: Array, params: Values, level: Array) -> Linearisation:
+        """Differentiate the forces.
+
+        The curvature is the Hessian in the direct variables with the conjugates eliminated. Its
+        rows and columns are scaled, and its "max" rows negated, so that a state is stable exactly
+        when all its pivots are positive.
+        """
+        chart = self.chart
+        differentiate = jax.jacfwd(self._evaluate, has_aux=True)
+        derivatives, (force, point, geometry) = differentiate(position, params, level)
+        stiffness, slopes, tangent = -derivatives[0], *derivatives[1:]
+        values = chart.points.unpack(point)
+        moves = tangent[chart.rows(chart.direct.shapes)]
+        if free := chart.free:
+            follow = -linear.solve(self.conjugate_block(stiffness), stiffness[:free, free:])
+            slopes = slopes[:, free:] + linear.product(slopes[:, :free], follow)
+            moves = moves[:, free:] + linear.product(moves[:, :free], follow)
+        if chart.pairing.found or any(map(chart.landscape.bounded_by, chart.direct.shapes)):
+            moves /= jnp.abs(moves).sum(axis=1, keepdims=True)
+            slopes = linear.solve(moves.T, slopes.T).T
+        scales = {x: chart.measure(x, values, params)[0].scale(values[x]) for x in chart.roles}
+        rows = -chart.direct.pack(self._signs) * chart.direct.pack(scales)
+        # Only the rounding of the slopes needs f, and paired conjugates have no slopes for forces.
+        needed = not chart.paired.all()
+        size = chart.landscape.free_energy(values, params, level) if needed else jnp.ones(())
+        return Linearisation(size, point, geometry, force, stiffness, tangent, rows[:, None] * slopes)
+
+    def conjugate_block(self, stiffness: Array) -> Array:
+        """The block of the free conjugates, made regular where they are Lagrange multipliers."""
+        free = self.chart.free
+        sign = -1 if "min" in self.chart.roles.values() else 1
+        size = jnp.abs(stiffness[:free]).sum(axis=1)
+        return stiffness[:free, :free] + jnp.diag(sign * 1e-10 * size)
+
+    def _evaluate(
+        self, position: Array, params: Values, level: Array
+    ) -> tuple[tuple[Array, Array, Array], tuple[Array, Array, Geometry]]:
+        chart, pairing = self.chart, self.chart.pairing
+        point, geometry = chart.unfold(position, params)
+        if pairing.found:
+            point = pairing.complete(point, params, level)
+        slopes = self.slopes(point, params, level)
+        scales = chart.unknowns.unpack(lax.stop_gradient(geometry.scale))
+        forces = {x: self._signs[x] * scales[x] * slopes[x] for x in scales if x in slopes}
+        if pairing.found:
+            implied = point | pairing.implied(point, slopes, params, level)
+            coordinates = chart.unknowns.unpack(position)
+            for name in pairing.conjugates.shapes:
+                forces[name] = self._pull(name, coordinates[name], point, implied, params)
+        force, packed = chart.unknowns.pack(forces), chart.points.pack(point)
+        return (force, chart.direct.pack(slopes), packed), (force, packed, geometry)
+
+    def _pull(
+        self, name: str, coordinate: Array, point: Values, implied: Values, params: Values
+    ) -> Array:
+        """The force on a paired conjugate. At a bound it is linear, so as to reach the bound."""
+        interval = self.chart.landscape.interval(name, point, params)
+        now = interval.place(coordinate)
+        _, then = self.chart.measure(name, implied, params)
+        least = lax.stop_gradient(now)
+        inside = Place(
+            then.value,
+            jnp.maximum(then.above, _LARGEST_SHRINKING * least.above),
+            jnp.maximum(then.below, _LARGEST_SHRINKING * least.below),
+        )
+        force = interval.coordinate(inside) - coordinate
+        edge = EDGE * interval.scale(now.value)
+        if interval.lower is not None:
+            linear_force = (then.above - now.above) / least.above
+            force = jnp.where((now.above < edge) & (linear_force < 0), linear_force, force)
+        if interval.upper is not None:
+            linear_force = (now.below - then.below) / least.below
+            force = jnp.where((now.below < edge) & (linear_force > 0), linear_force, force)
+        return force

@@ -1,0 +1,157 @@
+"""From starting positions to verified states.
+
+Each start is a candidate that goes through rounds. A round is Newton's method with one quadrature
+rule, and the next round takes the next finer rule. The first is cheap and only locates a root.
+A candidate is accepted when two later rounds agree on its position and on every output.
+
+One loop runs all rounds of all candidates, coarsest first. So the program holds a single copy of
+the Hessian, and the points of a batch stay in step.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxrs._numerics import newton, rules
+from jaxrs._numerics.staging import blank
+from jaxrs._problem.landscape import Values
+from jaxrs._problem.status import Status
+from jaxrs._solve import edges
+from jaxrs._solve.equations import Equations
+from jaxrs._solve.step import ACCURACY, Root, propose
+
+DUPLICATE = -1
+_PENDING = int(Status.NOT_COMPUTED)
+
+_TOLERANCES = (3e-3, 1e-5, ACCURACY)  # Of the first, the second and the later rounds.
+_ROUNDING = 1e-12  # Of an output, relative to 1 + |f|.
+_RETRIES = 3  # Finer rules with which a start is tried again.
+_MOST_NODES = {0: 256, 1: 16384, 2: 1024, 3: 160}  # For each integral, by how deep they nest.
+
+
+class Candidate(NamedTuple):
+    """What became of one start. `search` returns them stacked."""
+
+    status: Array
+    position: Array
+    level: Array  # Of its next round, or of its last if it is finished.
+    rounds: Array  # Those that have converged since it last left its start.
+    outputs: Array
+    doubt: Array  # How much its score changed in the last round.
+    root: Root
+
+
+def search(equations: Equations, starts: Array, params: Values, first: int, active: Array) -> Candidate:
+    """Follow every start to a verdict. Does nothing unless `active`."""
+    depth = equations.chart.landscape.depth
+    last = max(rules.level_with(_MOST_NODES.get(depth, 96)), first + 2)
+    last_start = min(first + (_RETRIES if depth else 0), last - 2)
+    step = jax.jit(lambda position, level: propose(equations, position, params, level), inline=True)
+
+    def run_round(all_: Candidate) -> Candidate:
+        pending = all_.status == _PENDING
+        chosen = jnp.arange(len(starts)) == jnp.argmin(jnp.where(pending, all_.level, last + 1))
+        old = take(all_, chosen)
+        level = jnp.where(pending.any(), old.level, rules.IDLE)
+        tolerance = jnp.asarray(_TOLERANCES)[jnp.minimum(old.rounds, 2)]
+        outcome = newton.iterate(lambda y: step(y, level), old.position, tolerance, pending.any())
+        again = ~outcome.converged & (level < last_start)
+        new, moved = _judge(equations, old, outcome, params, level, again, level == last)
+        new = new._replace(status=jnp.where(_repeats(all_, chosen, new), DUPLICATE, new.status))
+        all_ = jax.tree.map(lambda one, rest: _where(chosen, one, rest), new, all_)
+
+        # A rule that misplaces a root may have merged two, or lost one: restart those it dismissed.
+        misled = (old.rounds > 0) & (~outcome.converged | (moved > 0.02 * new.root.softness**0.5))
+        revived = (all_.status == DUPLICATE) & ~chosen & misled & (level <= last_start)
+        restart = revived | (chosen & again)
+        return all_._replace(
+            status=jnp.where(restart, _PENDING, all_.status),
+            position=_where(restart, starts, all_.position),
+            level=jnp.where(restart, level + chosen, all_.level),
+            rounds=jnp.where(restart, 0, all_.rounds),
+        )
+
+    one = Candidate(
+        status=jnp.where(active, _PENDING, int(Status.OUT_OF_DOMAIN)),
+        position=starts[0],
+        level=jnp.asarray(first),
+        rounds=jnp.asarray(0),
+        outputs=jnp.full(equations.chart.landscape.outputs.size, jnp.nan),
+        doubt=jnp.zeros(()),
+        root=blank(step.eval_shape(starts[0], jnp.zeros((), int)).report),
+    )
+    stacked = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (len(starts), *leaf.shape)), one)
+    return lax.while_loop(
+        lambda all_: (all_.status == _PENDING).any(), run_round, stacked._replace(position=starts)
+    )
+
+
+def take(candidates: Candidate, chosen: Array) -> Candidate:
+    """The one candidate that a mask marks."""
+    index = jnp.argmax(chosen)
+    picked: Candidate = jax.tree.map(lambda leaf: leaf[index], candidates)
+    return picked
+
+
+def _where(mask: Array, yes: Array, no: Array) -> Array:
+    return jnp.where(mask.reshape(-1, *(1,) * (no.ndim - 1)), yes, no)
+
+
+def _judge(
+    equations: Equations,
+    old: Candidate,
+    outcome: newton.Outcome,
+    params: Values,
+    level: Array,
+    again: Array,
+    finest: Array,
+) -> tuple[Candidate, Array]:
+    """The candidate after a round, and how far the round moved it."""
+    chart, root = equations.chart, outcome.report
+    landscape = chart.landscape
+    point, inside = edges.settle(chart, root, params)
+    on_edge = root.held.any()
+    wanted = jnp.where(outcome.converged, old.rounds > 0, outcome.started & ~again)
+    outputs = edges.observe(chart, point, on_edge, params, jnp.where(wanted, level, rules.IDLE))
+    free_energy = landscape.outputs.unpack(outputs)[landscape.model._potential]
+
+    change = jnp.abs(outputs - old.outputs)
+    rounding = jnp.where(on_edge, edges.EDGE_ROUNDING, _ROUNDING) * (1 + jnp.abs(free_energy))
+    close = jnp.isfinite(outputs) & (change <= ACCURACY * jnp.abs(outputs) + rounding)
+    same = close | (outputs == old.outputs) | (jnp.isnan(outputs) & jnp.isnan(old.outputs))
+    distance = jnp.abs(outcome.position - old.position) - root.blur - old.root.blur
+    moved = jnp.where((root.held != 0) & (old.root.held != 0), 0, jnp.maximum(distance, 0)).max()
+    checked = old.rounds >= 2
+    verdicts = {
+        Status.NOT_FINITE: ~outcome.started,
+        Status.NO_SOLUTION: outcome.escaped | (outcome.converged & checked & ~inside),
+        Status.NOT_CONVERGED: ~outcome.converged,
+        Status.UNSTABLE: checked & ~root.stable & (moved < 1e-4),
+        Status.DEGENERATE: checked & root.degenerate,
+        Status.OK: checked & same.all() & (moved <= ACCURACY) & jnp.isfinite(free_energy),
+        Status.INACCURATE: finest & (landscape.depth > 0) & jnp.isfinite(free_energy),
+    }
+    status = jnp.where(finest, int(Status.NOT_CONVERGED), _PENDING)
+    for verdict, holds in reversed(verdicts.items()):
+        status = jnp.where(holds, int(verdict), status)
+    candidate = Candidate(
+        status=status,
+        position=outcome.position,
+        level=level + (status == _PENDING),
+        rounds=jnp.where(outcome.converged, old.rounds + 1, 0),
+        outputs=jnp.where(inside, outputs, jnp.nan),
+        doubt=jnp.nan_to_num(change[-1]),
+        root=root,
+    )
+    return candidate, moved
+
+
+def _repeats(all_: Candidate, chosen: Array, new: Candidate) -> Array:
+    """Whether another candidate has already reached the same root."""
+    radius = jnp.where(new.rounds == 1, 1e-3, 1e-6) + new.root.blur + all_.root.blur
+    near = jnp.abs(all_.position - new.position) < radius
+    same = jnp.where(new.root.held != 0, all_.root.held == new.root.held, near).all(axis=1)
+    others = ~chosen & (all_.rounds > 0) & (all_.status != DUPLICATE)
+    return (new.rounds > 0) & (same & others).any()

@@ -1,0 +1,105 @@
+"""A model made ready to solve, kept for as long as its shapes and settings recur."""
+
+import dataclasses
+import functools
+from collections.abc import Hashable, Mapping
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxrs._numerics import rules
+from jaxrs._problem.fingerprint import fingerprint
+from jaxrs._problem.landscape import Landscape, Values
+from jaxrs._problem.model import Model
+from jaxrs._problem.options import Options
+from jaxrs._problem.state import State
+from jaxrs._solve.chart import Chart
+from jaxrs._solve.equations import Equations
+from jaxrs._solve.implicit import attach
+from jaxrs._solve.ranking import Choice, rank
+from jaxrs._solve.search import Candidate, search
+from jaxrs._solve.starts import starting_positions
+
+
+@dataclasses.dataclass(frozen=True)
+class _Request:
+    """Everything that the compiled code depends on."""
+
+    model: Model = dataclasses.field(compare=False)
+    identity: Hashable
+    shapes: tuple[tuple[str, tuple[int, ...]], ...]
+    outputs: tuple[str, ...]
+    starts: int | None
+    level: int
+    thorough: bool
+
+
+class Solver:
+    """Finds the states of one model. Its methods take `params` and `init` as dicts of arrays."""
+
+    def __init__(self, request: _Request) -> None:
+        model = request.model
+        self.outputs = request.outputs
+        self.landscape = Landscape(model, dict(request.shapes), request.outputs)
+        self._chart = Chart(self.landscape)
+        self._equations = Equations(self._chart)
+        self._level = request.level
+        usual = min(3 + 6 * self._chart.direct.size, 39)
+        if request.starts is not None:
+            self._scattered = max(request.starts, not model._starts)
+        else:
+            self._scattered = 4 * usual if request.thorough else 0 if model._starts else usual
+        self.most_states = len(model._starts) + self._scattered + len(model._boundary_states)
+        self.state = jax.jit(self._state, static_argnums=2)
+        self.ranked = jax.jit(self._ranked, static_argnums=2)
+        self.attached = jax.jit(self._attached)
+
+    def values(self, params: Values, init: Values | None, place: int) -> tuple[Array, Array]:
+        """The status and the packed outputs of the state at a place in the ranking."""
+        choice = _nth(self._ranked(params, init, place + 1)[0], place)
+        wanted = self.landscape.layout(self.outputs)
+        return choice.status, wanted.pack(self.landscape.outputs.unpack(choice.outputs))
+
+    def _state(self, params: Values, init: Values | None, place: int) -> State:
+        choices, candidates = self._ranked(params, init, place + 1)
+        return self._attached(params, choices, candidates, place)
+
+    def _ranked(self, params: Values, init: Values | None, count: int) -> tuple[Choice, Candidate]:
+        params, init = lax.stop_gradient((params, init))
+        given = self.landscape.model._starts if init is None else [init]
+        scattered = self._scattered if init is None else 0
+        level = jnp.asarray(self._level)
+        starts = starting_positions(self._equations, given, scattered, params, level)
+        active = self.landscape.allows(params)
+        candidates = search(self._equations, starts, params, self._level, active)
+        return rank(self._chart, candidates, params, init, count), candidates
+
+    def _attached(self, params: Values, choices: Choice, candidates: Candidate, place: int) -> State:
+        choice = _nth(choices, place)
+        packed = attach(self._chart, choice, candidates, lax.stop_gradient(params), params)
+        outputs = self.landscape.outputs.unpack(packed)
+        return State({name: outputs[name] for name in self.outputs}, choice.status)
+
+
+def _nth(choices: Choice, place: int) -> Choice:
+    return Choice(*(field[place] for field in choices))
+
+
+def solver_for(
+    model: Model, shapes: Mapping[str, tuple[int, ...]], options: Options, thorough: bool = False
+) -> Solver:
+    """The solver of a model, built anew only if something that it compiles in has changed."""
+    request = _Request(
+        model=model,
+        identity=(model._identity, fingerprint(list(model._formulas()))),
+        shapes=tuple(sorted(shapes.items())),
+        outputs=tuple(options.outputs or model.outputs),
+        starts=options.starts,
+        level=rules.level_with(options.nodes),
+        thorough=thorough or options.state > 0,
+    )
+    return _cached(request)
+
+
+_cached = functools.lru_cache(maxsize=64)(Solver)

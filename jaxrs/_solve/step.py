@@ -1,0 +1,154 @@
+"""One safeguarded Newton step, and what its linearisation says of the root nearby.
+
+Three things can happen at a bound. A root within `EDGE` of it, as q = 0 in a paramagnet, is
+reached by extrapolation from a held position. A variable that is still pushed outwards there, with
+no free energy left to gain, is pinned to it. Anything else that runs out of room has escaped.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrs._numerics import linear
+from jaxrs._numerics.newton import LONGEST_STEP, Proposal
+from jaxrs._problem.landscape import Values
+from jaxrs._solve.chart import EDGE
+from jaxrs._solve.equations import Equations, Linearisation
+
+ACCURACY = 1e-8
+
+_ROUNDING = 4e-15
+_REGULAR = 1e-6  # The most that a slope may change across the gap, for it to count as linear.
+_DERIVATIVE_GAP = 1e-5  # Balances extrapolation against rounding in second derivatives.
+
+
+class Root(NamedTuple):
+    """The root that a linearisation predicts. Vectors run over the unknowns, unless noted."""
+
+    point: Array  # Over `Chart.points`.
+    scale: Array  # Over `Chart.variables`: the change of each in a step of length 1.
+    inward: Array  # Over `Chart.variables`: a shift off the bounds to where derivatives are sound.
+    held: Array  # −1 or +1 for an unknown that is held near its lower or upper bound, else 0.
+    touching: Array  # It lies on that bound.
+    pinned: Array  # It would cross it.
+    flat: Array
+    blur: Array  # The uncertainty of the coordinate from rounding.
+    softness: Array  # The smallest curvature, or 1 if that is smaller.
+    stable: Array
+    degenerate: Array
+
+
+def propose(equations: Equations, position: Array, params: Values, level: Array) -> Proposal:
+    """The next step from a position."""
+    chart = equations.chart
+    local = equations.linearise(position, params, level)
+    side, gap, _, slope, resolution, fall, rise = local.geometry
+    size = _size(local)
+    noise = _ROUNDING * jnp.where(chart.paired, 1, size)
+    regular = _regular(equations, local, params)
+    room = jnp.where(side < 0, fall, rise)
+    pinned = _pinned(equations, local, (regular & (gap < EDGE)) | (room < 0.01), size)
+
+    identity = jnp.eye(len(position))
+    stiffness = jnp.where(pinned[:, None], identity, local.stiffness)
+    force = jnp.where(pinned, side, local.force)
+    stable = _stable(equations, local, pinned, _ROUNDING * size)
+    step, pivots, flat = _step(equations, stiffness, force, noise, stable)
+
+    blur = jnp.where(flat, 0, noise / jnp.maximum(jnp.abs(pivots), noise)) + resolution
+    outward = side * step
+    lost = regular & (gap < 100 * EDGE) & (flat | (blur > 0.25))  # A critical point on the bound.
+    held = pinned | lost | (regular & (gap < EDGE) & (outward > 0))
+    touching = pinned | lost | (held & (gap * (1 - outward - blur) < 1e-14))
+    curvature = jnp.abs(pivots) / jnp.where(chart.paired, 1, slope)
+    stiff = jnp.minimum(curvature, 1)
+    offset = jnp.where(held & ~pinned, -side * (EDGE / 10 + _DERIVATIVE_GAP * stiff) / gap, 0)
+    tangent = local.tangent[chart.rows(chart.variables.shapes)]
+    root = Root(
+        point=local.point + linear.product(local.tangent, step),
+        scale=jnp.abs(tangent).sum(axis=1),
+        inward=linear.product(tangent, offset),
+        held=jnp.where(held, side, 0),
+        touching=touching,
+        pinned=pinned,
+        flat=flat | (lost & ~pinned),
+        blur=jnp.where(held, 0, blur),
+        softness=stiff.min(),
+        stable=stable,
+        degenerate=(~held & ((blur - resolution) * slope > ACCURACY)).any(),
+    )
+
+    step = jnp.where(held, 0, step)
+    error = jnp.maximum(jnp.abs(step) - blur, 0).sum()
+    escaped = (((step < 0) & (fall < 0.01)) | ((step > 0) & (rise < 0.01))) & (error > ACCURACY)
+    # A root on the bound makes every step exactly 1. Hurry there, but look before passing the edge.
+    step = jnp.where(~chart.paired & (gap < 0.02) & (jnp.abs(outward - 1) < 0.03), 3 * step, step)
+    to_edge = jnp.where(gap > EDGE, jnp.log(2 * gap / EDGE), jnp.inf)
+    step = jnp.clip(side * jnp.minimum(side * step, to_edge), -fall, rise)
+    finite = jnp.isfinite(local.free_energy + local.force.sum() + local.stiffness.sum())
+    return Proposal(step, jnp.where(finite, error, jnp.nan), escaped.any(), root)
+
+
+def _size(local: Linearisation) -> Array:
+    """The size of the free energy's terms: 1 + |f|, unless everything in sight is far smaller."""
+    f = jnp.abs(local.free_energy)
+    seen = f + jnp.abs(local.force).sum() + jnp.abs(local.stiffness).sum()
+    return jnp.minimum(1 + f, 1e4 * seen + 1e-200)
+
+
+def _regular(equations: Equations, local: Linearisation, params: Values) -> Array:
+    """Which unknowns could go to their bound with the equations staying linear."""
+    chart = equations.chart
+    slopes_stay = jnp.abs(jnp.diag(local.stiffness)) < _REGULAR * (1 + jnp.abs(local.free_energy))
+    if not chart.pairing.found:
+        return slopes_stay
+    overlaps = chart.rows(chart.pairing.overlaps.shapes)
+    scale = jnp.maximum(jnp.abs(local.point[overlaps]), 1)
+    overlaps_stay = (jnp.abs(local.tangent[overlaps]) < _REGULAR * scale[:, None]).all(axis=0)
+    return jnp.where(chart.paired, overlaps_stay, slopes_stay)
+
+
+def _pinned(equations: Equations, local: Linearisation, arrived: Array, size: Array) -> Array:
+    """Which unknowns have their extremum on a bound that does not move with other unknowns."""
+    chart, geometry = equations.chart, local.geometry
+    allowed = chart.unknowns.each(
+        lambda name: chart.roles[name] != "conjugate" and not chart.landscape.bounded_by(name)
+    )
+    push = geometry.side * local.force
+    own = jnp.where(geometry.gap < EDGE / 4, 0, 2 * jnp.abs(jnp.diag(local.stiffness)))
+    settled = (geometry.gap > EDGE / 4) | (push * geometry.gap < 1e-12 * size)
+    return arrived & allowed & (push > own + _ROUNDING * size) & settled
+
+
+def _stable(equations: Equations, local: Linearisation, pinned: Array, noise: Array) -> Array:
+    chart = equations.chart
+    fixed = chart.direct.pack(chart.spread(pinned))
+    identity = jnp.eye(chart.direct.size)
+    curvature = jnp.where(fixed[:, None] | fixed, identity, local.curvature)
+    pivots = linear.descend(curvature, jnp.zeros(len(fixed)), noise, 1.0).pivots
+    return (pivots >= -2 * noise).all()
+
+
+def _step(
+    equations: Equations, stiffness: Array, force: Array, noise: Array, stable: Array
+) -> linear.Descent:
+    """Newton's step near a stable state; elsewhere, one that leads to a stable state."""
+    chart, free = equations.chart, equations.chart.free
+    if free:
+        right = jnp.column_stack([stiffness[:free, free:], force[:free]])
+        follow = linear.solve(equations.conjugate_block(stiffness), right)
+        rest = jnp.column_stack([stiffness[free:, free:], force[free:]])
+        rest -= linear.product(stiffness[free:, :free], follow)
+        stiffness, force = rest[:, :-1], rest[:, -1]
+    step, pivots, flat = linear.descend(stiffness, force, noise[free:], LONGEST_STEP)
+    if chart.pairing.found or any(map(chart.landscape.bounded_by, chart.direct.shapes)):
+        # Here the pivots of a stable state need not be positive.
+        newton = linear.solve(stiffness, force[:, None])[:, 0]
+        trusted = (jnp.sign(pivots).prod() > 0) | (jnp.abs(newton) < 0.01).all()
+        step = jnp.where(stable & trusted & (pivots < 0).any() & ~flat.any(), newton, step)
+    if free:
+        step = jnp.concatenate([follow[:, -1] - linear.product(follow[:, :-1], step), step])
+        pivots = jnp.concatenate([jnp.ones(free), pivots])
+        flat = jnp.concatenate([jnp.zeros(free, bool), flat])
+    return linear.Descent(step, pivots, flat)

@@ -1,0 +1,1 @@
+"""Many points at once: grids, batches and devices. Nothing here knows any model."""

@@ -1,0 +1,54 @@
+"""What suits the machine: the size of a batch, the number of threads, the compiler's settings."""
+
+import contextlib
+import functools
+import os
+import pathlib
+from typing import Any
+
+import jax
+import psutil
+
+from jaxrs._numerics.rules import BLOCK
+
+# A CPU is fastest when a batch's nodes stay in its cache; an accelerator, when it has many.
+_NODES_AT_ONCE = {"cpu": 2**12}
+_NODES_AT_ONCE_ELSEWHERE = 2**22
+
+# Wide vectors, and whole integrands fused into one loop each in place of library calls.
+_CPU_TUNING = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_experimental_ynn_fusion_type": ""}
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def batch_size(depth: int) -> int:
+    """Points to solve together, for a model whose integrals nest so deep."""
+    nodes = _NODES_AT_ONCE.get(jax.default_backend(), _NODES_AT_ONCE_ELSEWHERE)
+    return max(nodes // BLOCK ** max(depth, 1), 1)
+
+
+def thread_count() -> int:
+    """Batches in flight: one a core, or two so that an accelerator never waits for the host."""
+    if jax.default_backend() != "cpu":
+        return 2
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@functools.cache
+def compiler_options() -> dict[str, Any]:
+    """The tuning that this version of XLA knows. None of it changes a result."""
+    accepted = {}
+    if jax.default_backend() == "cpu":
+        for name, value in _CPU_TUNING.items():
+            with contextlib.suppress(jax.errors.JaxRuntimeError):
+                jax.jit(lambda: 0, compiler_options={name: value})()
+                accepted[name] = value
+    return accepted
+
+
+def free_memory() -> int:
+    """The bytes that this process can still take, within its container's or its job's limit."""
+    free = [psutil.virtual_memory().available]
+    for path in _CGROUP_LIMITS:
+        with contextlib.suppress(OSError, ValueError):
+            free.append(int(pathlib.Path(path).read_text()) - psutil.Process().memory_info().rss)
+    return min(free)

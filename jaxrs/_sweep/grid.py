@@ -1,0 +1,125 @@
+"""The points of a sweep, described by their axes and never stored in full."""
+
+import math
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from jaxrs._numerics.staging import is_traced
+from jaxrs._problem import arguments
+from jaxrs._problem.model import Model
+
+
+class Field(NamedTuple):
+    """Values over some of a grid's dimensions, followed by the axes of one value."""
+
+    dims: tuple[Hashable, ...]
+    values: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one value."""
+        return self.values.shape[len(self.dims) :]
+
+
+class Grid:
+    """The product of all dimensions that the parameters have, in the order given.
+
+    Attributes:
+        sizes: The length of each dimension.
+        fields: The parameters.
+        coords: What labels a result: the parameters, and the coordinates that they came with.
+    """
+
+    def __init__(self, model: Model, given: Mapping[str, Any]) -> None:
+        self.sizes: dict[Hashable, int] = {}
+        self.fields: dict[str, Field] = {}
+        self.coords: dict[Hashable, xr.Variable] = {}
+        for name, value in given.items():
+            array = _labelled(model, name, value)
+            dims = array.dims[: array.ndim - model.parameters[name].rank]
+            self.fields[name] = Field(dims, array.values)
+            self._add(name, array, dims)
+        for name, field in self.fields.items():
+            if name in self.sizes and field.dims != (name,):
+                raise ValueError(f"a dimension is named {name}, but {name} does not lie along it")
+        if clashes := {*self.coords, *self.sizes} & {*model.outputs, "ok", "status"}:
+            raise ValueError(f"{clashes.pop()!r} is an output: rename that dimension or coordinate")
+        self.shape = tuple(self.sizes.values())
+        self.count = math.prod(self.shape)
+
+    def field(self, name: str, value: Any) -> Field:
+        """Starting values: one for all points, or a DataArray over some of the dimensions."""
+        if not isinstance(value, xr.DataArray):
+            return Field((), _numbers(name, value))
+        dims = tuple(dim for dim in value.dims if dim in self.sizes)
+        for dim in dims:
+            if value.sizes[dim] != self.sizes[dim]:
+                raise ValueError(
+                    f"init: {name} has {value.sizes[dim]} values along {dim}, not {self.sizes[dim]}"
+                )
+        return Field(dims, _numbers(name, value.transpose(*dims, ...)))
+
+    def gather(self, fields: Mapping[str, Field], points: np.ndarray) -> dict[str, np.ndarray]:
+        """The values at some points, given by their flat indices. See `varies`."""
+        along = np.unravel_index(points, self.shape) if self.shape else ()
+        index = dict(zip(self.sizes, along, strict=True))
+        return {
+            name: np.broadcast_to(
+                field.values[tuple(index[dim] for dim in field.dims)], (len(points), *field.shape)
+            )
+            if varies(field)
+            else field.values
+            for name, field in fields.items()
+        }
+
+    def _add(self, name: str, array: xr.DataArray, dims: tuple[Hashable, ...]) -> None:
+        for dim in dims:
+            if self.sizes.setdefault(dim, array.sizes[dim]) != array.sizes[dim]:
+                raise ValueError(
+                    f"{name} has {array.sizes[dim]} values along {dim}, but is paired there with "
+                    f"{self.sizes[dim]} values of another parameter"
+                )
+        for key, coordinate in array.coords.items():
+            if coordinate.dims and key != name and key not in self.fields:
+                known = self.coords.setdefault(key, coordinate.variable)
+                if not known.equals(coordinate.variable):
+                    raise ValueError(f"{name} and another parameter disagree on the coordinate {key}")
+        self.coords[name] = xr.Variable(array.dims, array.values)
+
+
+def varies(field: Field) -> bool:
+    """Whether a batch holds a value for each point. A scalar always does, so that the same compiled
+    code serves whichever scalars are axes."""
+    return bool(field.dims) or not field.shape
+
+
+def own_dims(name: str, rank: int) -> tuple[str, ...]:
+    """The dimensions of one value of a vector or a matrix."""
+    return tuple(f"{name}_dim_{k}" for k in range(rank))
+
+
+def _numbers(name: str, value: Any) -> np.ndarray:
+    numbers = arguments.as_real(name, value)
+    if is_traced(numbers):
+        raise TypeError(f"sweep cannot run under a JAX transformation, as {name} is: vmap solve")
+    return numbers
+
+
+def _labelled(model: Model, name: str, value: Any) -> xr.DataArray:
+    """A parameter with named dimensions. Those of one value come last."""
+    numbers, rank = _numbers(name, value), model.parameters[name].rank
+    if isinstance(value, xr.DataArray):
+        one = numbers.shape[max(numbers.ndim - rank, 0) :]
+        arguments.check_rank(model, name, one, "its last dimensions must hold one value")
+        array = xr.DataArray(numbers, value.coords, value.dims)
+    elif rank == 0 and numbers.ndim == 1:
+        array = xr.DataArray(numbers, dims=name)
+    else:
+        advice = "a plain array is one axis of scalars, or one value; for more use xarray.DataArray"
+        arguments.check_rank(model, name, numbers.shape, advice)
+        array = xr.DataArray(numbers, dims=own_dims(name, rank))
+    arguments.check_domain(model, name, numbers)
+    return array

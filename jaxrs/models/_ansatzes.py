@@ -1,0 +1,163 @@
+"""A network's prior, channel and architecture, put together as the arguments of a `Model`."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrs._problem.declarations import BoundaryState, Formula, Order, Parameter
+from jaxrs.models import _binary_prior as prior
+from jaxrs.models import _error_count as channel
+from jaxrs.models._architectures import Architecture
+from jaxrs.models._overlap import Overlap
+
+
+def replica_symmetric(net: Architecture) -> dict[str, Any]:
+    """βf = α G_r(R_e, q_e) + G_s(R, q, R̂, q̂), a minimum in R and a maximum in q."""
+    formula = _formulas_of(net)
+
+    @formula
+    def beta_f(
+        R: Overlap, q: Overlap, R_hat: Array, q_hat: Array, alpha: Array, temperature: Array, R_e: Overlap
+    ) -> Array:
+        examples = channel.replica_symmetric(R_e, net.replicas(q), temperature)
+        return alpha * examples + prior.replica_symmetric(R, q, R_hat, q_hat)
+
+    @formula
+    def train_error(R_e: Overlap, q: Overlap, temperature: Array) -> Array:
+        return channel.training_error(R_e, net.replicas(q), temperature)
+
+    @formula
+    def replicon(
+        R_e: Overlap, q: Overlap, R_hat: Array, q_hat: Array, alpha: Array, temperature: Array
+    ) -> Array:
+        """1 − α [q_e′² Γ + 2 q_e″ ∂(G_r/α)/∂q_e] ∫Du sech⁴ h, where α ∂(G_r/α)/∂q = q̂/2."""
+        slope = jax.grad(lambda t: net.replicas(Overlap(q.value + t, q.complement - t)).value)
+        first, second = slope(0.0), jax.grad(slope)(0.0)
+        gamma = channel.replicon_factor(R_e, net.replicas(q), temperature)
+        examples = alpha * first**2 * gamma + q_hat * second / first
+        return 1 - examples * prior.replicon_factor(R_hat, q_hat)
+
+    @formula
+    def realizable(noise: dict[str, Array]) -> Array:
+        return jnp.stack(list(noise.values())).min() == 1
+
+    @formula
+    def near_teacher(noise: dict[str, Array]) -> Array:
+        """Closer to R = 1 than the width over which the noise rounds off the error's cusp."""
+        return (1 - noise[net.perfect_if]) / 2
+
+    frozen = {"R": 1, "q": 1, "R_hat": jnp.inf, "q_hat": jnp.inf}
+    return {
+        "free_energy": beta_f,
+        "order": {
+            "R": Order(-1, 1, "min"),
+            "q": Order(0, 1, "max"),
+            "R_hat": Order(None, None, "conjugate"),
+            "q_hat": Order(0, None, "conjugate"),
+        },
+        "parameters": {"alpha": Parameter(0), "temperature": Parameter(0), **_noise(net)},
+        "observables": {
+            "gen_error": formula(channel.generalisation_error),
+            "train_error": train_error,
+            "replicon": replicon,
+        },
+        "boundary_states": [
+            BoundaryState(
+                0.0,
+                frozen | {"gen_error": 0, "train_error": 0, "replicon": jnp.nan},
+                exists=realizable,
+            )
+        ],
+        "starts": [{"R": 0.2, "q": 0.2}, {"one_minus_R": near_teacher, "one_minus_q": near_teacher}],
+    }
+
+
+def high_temperature(net: Architecture) -> dict[str, Any]:
+    """βf = (1−R)/2 ln((1−R)/2) + (1+R)/2 ln((1+R)/2) + αβ ε_g(R), a minimum in R."""
+    formula = _formulas_of(net)
+
+    @formula
+    def beta_f(R: Overlap, R_e: Overlap, alpha_beta: Array) -> Array:
+        return prior.high_temperature(R) + alpha_beta * channel.generalisation_error(R_e)
+
+    @formula
+    def R_hat(R: Overlap, alpha_beta: Array, noise: dict[str, Array]) -> Array:
+        """−αβ dε_g/dR, which is artanh R, but stays finite where 1 − R underflows."""
+
+        def error(t: Array) -> Array:
+            moved = Overlap(R.value - t, R.complement + t)
+            return channel.generalisation_error(net.teacher(moved, **noise))
+
+        return alpha_beta * jax.grad(error)(0.0)  # type: ignore[no-any-return]
+
+    @formula
+    def least_error(gamma: Array) -> Array:
+        return jnp.arccos(gamma) / jnp.pi
+
+    @formula
+    def perfect_f(alpha_beta: Array, gamma: Array) -> Array:
+        return alpha_beta * least_error(gamma=gamma)  # type: ignore[no-any-return]
+
+    @formula
+    def has_cusp(alpha_beta: Array, noise: dict[str, Array]) -> Array:
+        return (noise[net.perfect_if] == 1) & (noise["gamma"] > 0) & (alpha_beta > 0)
+
+    perfect = {"R": 1, "R_hat": jnp.inf, "gen_error": least_error}
+    return {
+        "free_energy": beta_f,
+        "order": {"R": Order(-1, 1, "min")},
+        "parameters": {"alpha_beta": Parameter(0), **_noise(net)},
+        "temperature": "1/alpha_beta",
+        "observables": {
+            "q": lambda R: R**2,
+            "one_minus_q": lambda R, one_minus_R: one_minus_R * (1 + R),
+            "R_hat": R_hat,
+            "q_hat": lambda: 0.0,
+            "gen_error": formula(channel.generalisation_error),
+            "train_error": lambda gen_error: gen_error,
+            "replicon": lambda: 1.0,
+        },
+        "boundary_states": [BoundaryState(perfect_f, perfect, exists=has_cusp)],
+        "starts": [{"R": 0.0}, {"one_minus_R": 1e-30}],
+    }
+
+
+ANSATZES = {"rs": replica_symmetric, "high_t": high_temperature}
+
+
+def _noise(net: Architecture) -> dict[str, Parameter]:
+    return dict.fromkeys(net.noise, Parameter(0, 1))
+
+
+def _formulas_of(net: Architecture) -> Callable[[Formula], Formula]:
+    """A decorator that lets a formula take R, q and R_e as overlaps, and `noise` as a dict."""
+    sources = {
+        "R": ("R", "one_minus_R"),
+        "q": ("q", "one_minus_q"),
+        "R_e": ("R", "one_minus_R", *net.noise),
+        "noise": net.noise,
+    }
+
+    def value(name: str, given: dict[str, Array]) -> Any:
+        if name == "noise":
+            return {key: given[key] for key in net.noise}
+        if name == "R_e":
+            return net.teacher(value("R", given), **value("noise", given))
+        return Overlap(*(given[key] for key in sources[name])) if name in sources else given[name]
+
+    def decorate(function: Formula) -> Formula:
+        wanted = inspect.signature(function).parameters
+
+        def formula(**given: Array) -> Any:
+            return function(**{name: value(name, given) for name in wanted})
+
+        names = dict.fromkeys(key for name in wanted for key in sources.get(name, (name,)))
+        keywords = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in names]
+        formula.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+        return formula
+
+    return decorate

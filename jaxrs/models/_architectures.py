@@ -1,0 +1,36 @@
+"""How the overlaps of the weights become those of the output unit's field."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from jax import Array
+
+from jaxrs.models._overlap import Overlap
+
+
+class Architecture(NamedTuple):
+    """The maps R → R_e and q → q_e.
+
+    Attributes:
+        noise: The parameters that `teacher` takes after R. Each is 1 for a realizable rule.
+        perfect_if: The one that must be 1 for ε_g to fall with infinite slope as R → 1.
+    """
+
+    teacher: Callable[..., Overlap]
+    replicas: Callable[[Overlap], Overlap]
+    noise: tuple[str, ...]
+    perfect_if: str
+
+
+def _perceptron(R: Overlap, gamma: Array) -> Overlap:
+    """R_e = γR"""
+    return R.scaled(gamma)
+
+
+def _tree(R: Overlap, gamma: Array, delta: Array) -> Overlap:
+    """R_e = (2/π) γ arcsin(δR)"""
+    return R.scaled(delta).of_signs().scaled(gamma)
+
+
+PERCEPTRON = Architecture(_perceptron, lambda q: q, ("gamma",), perfect_if="gamma")
+TREE = Architecture(_tree, Overlap.of_signs, ("gamma", "delta"), perfect_if="delta")

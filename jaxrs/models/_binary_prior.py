@@ -1,0 +1,40 @@
+"""The weights' term for weights ±1."""
+
+from collections.abc import Callable
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxrs._numerics.gaussian import gaussian_mean
+from jaxrs._numerics.special import sigmoid, softplus
+from jaxrs.models._overlap import Overlap
+
+
+def high_temperature(R: Overlap) -> Array:
+    """Minus the entropy at overlap R: (1−R)/2 ln((1−R)/2) + (1+R)/2 ln((1+R)/2)."""
+    wrong, right = R.complement / 2, (1 + R.value) / 2
+    return wrong * jnp.log(wrong) + right * jnp.log(right)
+
+
+def replica_symmetric(R: Overlap, q: Overlap, R_hat: Array, q_hat: Array) -> Array:
+    """G_s = (1 − q) q̂/2 + R R̂ − ∫Du ln 2cosh h, with h = R̂ + √q̂ u.
+
+    Writing ln 2cosh h = h + ln(1 + e^(−2h)) takes R̂ out of the integral, and leaves every term
+    small when the weights freeze.
+    """
+    site = _field_mean(lambda h: softplus(-2 * h), R_hat, q_hat)
+    return q.complement * q_hat / 2 - R.complement * R_hat - site
+
+
+def replicon_factor(R_hat: Array, q_hat: Array) -> Array:
+    """∫Du sech⁴ h"""
+    return _field_mean(lambda h: (4 * sigmoid(2 * h) * sigmoid(-2 * h)) ** 2, R_hat, q_hat)
+
+
+def _field_mean(f: Callable[[Array], Array], R_hat: Array, q_hat: Array) -> Array:
+    """∫Du f(R̂ + √q̂ u), for an f that turns at 0 and falls as e^(−2h) beyond."""
+    spread = jnp.sqrt(q_hat)
+    # Such an integrand peaks at h = 0, unless e^(−2h) tilts the Gaussian by less than that.
+    peak = lax.stop_gradient(-jnp.minimum(R_hat / (spread + 1e-150), 2 * spread).clip(0))
+    mean: Array = gaussian_mean(lambda u: f(R_hat + spread * u), center=peak, width=1.5 / spread)
+    return mean

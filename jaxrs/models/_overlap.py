@@ -1,0 +1,30 @@
+"""Arithmetic on overlaps that keeps the digits of 1 − overlap."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+
+class Overlap(NamedTuple):
+    """A cosine x together with 1 − x, each to full relative precision."""
+
+    value: Array
+    complement: Array
+
+    def scaled(self, factor: Array) -> "Overlap":
+        """factor · x"""
+        return Overlap(factor * self.value, (1 - factor) + factor * self.complement)
+
+    def sine_squared(self) -> Array:
+        """1 − x²"""
+        return self.complement * (1 + self.value)
+
+    def angle(self) -> Array:
+        """arccos x"""
+        return jnp.arctan2(jnp.sqrt(self.sine_squared()), self.value)
+
+    def of_signs(self) -> "Overlap":
+        """(2/π) arcsin x: the overlap of the signs of two Gaussians with correlation x."""
+        arcsine = jnp.arctan2(self.value, jnp.sqrt(self.sine_squared()))
+        return Overlap(2 / jnp.pi * arcsine, 2 / jnp.pi * self.angle())

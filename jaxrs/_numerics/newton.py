@@ -11,7 +11,6 @@ from jaxrs._numerics.staging import blank
 
 LONGEST_STEP = 32.0
 
-_MOST_STEPS = 100
 _MOST_SETBACKS = 10
 _MOST_FALSE_STARTS = 4
 _MOST_STALLS = 6
@@ -47,9 +46,10 @@ class _Walk(NamedTuple):
 
 
 def iterate(
-    propose: Callable[[Array], Proposal], start: Array, tolerance: Array, active: Array
+    propose: Callable[[Array], Proposal], start: Array, tolerance: Array, patience: Array
 ) -> Outcome:
-    """Follow the proposals until one is within the tolerance. Does nothing unless `active`.
+    """Follow the proposals until one is within the tolerance. It gives up after `patience` steps,
+    which may be none.
 
     A step is cut to a radius, which doubles while steps keep their direction and halves when they
     turn back. A step onto a point where the equations are not finite is mostly taken back, and
@@ -89,10 +89,10 @@ def iterate(
             walk.steps + 1,
             setbacks,
             stalls,
-            ~ended & (walk.steps + 1 < _MOST_STEPS),
+            ~ended & (walk.steps + 1 < patience),
         )
 
     no, none = jnp.asarray(False), jnp.asarray(0)
     outcome = Outcome(start, blank(propose.eval_shape(start).report), no, no, no)
-    walk = _Walk(outcome, jnp.zeros_like(start), jnp.asarray(1.0), none, none, none, active)
+    walk = _Walk(outcome, jnp.zeros_like(start), jnp.asarray(1.0), none, none, none, patience > 0)
     return lax.while_loop(lambda walk: walk.going, advance, walk).outcome

@@ -27,7 +27,8 @@ _PENDING = int(Status.NOT_COMPUTED)
 
 _TOLERANCES = (3e-3, 1e-5, ACCURACY)  # Of the first, the second and the later rounds.
 _ROUNDING = 1e-12  # Of an output, relative to 1 + |f|.
-_RETRIES = 3  # Finer rules with which a start is tried again.
+_RETRIES = 6  # Finer rules with which a start is tried again; half as many if it escaped.
+_PATIENCE, _SHORT_PATIENCE = 100, 25  # Steps of a round; fewer if a finer rule can try again.
 _MOST_NODES = {0: 256, 1: 16384, 2: 1024, 3: 160}  # For each integral, by how deep they nest.
 
 
@@ -56,8 +57,10 @@ def search(equations: Equations, starts: Array, params: Values, first: int, acti
         old = take(all_, chosen)
         level = jnp.where(pending.any(), old.level, rules.IDLE)
         tolerance = jnp.asarray(_TOLERANCES)[jnp.minimum(old.rounds, 2)]
-        outcome = newton.iterate(lambda y: step(y, level), old.position, tolerance, pending.any())
-        again = ~outcome.converged & (level < last_start)
+        patience = jnp.where(level < last_start, _SHORT_PATIENCE, _PATIENCE) * pending.any()
+        outcome = newton.iterate(lambda y: step(y, level), old.position, tolerance, patience)
+        lost = outcome.escaped | ~outcome.started
+        again = ~outcome.converged & (level < last_start) & ~(lost & (level >= first + _RETRIES // 2))
         new, moved = _judge(equations, old, outcome, params, level, again, level == last)
         new = new._replace(status=jnp.where(_repeats(all_, chosen, new), DUPLICATE, new.status))
         all_ = jax.tree.map(lambda one, rest: _where(chosen, one, rest), new, all_)

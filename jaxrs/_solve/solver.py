@@ -70,7 +70,7 @@ class Solver:
         given = self.landscape.model._starts if init is None else [init]
         scattered = self._scattered if init is None else 0
         level = jnp.asarray(self._level)
-        starts = starting_positions(self._equations, given, scattered, params, level)
+        starts = starting_positions(self._equations, given, scattered, params, level, init is None)
         active = self.landscape.allows(params)
         candidates = search(self._equations, starts, params, self._level, active)
         return rank(self._chart, candidates, params, init, count), candidates

@@ -21,11 +21,13 @@ def starting_positions(
     scattered: int,
     params: Values,
     level: Array,
+    trusted: bool,
 ) -> Array:
     """One position for each given start, then some scattered over the domain.
 
     An order parameter that a start leaves out, or gives as NaN, begins mid-interval. A conjugate
-    that determines an overlap begins at the value that the overlaps imply.
+    that determines an overlap begins at the value that the overlaps imply. The conjugates of
+    `trusted` starts are known to be finite, which spares that computation.
     """
     chart = equations.chart
     unset = dict.fromkeys(chart.points.shapes, jnp.nan)
@@ -34,10 +36,13 @@ def starting_positions(
     rows += [chart.points.pack(unset)] * scattered
     defaults = np.vstack([np.zeros((len(given), chart.variables.size)), _scatter(equations, scattered)])
 
+    conjugates = chart.pairing.conjugates.shapes
+    complete = trusted and not scattered and all(conjugates.keys() <= start.keys() for start in given)
+
     def position(row: Array, default: Array) -> Array:
         wanted = chart.points.unpack(row)
         coordinates, point = _locate(equations, wanted, chart.variables.unpack(default), params)
-        if chart.pairing.found:
+        if chart.pairing.found and not complete:
             slopes = equations.slopes(point, params, level)
             for name, implied in chart.pairing.implied(point, slopes, params, level).items():
                 wanted[name] = jnp.where(jnp.isfinite(wanted[name]), wanted[name], implied)

@@ -45,11 +45,23 @@ def replica_symmetric(net: Architecture) -> dict[str, Any]:
     def realizable(noise: dict[str, Array]) -> Array:
         return jnp.stack(list(noise.values())).min() == 1
 
-    @formula
-    def near_teacher(noise: dict[str, Array]) -> Array:
-        """Closer to R = 1 than the width over which the noise rounds off the error's cusp."""
-        return (1 - noise[net.perfect_if]) / 2
+    def start(distance: Formula) -> dict[str, Formula]:
+        """Conjugates that fit a state at 1 − R = distance(noise), as far as high T can tell."""
 
+        @formula
+        def R_hat(alpha: Array, temperature: Array, noise: dict[str, Array]) -> Array:
+            return alpha * channel.gain(temperature) * _descent(net, distance(noise), noise)
+
+        @formula
+        def q_hat(alpha: Array, temperature: Array, noise: dict[str, Array]) -> Array:
+            # With less, more weights would be right than the distance allows.
+            least = R_hat(alpha=alpha, temperature=temperature, **noise) ** 2 / (6 - 2 * jnp.log(distance(noise)))
+            return alpha * channel.gain(temperature) ** 2 / (2 * jnp.pi) + least
+
+        return {"R_hat": R_hat, "q_hat": q_hat}
+
+    # The good state lies within the width over which the noise rounds off the cusp of ε_g.
+    poor, good = start(lambda _: 0.7), start(lambda noise: (1 - noise[net.perfect_if]) / 2 + 1e-17)
     frozen = {"R": 1, "q": 1, "R_hat": jnp.inf, "q_hat": jnp.inf}
     return {
         "free_energy": beta_f,
@@ -72,7 +84,7 @@ def replica_symmetric(net: Architecture) -> dict[str, Any]:
                 exists=realizable,
             )
         ],
-        "starts": [{"R": 0.2, "q": 0.2}, {"one_minus_R": near_teacher, "one_minus_q": near_teacher}],
+        "starts": [poor, good],
     }
 
 
@@ -87,12 +99,7 @@ def high_temperature(net: Architecture) -> dict[str, Any]:
     @formula
     def R_hat(R: Overlap, alpha_beta: Array, noise: dict[str, Array]) -> Array:
         """−αβ dε_g/dR, which is artanh R, but stays finite where 1 − R underflows."""
-
-        def error(t: Array) -> Array:
-            moved = Overlap(R.value - t, R.complement + t)
-            return channel.generalisation_error(net.teacher(moved, **noise))
-
-        return alpha_beta * jax.grad(error)(0.0)  # type: ignore[no-any-return]
+        return alpha_beta * _descent(net, R.complement, noise)
 
     @formula
     def least_error(gamma: Array) -> Array:
@@ -127,6 +134,15 @@ def high_temperature(net: Architecture) -> dict[str, Any]:
 
 
 ANSATZES = {"rs": replica_symmetric, "high_t": high_temperature}
+
+
+def _descent(net: Architecture, distance: Array, noise: dict[str, Array]) -> Array:
+    """−dε_g/dR at R = 1 − distance."""
+
+    def error(distance: Array) -> Array:
+        return channel.generalisation_error(net.teacher(Overlap(1 - distance, distance), **noise))
+
+    return jax.grad(error)(distance)
 
 
 def _noise(net: Architecture) -> dict[str, Parameter]:

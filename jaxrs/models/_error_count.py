@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxrs._numerics.gaussian import gaussian_mean
 from jaxrs._numerics.special import H, log_floored_H
@@ -19,6 +19,11 @@ _COLDEST = 1e-100  # Stands for T = 0: no double can tell the two apart in V.
 def generalisation_error(R_e: Overlap) -> Array:
     """ε_g = arccos(R_e)/π"""
     return R_e.angle() / jnp.pi
+
+
+def gain(temperature: Array) -> Array:
+    """2 tanh(β/2): what takes the place of β in the high-temperature theory, while q is small."""
+    return 2 * jnp.tanh(_inverse(temperature) / 2)
 
 
 def replica_symmetric(R_e: Overlap, q_e: Overlap, temperature: Array) -> Array:
@@ -46,7 +51,22 @@ def _example_mean(
         q_e.value < 0.5, q_e.value - R_e.value**2, R_e.sine_squared() - q_e.complement
     )
     a, b = R_e.value / jnp.sqrt(spread), jnp.sqrt(q_e.value / q_e.complement)
-    beta = 1 / jnp.where(temperature > _COLDEST, temperature, _COLDEST)
-    width = 2 / jnp.sqrt(1 + a**2 + b**2)
-    mean: Array = gaussian_mean(lambda u: H(a * u) * f(b * u, beta), width=width)
-    return 2 * mean
+    beta = _inverse(temperature)
+    center, width = _feature(*lax.stop_gradient((a, b, beta)))
+    return 2 * gaussian_mean(lambda u: H(a * u) * f(b * u, beta), center=center, width=width)
+
+
+def _feature(a: Array, b: Array, beta: Array) -> tuple[Array, Array]:
+    """Both factors turn at u = 0, but in the cold V has a sharper knee, where H(b u) = e^−β.
+
+    The nodes crowd towards the knee as far as it has weight. The constants only set how many
+    nodes are needed.
+    """
+    knee = jnp.sqrt(jnp.maximum(2 * beta - jnp.log1p(4 * jnp.pi * beta), 0))
+    at = knee / (b + 1e-50)
+    weight = jnp.exp(-(1 + a**2) * at**2 / 80)
+    return weight * at, 1.7 / jnp.sqrt(1 + a**2 + b**2 * (1 + weight * knee**2 / 15))
+
+
+def _inverse(temperature: Array) -> Array:
+    return 1 / jnp.where(temperature > _COLDEST, temperature, _COLDEST)

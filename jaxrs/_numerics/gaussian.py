@@ -190,23 +190,21 @@ def _quadrature_jvp(term: _Integrand, primals: Any, tangents: Any) -> tuple[Any,
 
 def _sum(term: _Integrand, operands: list[Array], width: Array | None, level: Array) -> Any:
     """Apply the rule of one level."""
-    interval = None if width is None else rules.span(level, operands[0], width)
+    rule = rules.plain(level) if width is None else rules.around(level, operands[0], width)
     terms = jax.jit(jax.vmap(term, in_axes=(0, None)), inline=True)
 
-    def add_block(block: Array, totals: Any) -> Any:
-        if interval is None:
-            nodes, weights = rules.plain_block(level, block)
-        else:
-            nodes, weights = rules.feature_block(level, block, interval)
+    def add_block(carry: tuple[Array, Any]) -> tuple[Array, Any]:
+        index, totals = carry
+        nodes, weights = rule.block(index)
 
         def add(total: Array, values: Array) -> Array:
             return total + jnp.sum(weights.reshape(-1, *(1,) * total.ndim) * values, axis=0)
 
-        return jax.tree.map(add, totals, terms(nodes, operands))
+        return index + 1, jax.tree.map(add, totals, terms(nodes, operands))
 
     shapes = terms.eval_shape(jax.ShapeDtypeStruct((rules.BLOCK,), float), operands)
     zeros = jax.tree.map(lambda shape: jnp.zeros(shape.shape[1:], shape.dtype), shapes)
-    return lax.fori_loop(0, rules.block_count(level), add_block, zeros)
+    return lax.while_loop(lambda carry: carry[0] < rule.blocks, add_block, (jnp.asarray(0), zeros))[1]
 
 
 def _refined_sum(term: _Integrand, operands: list[Array], width: Array | None) -> Any:

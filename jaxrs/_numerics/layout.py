@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -34,3 +35,16 @@ class Layout:
         """A NumPy vector that holds, for each element, something known of its name."""
         sizes = [math.prod(shape) for shape in self.shapes.values()]
         return np.repeat([attribute(name) for name in self.shapes], sizes)
+
+
+def ravel(tree: Any) -> Array:
+    """A tree of arrays as one vector of floats."""
+    return jnp.concatenate([jnp.ravel(leaf).astype(float) for leaf in jax.tree.leaves(tree)])
+
+
+def unravel(like: Any, vector: Array) -> Any:
+    """The inverse of `ravel`, along the last axis, given a tree with the shapes and types."""
+    leaves, structure = jax.tree.flatten(like)
+    shapes = {str(k): leaf.shape for k, leaf in enumerate(leaves)}
+    parts = zip(Layout(shapes, shapes).unpack(vector).values(), leaves, strict=True)
+    return jax.tree.unflatten(structure, [part.astype(leaf.dtype) for part, leaf in parts])

@@ -9,6 +9,7 @@ in s at every level, with z = center + width · sinh s.
 """
 
 import bisect
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -29,20 +30,20 @@ IDLE = -1
 _REACH = np.interp(range(len(SIZES)), [0, 1, 2, 3, 10], [8.0, 9.0, 9.5, 10.0, 24.0])
 """Standard deviations that each level covers. Integrands that grow, such as e^(10 z), need many."""
 
-_OFFSET = np.array([0.5, 0.5, *(0.25 + 0.5 * (k * 0.618034 % 1) for k in range(2, len(SIZES)))])
+_OFFSET = [0.5, 0.5, *(0.25 + 0.5 * (k * 0.618034 % 1) for k in range(2, len(SIZES)))]
 """Where a node sits in its cell. Symmetric rules would all agree on a step just off the centre."""
 
+_LEVELS = np.column_stack([SIZES, 1 / np.array(SIZES), _REACH, _OFFSET])
 _HERMITE = [np.polynomial.hermite_e.hermegauss(size) for size in SIZES[:2]]
 _HERMITE_NODES = np.concatenate([nodes for nodes, _ in _HERMITE]).reshape(-1, BLOCK)
 _HERMITE_WEIGHTS = np.concatenate([w / w.sum() for _, w in _HERMITE]).reshape(-1, BLOCK)
 
 
-class Span(NamedTuple):
-    """The interval start < s < start + length of a rule with a feature."""
+class Rule(NamedTuple):
+    """How many blocks a rule has, and the nodes and weights of each."""
 
-    width: Array
-    start: Array
-    length: Array
+    blocks: Array
+    block: Callable[[Array], tuple[Array, Array]]
 
 
 def level_with(nodes: int) -> int:
@@ -50,48 +51,49 @@ def level_with(nodes: int) -> int:
     return bisect.bisect_left(SIZES, nodes)
 
 
-def block_count(level: Array) -> Array:
-    """How many blocks the rule of this level has."""
-    return jnp.where(level == IDLE, 0, _lookup(SIZES, level) // BLOCK)
+def plain(level: Array) -> Rule:
+    """The rule for no feature. Its weights include the Gaussian."""
+    size, share, reach, offset = _lookup(_LEVELS, level)
+    spacing = 2 * reach * share
+
+    def block(index: Array) -> tuple[Array, Array]:
+        nodes = spacing * (offset + _cells(index)) - reach
+        hermite = level < len(_HERMITE)
+        return (
+            jnp.where(hermite, _lookup(_HERMITE_NODES, level + index), nodes),
+            jnp.where(hermite, _lookup(_HERMITE_WEIGHTS, level + index), spacing * density(nodes)),
+        )
+
+    return Rule(_blocks(level, size), block)
 
 
-def plain_block(level: Array, block: Array) -> tuple[Array, Array]:
-    """Nodes and weights, the Gaussian included, of one block of a rule with no feature."""
-    reach = _lookup(_REACH, level)
-    fraction, share = _cells(level, block)
-    nodes = reach * (2 * fraction - 1)
-    row = jnp.minimum(level + block, len(_HERMITE_NODES) - 1)
-    hermite = level < len(_HERMITE)
-    return (
-        jnp.where(hermite, _lookup(_HERMITE_NODES, row), nodes),
-        jnp.where(hermite, _lookup(_HERMITE_WEIGHTS, row), 2 * reach * share * density(nodes)),
-    )
+def around(level: Array, center: Array, width: Array) -> Rule:
+    """The rule for a feature. Its nodes are distances from it; its weights lack the Gaussian.
+
+    It covers both the bulk of the Gaussian and as much around the feature.
+    """
+    size, share, reach, offset = _lookup(_LEVELS, level)
+    half = jnp.clip(width, 1e-100, 2 * reach) / 2
+    # e^s at the two ends. The arcsinh of x is a little below ln(2x + 1/(2x + 1/2)).
+    ends = (reach + jnp.maximum(jnp.stack([center, -center]), 0)) / half
+    below, above = jnp.log(ends + 1 / (ends + 0.5))
+    spacing = (below + above) * share
+
+    def block(index: Array) -> tuple[Array, Array]:
+        grow = jnp.exp(spacing * (offset + _cells(index)) - below)
+        shrink = 1 / (grow + 1e-300)  # XLA would turn a plain 1/exp into a second exponential.
+        return half * (grow - shrink), half * spacing * (grow + shrink)
+
+    return Rule(_blocks(level, size), block)
 
 
-def span(level: Array, center: Array, width: Array) -> Span:
-    """The interval in s that covers the bulk of the Gaussian and the feature."""
-    reach = _lookup(_REACH, level)
-    width = jnp.clip(width, 1e-100, 2 * reach)
-    start = -jnp.arcsinh((reach + jnp.maximum(center, 0)) / width)
-    stop = jnp.arcsinh((reach + jnp.maximum(-center, 0)) / width)
-    return Span(width, start, stop - start)
+def _blocks(level: Array, size: Array) -> Array:
+    return jnp.where(level == IDLE, 0, size / BLOCK).astype(int)
 
 
-def feature_block(level: Array, block: Array, interval: Span) -> tuple[Array, Array]:
-    """Distances from the feature, and weights without the Gaussian, of one block."""
-    fraction, share = _cells(level, block)
-    grow = jnp.exp(interval.start + interval.length * fraction)
-    shrink = 1 / grow
-    half = interval.width / 2
-    return half * (grow - shrink), half * interval.length * share * (grow + shrink)
+def _cells(index: Array) -> Array:
+    return index.astype(float) * BLOCK + jnp.arange(BLOCK, dtype=float)
 
 
-def _cells(level: Array, block: Array) -> tuple[Array, Array]:
-    """A block of equally spaced points of (0, 1), and their spacing."""
-    share = _lookup(1 / np.array(SIZES), level)
-    first = (block * BLOCK).astype(float) + _lookup(_OFFSET, level)
-    return (first + jnp.arange(BLOCK, dtype=float)) * share, share
-
-
-def _lookup(table: object, index: Array) -> Array:
+def _lookup(table: np.ndarray, index: Array) -> Array:
     return jnp.asarray(table).at[index].get(mode="clip", wrap_negative_indices=False)

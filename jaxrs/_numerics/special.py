@@ -14,7 +14,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
 
@@ -49,6 +49,8 @@ _Q = (
     0.14824510573604424,
 )
 _SQRT_2PI = math.sqrt(2 * math.pi)
+_BITS_OF_SQRT_HALF = 0x3FE6A09E667F3BCD
+_ARTANH = tuple(2 / (2 * k + 1) for k in range(10))
 
 
 def H(x: ArrayLike) -> Array:
@@ -68,7 +70,7 @@ def log2cosh(x: ArrayLike) -> Array:
 
 def density(x: Array) -> Array:
     """The standard normal density φ(x)."""
-    return jnp.exp(-x * x / 2) / _SQRT_2PI
+    return jnp.exp(-x * x / 2) * (1 / _SQRT_2PI)
 
 
 def _as_float64(x: ArrayLike) -> Array:
@@ -83,20 +85,43 @@ def _horner(coefficients: Sequence[float], t: Array) -> Array:
     return total
 
 
-@jax.jit
-def _third_remainder(x: Array) -> Array:
+def _log(x: Array) -> Array:
+    """ln x for a positive normal x. XLA's own is not vectorised on a CPU, and is 3 times slower.
+
+    With x = 2ᵏ m and 1/√2 ≤ m < √2, ln x = k ln 2 + 2 artanh((m − 1)/(m + 1)).
+    """
+    bits = lax.bitcast_convert_type(x, jnp.int64)
+    k = (bits - _BITS_OF_SQRT_HALF) >> 52
+    m = lax.bitcast_convert_type(bits - (k << 52), jnp.float64)
+    s = (m - 1) / (m + 1)
+    return k.astype(float) * math.log(2) + s * _horner(_ARTANH, s * s) + 0 * x  # NaN stays NaN.
+
+
+@functools.partial(jax.jit, inline=True)
+def _convergents(x: Array) -> tuple[Array, Array, Array, Array]:
+    """c₀ … c₃ with rₖ = cₖ/cₖ₋₁: the fraction unrolled, since divisions are slow."""
+    x = jnp.minimum(x, 1e100)
     t = 4 / (x + 4)
-    return t * _horner(_P, t) / _horner(_Q, t)
+    third, second = t * _horner(_P, t), _horner(_Q, t)
+    first = (x * second + third) / 2
+    return x * first + second, first, second, third
+
+
+def _third_remainder(x: Array) -> Array:
+    _, _, second, third = _convergents(x)
+    return third / second
 
 
 @jax.custom_jvp
 def _second_remainder(x: Array) -> Array:
-    return 2 / (x + _third_remainder(x))
+    _, first, second, _ = _convergents(x)
+    return second / first
 
 
 @jax.custom_jvp
 def _first_remainder(x: Array) -> Array:
-    return 1 / (x + _second_remainder(x))
+    zeroth, first, _, _ = _convergents(x)
+    return first / zeroth
 
 
 _second_remainder.defjvps(lambda dx, r2, x: dx * (r2 * (r2 - _third_remainder(x))))
@@ -115,7 +140,8 @@ def _outer_hazard(x: Array) -> Array:
 
 @jax.custom_jvp
 def _tail(x: Array) -> Array:
-    outer = density(x) / _outer_hazard(x)
+    zeroth, first, _, _ = _convergents(jnp.abs(x))
+    outer = density(x) * zeroth / (jnp.abs(x) * zeroth + first)
     return jnp.where(x < 0, 1 - outer, outer)
 
 
@@ -160,7 +186,7 @@ def _floored_tail(x: Array, depth: Array) -> tuple[Array, Array, Array, Array]:
     tail = -jnp.expm1(-depth) * jnp.where(left, 1 - outer, outer)
     floor = jnp.where(left, jnp.exp(-depth), jnp.where(sunk, 1, small))
     total = tail + floor
-    log = jnp.log(total) - jnp.where(left, 0, jnp.minimum(depth, exponent))
+    log = _log(total) - jnp.where(left, 0, jnp.minimum(depth, exponent))
     return log, tail / total, floor / total, hazard * jnp.where(left, outer / (1 - outer), 1)
 
 

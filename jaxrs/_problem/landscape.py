@@ -12,7 +12,7 @@ from jaxrs._numerics.gaussian import at_level
 from jaxrs._numerics.interval import Interval, Place
 from jaxrs._numerics.layout import Layout
 from jaxrs._numerics.staging import Staged
-from jaxrs._problem.declarations import BoundaryState, in_domain
+from jaxrs._problem.declarations import BoundaryState, Formula, in_domain
 from jaxrs._problem.formulas import COMPLEMENT, arguments, evaluate
 from jaxrs._problem.model import Model
 
@@ -38,6 +38,7 @@ class Landscape:
     ) -> None:
         self.model = model
         self.depth = 0
+        self._computed = list(dict.fromkeys([*model._unknowns, model._potential, *wanted]))
         self.shapes = _order_shapes(model, shapes)
         self.examples = (
             {name: jax.ShapeDtypeStruct(shape, float) for name, shape in self.shapes.items()},
@@ -47,9 +48,12 @@ class Landscape:
         self.free_energy = self._staged(self._free_energy)
         observe = self._staged(lambda *where: self._observe(self.free_energy, {}, *where))
         self.shapes |= {name: result.shape for name, result in observe.result.items()}
-        names = dict.fromkeys([*model._unknowns, model._potential, *wanted, self.SCORE])
-        self.outputs = Layout(self.shapes, names)
-        self.observe = Staged(lambda *where: self.outputs.pack(observe(*where)), *self.examples)
+        self.outputs = Layout(self.shapes, [*self._computed, self.SCORE])
+        self._observed = observe
+
+    def observe(self, point: Values, params: Values, level: Array) -> Array:
+        """The outputs at an interior point."""
+        return self.outputs.pack(self._observed(point, params, level))
 
     def layout(self, names: Iterable[str]) -> Layout:
         """The layout of some outputs."""
@@ -96,7 +100,7 @@ class Landscape:
 
     def boundary(self, state: BoundaryState, params: Values) -> Array:
         """The outputs of a boundary state."""
-        given = {name: self._array(name, value, params) for name, value in state.values.items()}
+        given = {k: self._array(k, v, params) for k, v in state.values.items() if k in self.shapes}
         point = {name: given[name] for name in self.model.order}
         point |= {COMPLEMENT + name: 1 - point[name] for name in self.model._complements}
 
@@ -145,14 +149,23 @@ class Landscape:
     ) -> Values:
         model = self.model
         known = point | _thermodynamics(model, lambda p: free_energy(point, p, level), params)
-        for name, formula in model._observables.items():
-            value = given[name] if name in given else evaluate(formula, params | known)
-            known[name] = jnp.asarray(value, float)
+        known |= given
+
+        def compute(formula: Formula) -> Any:
+            for name in arguments(formula):
+                if name in model._observables and name not in known:
+                    known[name] = compute(model._observables[name])
+            return evaluate(formula, params | known)
+
+        for name in self._computed:
+            if name not in known:
+                known[name] = compute(model._observables[name])
         rule = model._equilibrium
-        score = known[model._potential] if rule is None else evaluate(rule, params | known)
+        score = known[model._potential] if rule is None else compute(rule)
         if jnp.ndim(score):
             raise ValueError(f"equilibrium must return a scalar, not shape {jnp.shape(score)}")
-        return known | {self.SCORE: jnp.asarray(score, float)}
+        results = {name: known[name] for name in self._computed} | {self.SCORE: score}
+        return {name: jnp.asarray(value, float) for name, value in results.items()}
 
 
 def shift(point: Values, shifts: Values) -> Values:

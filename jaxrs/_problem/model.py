@@ -28,7 +28,8 @@ class Model:
         temperature: The parameter that gives the outputs `energy` and `entropy`: its name, or
             "1/name" for an inverse temperature. The default is "temperature", if there is one.
         ground_state: The function returns f itself, the output is `f`, and there is no temperature.
-        observables: Further outputs. Each may take parameters and any output before it.
+        observables: Further outputs. Each may take parameters and any output before it. One
+            whose name begins with an underscore is no output: it holds work that later ones share.
         boundary_states: States that compete for the equilibrium without being stationary points.
         equilibrium: A function of outputs and parameters; the stable state with the lowest value is
             the equilibrium. The default is the free energy. A tie goes to the state with the
@@ -84,7 +85,8 @@ class Model:
         self.parameters = types.MappingProxyType(domains | dict(declared))
         self._potential = "f" if ground_state else "beta_f"
         thermal = ("energy", "entropy") if self._temperature else ()
-        self.outputs = (*self._unknowns, self._potential, *thermal, *self._observables)
+        self._known = (*self._unknowns, self._potential, *thermal, *self._observables)
+        self.outputs = tuple(x for x in self._known if x in self.order or not x.startswith("_"))
         self._check_names(taken)
         self._check_formulas()
 
@@ -133,9 +135,9 @@ class Model:
         for name, observable in self._observables.items():
             if not callable(observable):
                 raise TypeError(f"the observable {name!r} must be a function, not {observable!r}")
-            before = self.outputs[: self.outputs.index(name)]
+            before = self._known[: self._known.index(name)]
             _check_takes(observable, [*self.parameters, *before], f"the observable {name}")
-        _check_takes(self._equilibrium, [*self.parameters, *self.outputs], "equilibrium")
+        _check_takes(self._equilibrium, [*self.parameters, *self._known], "equilibrium")
         for start in self._starts:
             self._check_values(start, self._unknowns, "a start")
         for state in self._boundary_states:

@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxrs._numerics import newton, rules
+from jaxrs._numerics.layout import ravel, unravel
 from jaxrs._numerics.staging import blank
 from jaxrs._problem.landscape import Values
 from jaxrs._problem.status import Status
@@ -25,7 +26,7 @@ from jaxrs._solve.step import ACCURACY, Root, propose
 DUPLICATE = -1
 _PENDING = int(Status.NOT_COMPUTED)
 
-_TOLERANCES = (3e-3, 1e-5, ACCURACY)  # Of the first, the second and the later rounds.
+_TOLERANCES = (3e-3, 1e-5)  # Of the first two rounds.
 _ROUNDING = 1e-12  # Of an output, relative to 1 + |f|.
 _RETRIES = 6  # Finer rules with which a start is tried again; half as many if it escaped.
 _PATIENCE, _SHORT_PATIENCE = 100, 25  # Steps of a round; fewer if a finer rule can try again.
@@ -50,33 +51,7 @@ def search(equations: Equations, starts: Array, params: Values, first: int, acti
     last = max(rules.level_with(_MOST_NODES.get(depth, 96)), first + 2)
     last_start = min(first + (_RETRIES if depth else 0), last - 2)
     step = jax.jit(lambda position, level: propose(equations, position, params, level), inline=True)
-
-    def run_round(all_: Candidate) -> Candidate:
-        pending = all_.status == _PENDING
-        chosen = jnp.arange(len(starts)) == jnp.argmin(jnp.where(pending, all_.level, last + 1))
-        old = take(all_, chosen)
-        level = jnp.where(pending.any(), old.level, rules.IDLE)
-        tolerance = jnp.asarray(_TOLERANCES)[jnp.minimum(old.rounds, 2)]
-        patience = jnp.where(level < last_start, _SHORT_PATIENCE, _PATIENCE) * pending.any()
-        outcome = newton.iterate(lambda y: step(y, level), old.position, tolerance, patience)
-        lost = outcome.escaped | ~outcome.started
-        again = ~outcome.converged & (level < last_start) & ~(lost & (level >= first + _RETRIES // 2))
-        new, moved = _judge(equations, old, outcome, params, level, again, level == last)
-        new = new._replace(status=jnp.where(_repeats(all_, chosen, new), DUPLICATE, new.status))
-        all_ = jax.tree.map(lambda one, rest: _where(chosen, one, rest), new, all_)
-
-        # A rule that misplaces a root may have merged two, or lost one: restart those it dismissed.
-        misled = (old.rounds > 0) & (~outcome.converged | (moved > 0.02 * new.root.softness**0.5))
-        revived = (all_.status == DUPLICATE) & ~chosen & misled & (level <= last_start)
-        restart = revived | (chosen & again)
-        return all_._replace(
-            status=jnp.where(restart, _PENDING, all_.status),
-            position=_where(restart, starts, all_.position),
-            level=jnp.where(restart, level + chosen, all_.level),
-            rounds=jnp.where(restart, 0, all_.rounds),
-        )
-
-    one = Candidate(
+    unstarted = Candidate(
         status=jnp.where(active, _PENDING, int(Status.OUT_OF_DOMAIN)),
         position=starts[0],
         level=jnp.asarray(first),
@@ -85,21 +60,36 @@ def search(equations: Equations, starts: Array, params: Values, first: int, acti
         doubt=jnp.zeros(()),
         root=blank(step.eval_shape(starts[0], jnp.zeros((), int)).report),
     )
-    stacked = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (len(starts), *leaf.shape)), one)
-    return lax.while_loop(
-        lambda all_: (all_.status == _PENDING).any(), run_round, stacked._replace(position=starts)
-    )
 
+    def afresh(start: Array, level: Array) -> Array:
+        return ravel(unstarted._replace(position=start, level=level))
 
-def take(candidates: Candidate, chosen: Array) -> Candidate:
-    """The one candidate that a mask marks."""
-    index = jnp.argmax(chosen)
-    picked: Candidate = jax.tree.map(lambda leaf: leaf[index], candidates)
-    return picked
+    def run_round(rows: Array) -> Array:
+        all_ = unravel(unstarted, rows)
+        pending = all_.status == _PENDING
+        index = jnp.argmin(jnp.where(pending, all_.level, last + 1))
+        old, chosen = unravel(unstarted, rows[index]), jnp.arange(len(rows)) == index
+        level = jnp.where(pending.any(), old.level, rules.IDLE)
+        tolerance = jnp.select([old.rounds == 0, old.rounds == 1], _TOLERANCES, ACCURACY)
+        patience = jnp.where(level < last_start, _SHORT_PATIENCE, _PATIENCE) * pending.any()
+        outcome = newton.iterate(lambda y: step(y, level), old.position, tolerance, patience)
+        lost = (outcome.escaped | ~outcome.started) & (level >= first + _RETRIES // 2)
+        again = ~outcome.converged & (level < last_start) & ~lost
+        new, moved = _judge(equations, old, outcome, params, level, again, level == last)
+        new = new._replace(status=jnp.where(_repeats(all_, chosen, new), DUPLICATE, new.status))
 
+        # A rule that misplaces a root may have merged two, or lost one: restart those it dismissed.
+        misled = (old.rounds > 0) & (~outcome.converged | (moved**2 > 4e-4 * new.root.softness))
+        revived = (all_.status == DUPLICATE) & misled & (level <= last_start)
+        restart = jnp.where(chosen, again, revived)
+        rows = jnp.where(chosen[:, None], ravel(new), rows)
+        return jnp.where(restart[:, None], jax.vmap(afresh)(starts, level + chosen), rows)
 
-def _where(mask: Array, yes: Array, no: Array) -> Array:
-    return jnp.where(mask.reshape(-1, *(1,) * (no.ndim - 1)), yes, no)
+    def unfinished(rows: Array) -> Array:
+        return (unravel(unstarted, rows).status == _PENDING).any()
+
+    rows = jax.vmap(afresh, in_axes=(0, None))(starts, jnp.asarray(first))
+    return unravel(unstarted, lax.while_loop(unfinished, run_round, rows))
 
 
 def _judge(

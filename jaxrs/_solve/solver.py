@@ -4,11 +4,10 @@ import dataclasses
 import functools
 from collections.abc import Hashable, Mapping
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxrs._numerics import rules
+from jaxrs._numerics import compiler, rules
 from jaxrs._problem.fingerprint import fingerprint
 from jaxrs._problem.landscape import Landscape, Values
 from jaxrs._problem.model import Model
@@ -51,9 +50,9 @@ class Solver:
         else:
             self._scattered = 4 * usual if request.thorough else 0 if model._starts else usual
         self.most_states = len(model._starts) + self._scattered + len(model._boundary_states)
-        self.state = jax.jit(self._state, static_argnums=2)
-        self.ranked = jax.jit(self._ranked, static_argnums=2)
-        self.attached = jax.jit(self._attached)
+        self.state = compiler.for_one_point(self._state, static_argnums=2)
+        self.ranked = compiler.for_one_point(self._ranked, static_argnums=2)
+        self.attached = compiler.for_one_point(self._attached)
 
     def values(self, params: Values, init: Values | None, place: int) -> tuple[Array, Array]:
         """The status and the packed outputs of the state at a place in the ranking."""

@@ -1,10 +1,8 @@
-"""What suits the machine: the size of a batch, the number of threads, the compiler's settings."""
+"""What suits the machine: the size of a batch, the number of threads, the free memory."""
 
 import contextlib
-import functools
 import os
 import pathlib
-from typing import Any
 
 import jax
 import psutil
@@ -15,8 +13,6 @@ from jaxrs._numerics.rules import BLOCK
 _NODES_AT_ONCE = {"cpu": 2**12}
 _NODES_AT_ONCE_ELSEWHERE = 2**22
 
-# Wide vectors, and whole integrands fused into one loop each in place of library calls.
-_CPU_TUNING = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_experimental_ynn_fusion_type": ""}
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -31,18 +27,6 @@ def thread_count() -> int:
     if jax.default_backend() != "cpu":
         return 2
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@functools.cache
-def compiler_options() -> dict[str, Any]:
-    """The tuning that this version of XLA knows. None of it changes a result."""
-    accepted = {}
-    if jax.default_backend() == "cpu":
-        for name, value in _CPU_TUNING.items():
-            with contextlib.suppress(jax.errors.JaxRuntimeError):
-                jax.jit(lambda: 0, compiler_options={name: value})()
-                accepted[name] = value
-    return accepted
 
 
 def free_memory() -> int:

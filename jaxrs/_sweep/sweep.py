@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 import jaxrs
+from jaxrs._numerics import compiler
 from jaxrs._problem import arguments
 from jaxrs._problem.model import Model
 from jaxrs._problem.options import Options
@@ -110,7 +111,7 @@ def _kernel(solver: Solver, place: int, axes: _Axes, init_axes: _Axes | None) ->
     """The compiled code for one batch."""
     one = functools.partial(solver.values, place=place)
     batch = jax.vmap(one, in_axes=(dict(axes), init_axes and dict(init_axes)))
-    return jax.jit(batch, compiler_options=device.compiler_options())
+    return jax.jit(batch, compiler_options=compiler.settings("batch"))
 
 
 def _dataset(

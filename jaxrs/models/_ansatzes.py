@@ -27,18 +27,17 @@ def replica_symmetric(net: Architecture) -> dict[str, Any]:
         return alpha * examples + prior.replica_symmetric(R, q, R_hat, q_hat)
 
     @formula
-    def train_error(R_e: Overlap, q: Overlap, temperature: Array) -> Array:
-        return channel.training_error(R_e, net.replicas(q), temperature)
+    def moments(R_e: Overlap, q: Overlap, temperature: Array) -> tuple[Array, Array]:
+        return channel.moments(R_e, net.replicas(q), temperature)
 
     @formula
     def replicon(
-        R_e: Overlap, q: Overlap, R_hat: Array, q_hat: Array, alpha: Array, temperature: Array
+        q: Overlap, R_hat: Array, q_hat: Array, alpha: Array, _moments: tuple[Array, Array]
     ) -> Array:
         """1 − α [q_e′² Γ + 2 q_e″ ∂(G_r/α)/∂q_e] ∫Du sech⁴ h, where α ∂(G_r/α)/∂q = q̂/2."""
         slope = jax.grad(lambda t: net.replicas(Overlap(q.value + t, q.complement - t)).value)
         first, second = slope(0.0), jax.grad(slope)(0.0)
-        gamma = channel.replicon_factor(R_e, net.replicas(q), temperature)
-        examples = alpha * first**2 * gamma + q_hat * second / first
+        examples = alpha * first**2 * _moments[1] + q_hat * second / first
         return 1 - examples * prior.replicon_factor(R_hat, q_hat)
 
     @formula
@@ -74,7 +73,8 @@ def replica_symmetric(net: Architecture) -> dict[str, Any]:
         "parameters": {"alpha": Parameter(0), "temperature": Parameter(0), **_noise(net)},
         "observables": {
             "gen_error": formula(channel.generalisation_error),
-            "train_error": train_error,
+            "_moments": moments,
+            "train_error": lambda _moments: _moments[0],
             "replicon": replicon,
         },
         "boundary_states": [

@@ -4,6 +4,7 @@ Throughout, V(x) = ln[e^−β + (1 − e^−β) H(x)], a = R_e/√(q_e − R_e²
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -31,21 +32,21 @@ def replica_symmetric(R_e: Overlap, q_e: Overlap, temperature: Array) -> Array:
     return -_example_mean(log_floored_H, R_e, q_e, temperature)
 
 
-def training_error(R_e: Overlap, q_e: Overlap, temperature: Array) -> Array:
-    """ε_t = ∂(G_r/α)/∂β"""
-    return 0 - _example_mean(jax.grad(log_floored_H, argnums=1), R_e, q_e, temperature)
+def moments(R_e: Overlap, q_e: Overlap, temperature: Array) -> tuple[Array, Array]:
+    """ε_t = ∂(G_r/α)/∂β, and the replicon's Γ = 2 ∫Du H(a u) V″(b u)² / (1 − q_e)²."""
 
+    def integrands(x: Array, beta: Array) -> tuple[Array, Array]:
+        slopes = jax.grad(log_floored_H, argnums=(0, 1))
+        (_, in_beta), (bend, _) = jax.jvp(lambda x: slopes(x, beta), (x,), (jnp.ones(()),))
+        return -in_beta, bend**2
 
-def replicon_factor(R_e: Overlap, q_e: Overlap, temperature: Array) -> Array:
-    """Γ = 2 ∫Du H(a u) V″(b u)² / (1 − q_e)²"""
-    bend = jax.grad(jax.grad(log_floored_H))
-    mean = _example_mean(lambda x, beta: bend(x, beta) ** 2, R_e, q_e, temperature)
-    return mean / q_e.complement**2
+    error, bend = _example_mean(integrands, R_e, q_e, temperature)
+    return error, bend / q_e.complement**2
 
 
 def _example_mean(
-    f: Callable[[Array, Array], Array], R_e: Overlap, q_e: Overlap, temperature: Array
-) -> Array:
+    f: Callable[[Array, Array], Any], R_e: Overlap, q_e: Overlap, temperature: Array
+) -> Any:
     """2 ∫Du H(a u) f(b u, β)"""
     spread = jnp.where(
         q_e.value < 0.5, q_e.value - R_e.value**2, R_e.sine_squared() - q_e.complement
@@ -53,7 +54,12 @@ def _example_mean(
     a, b = R_e.value / jnp.sqrt(spread), jnp.sqrt(q_e.value / q_e.complement)
     beta = _inverse(temperature)
     center, width = _feature(*lax.stop_gradient((a, b, beta)))
-    return 2 * gaussian_mean(lambda u: H(a * u) * f(b * u, beta), center=center, width=width)
+
+    def weighted(u: Array) -> Any:
+        weight = 2 * H(a * u)
+        return jax.tree.map(lambda value: weight * value, f(b * u, beta))
+
+    return gaussian_mean(weighted, center=center, width=width)
 
 
 def _feature(a: Array, b: Array, beta: Array) -> tuple[Array, Array]:

@@ -170,10 +170,11 @@ def _quadrature_jvp(term: _Integrand, primals: Any, tangents: Any) -> tuple[Any,
 
             operand = jnp.asarray(operands[index])
             if operand.ndim == 0:
-                return jax.jvp(varied, (operand,), (jnp.ones_like(operand),))[1]
-            return jax.jacfwd(varied)(operand)
+                return jax.jvp(varied, (operand,), (jnp.ones_like(operand),))
+            return varied(operand), jax.jacfwd(varied)(operand)
 
-        return term(z, operands), [slope(index) for index in moved]
+        pairs = [slope(index) for index in moved]
+        return pairs[0][0] if pairs else term(z, operands), [pair[1] for pair in pairs]
 
     def contract(mean: Array, *slopes: Array) -> Array:
         if level is None:  # A mean that failed has no derivative either.

@@ -11,7 +11,7 @@ SMALLEST_GAP = 1e-100
 """How near a bound can be approached, where floating point allows it."""
 
 _EPSILON = 2.0**-52
-_FARTHEST = 100.0  # In the coordinate, on a side with no bound.
+_FARTHEST = 200.0  # In the coordinate, on a side with no bound.
 
 
 class Place(NamedTuple):

@@ -14,6 +14,7 @@ LONGEST_STEP = 32.0
 _MOST_SETBACKS = 10
 _MOST_FALSE_STARTS = 4
 _MOST_STALLS = 6
+_FAR = 15.0  # A walk that strays this far and does not converge has run off into rounding noise.
 
 
 class Proposal(NamedTuple):
@@ -42,6 +43,7 @@ class _Walk(NamedTuple):
     steps: Array
     setbacks: Array
     stalls: Array
+    strayed: Array
     going: Array
 
 
@@ -69,10 +71,11 @@ def iterate(
         taken = step * jnp.where(converged | (length <= radius), 1, radius / length)
         setbacks = walk.setbacks + ~finite
         stalls = walk.stalls + (finite & turned & (last < 1e-4) & (length > last / 2))
-        escaped = (finite & escaped) | (setbacks >= _MOST_SETBACKS)
+        strayed = walk.strayed | (jnp.abs(position - start) > _FAR).any()
+        spent = (stalls >= _MOST_STALLS) | (walk.steps + 1 >= patience)
+        escaped = (finite & escaped) | (setbacks >= _MOST_SETBACKS) | (strayed & spent & ~converged)
         started = walk.outcome.started | finite
         hopeless = ~started & ((setbacks >= _MOST_FALSE_STARTS) | (position == 0).all())
-        ended = converged | escaped | hopeless | (stalls >= _MOST_STALLS)
         retreat = jnp.where(started, -0.75 * walk.move, -0.4 * position)
         return _Walk(
             Outcome(
@@ -89,10 +92,11 @@ def iterate(
             walk.steps + 1,
             setbacks,
             stalls,
-            ~ended & (walk.steps + 1 < patience),
+            strayed,
+            ~(converged | escaped | hopeless | spent),
         )
 
     no, none = jnp.asarray(False), jnp.asarray(0)
     outcome = Outcome(start, blank(propose.eval_shape(start).report), no, no, no)
-    walk = _Walk(outcome, jnp.zeros_like(start), jnp.asarray(1.0), none, none, none, patience > 0)
+    walk = _Walk(outcome, jnp.zeros_like(start), jnp.asarray(1.0), none, none, none, no, patience > 0)
     return lax.while_loop(lambda walk: walk.going, advance, walk).outcome

@@ -61,8 +61,8 @@ def search(equations: Equations, starts: Array, params: Values, first: int, acti
         root=blank(step.eval_shape(starts[0], jnp.zeros((), int)).report),
     )
 
-    def afresh(start: Array, level: Array) -> Array:
-        return ravel(unstarted._replace(position=start, level=level))
+    def afresh(start: Array, level: Array, status: Array = unstarted.status) -> Array:
+        return ravel(unstarted._replace(position=start, level=level, status=status))
 
     def run_round(rows: Array) -> Array:
         all_ = unravel(unstarted, rows)
@@ -88,7 +88,9 @@ def search(equations: Equations, starts: Array, params: Values, first: int, acti
     def unfinished(rows: Array) -> Array:
         return (unravel(unstarted, rows).status == _PENDING).any()
 
-    rows = jax.vmap(afresh, in_axes=(0, None))(starts, jnp.asarray(first))
+    repeated = jnp.tril((starts[:, None] == starts).all(axis=2), -1).any(axis=1)
+    status = jnp.where(repeated, int(Status.NOT_FINITE), unstarted.status)  # Never to be tried.
+    rows = jax.vmap(afresh, in_axes=(0, None, 0))(starts, jnp.asarray(first), status)
     return unravel(unstarted, lax.while_loop(unfinished, run_round, rows))
 
 
@@ -112,6 +114,7 @@ def _judge(
 
     change = jnp.abs(outputs - old.outputs)
     rounding = jnp.where(on_edge, edges.EDGE_ROUNDING, _ROUNDING) * (1 + jnp.abs(free_energy))
+    rounding += jnp.minimum(root.uncertainty, ACCURACY)
     close = jnp.isfinite(outputs) & (change <= ACCURACY * jnp.abs(outputs) + rounding)
     same = close | (outputs == old.outputs) | (jnp.isnan(outputs) & jnp.isnan(old.outputs))
     distance = jnp.abs(outcome.position - old.position) - root.blur - old.root.blur
@@ -122,7 +125,7 @@ def _judge(
         Status.NO_SOLUTION: outcome.escaped | (outcome.converged & checked & ~inside),
         Status.NOT_CONVERGED: ~outcome.converged,
         Status.UNSTABLE: checked & ~root.stable & (moved < 1e-4),
-        Status.DEGENERATE: checked & root.degenerate,
+        Status.DEGENERATE: checked & (root.uncertainty > ACCURACY),
         Status.OK: checked & same.all() & (moved <= ACCURACY) & jnp.isfinite(free_energy),
         Status.INACCURATE: finest & (landscape.depth > 0) & jnp.isfinite(free_energy),
     }

@@ -36,7 +36,7 @@ class Root(NamedTuple):
     blur: Array  # The uncertainty of the coordinate from rounding.
     softness: Array  # The smallest curvature, or 1 if that is smaller.
     stable: Array
-    degenerate: Array
+    uncertainty: Array  # The largest blur of a value, over its scale.
 
 
 def propose(equations: Equations, position: Array, params: Values, level: Array) -> Proposal:
@@ -60,7 +60,7 @@ def propose(equations: Equations, position: Array, params: Values, level: Array)
     outward = side * step
     lost = regular & (gap < 100 * EDGE) & (flat | (blur > 0.25))  # A critical point on the bound.
     held = pinned | lost | (regular & (gap < EDGE) & (outward > 0))
-    touching = pinned | lost | (held & (gap * (1 - outward - blur) < 1e-14))
+    touching = pinned | lost | (held & (gap * (1 - outward - blur / 20) < 1e-14))
     curvature = jnp.abs(pivots) / jnp.where(chart.paired, 1, slope)
     stiff = jnp.minimum(curvature, 1)
     offset = jnp.where(held & ~pinned, -side * (EDGE / 10 + _DERIVATIVE_GAP * stiff) / gap, 0)
@@ -76,7 +76,7 @@ def propose(equations: Equations, position: Array, params: Values, level: Array)
         blur=jnp.where(held, 0, blur),
         softness=stiff.min(),
         stable=stable,
-        degenerate=(~held & ((blur - resolution) * slope > ACCURACY)).any(),
+        uncertainty=jnp.where(touching, 0, (blur - resolution) * slope).max(),
     )
 
     step = jnp.where(held, 0, step)
@@ -85,7 +85,7 @@ def propose(equations: Equations, position: Array, params: Values, level: Array)
     # A root on the bound makes every step exactly 1. Hurry there, but look before passing the edge.
     step = jnp.where(~chart.paired & (gap < 0.02) & (jnp.abs(outward - 1) < 0.03), 3 * step, step)
     to_edge = jnp.where(gap > EDGE, jnp.log(2 * gap / EDGE), jnp.inf)
-    step = jnp.clip(side * jnp.minimum(side * step, to_edge), -fall, rise)
+    step = jnp.clip(step / jnp.maximum((side * step / to_edge).max(), 1), -fall, rise)
     finite = jnp.isfinite(local.free_energy + local.force.sum() + local.stiffness.sum())
     return Proposal(step, jnp.where(finite, error, jnp.nan), escaped.any(), root)
 

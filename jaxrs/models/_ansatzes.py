@@ -14,6 +14,8 @@ from jaxrs.models import _error_count as channel
 from jaxrs.models._architectures import Architecture
 from jaxrs.models._overlap import Overlap
 
+_POOR = 0.7  # A typical 1 − R of a state that generalises poorly.
+
 
 def replica_symmetric(net: Architecture) -> dict[str, Any]:
     """βf = α G_r(R_e, q_e) + G_s(R, q, R̂, q̂), a minimum in R and a maximum in q."""
@@ -59,8 +61,15 @@ def replica_symmetric(net: Architecture) -> dict[str, Any]:
 
         return {"R_hat": R_hat, "q_hat": q_hat}
 
-    # The good state lies within the width over which the noise rounds off the cusp of ε_g.
-    poor, good = start(lambda _: 0.7), start(lambda noise: (1 - noise[net.perfect_if]) / 2 + 1e-17)
+    def good(noise: dict[str, Array]) -> Array:
+        """Within the width over which the noise rounds off the cusp of ε_g, if there is noise."""
+        width = (1 - noise[net.perfect_if]) / 2 + (1 - noise["gamma"]) ** 2 / 100
+        return jnp.where(width > 0, width, _POOR)
+
+    def between(noise: dict[str, Array]) -> Array:
+        """With little noise and in the cold there is a third state, with q > R."""
+        return jnp.where(noise[net.perfect_if] > 0.95, 0.03, _POOR)
+
     frozen = {"R": 1, "q": 1, "R_hat": jnp.inf, "q_hat": jnp.inf}
     return {
         "free_energy": beta_f,
@@ -84,7 +93,7 @@ def replica_symmetric(net: Architecture) -> dict[str, Any]:
                 exists=realizable,
             )
         ],
-        "starts": [poor, good],
+        "starts": [start(lambda _: _POOR), start(good), start(between)],
     }
 
 

@@ -32,9 +32,15 @@ def replicon_factor(R_hat: Array, q_hat: Array) -> Array:
 
 
 def _field_mean(f: Callable[[Array], Array], R_hat: Array, q_hat: Array) -> Array:
-    """∫Du f(R̂ + √q̂ u), for an f that turns at 0 and falls as e^(−2h) beyond."""
+    """∫Du f(R̂ + √q̂ u), for an f that turns at 0 and falls as e^(−2h) beyond.
+
+    The integrand peaks where h = 0, unless e^(−2h) tilts the Gaussian by less than that. The peak
+    can be narrower than the spacing of floats there, so u is measured from it.
+    """
     spread = jnp.sqrt(q_hat)
-    # Such an integrand peaks at h = 0, unless e^(−2h) tilts the Gaussian by less than that.
     peak = lax.stop_gradient(-jnp.minimum(R_hat / (spread + 1e-150), 2 * spread).clip(0))
-    mean: Array = gaussian_mean(lambda u: f(R_hat + spread * u), center=peak, width=1.5 / spread)
-    return mean
+    field = R_hat + spread * peak
+    field -= lax.stop_gradient(jnp.where(jnp.abs(field) < 1e-14 * R_hat, field, 0))  # Rounding.
+    return gaussian_mean(
+        lambda u: f(field + spread * u) * jnp.exp(-peak * (u + peak / 2)), width=1.5 / spread
+    )

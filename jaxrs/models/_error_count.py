@@ -51,7 +51,7 @@ def _example_mean(
     spread = jnp.where(
         q_e.value < 0.5, q_e.value - R_e.value**2, R_e.sine_squared() - q_e.complement
     )
-    a, b = R_e.value / jnp.sqrt(spread), jnp.sqrt(q_e.value / q_e.complement)
+    a, b = R_e.value / jnp.sqrt(spread.clip(1e-200)), jnp.sqrt(q_e.value / q_e.complement)
     beta = _inverse(temperature)
     center, width = _feature(*lax.stop_gradient((a, b, beta)))
 

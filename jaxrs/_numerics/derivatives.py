@@ -42,7 +42,9 @@ _times_p.def_impl(_multiply)
 _times_p.def_abstract_eval(lambda left, right: left.update(weak_type=False))
 mlir.register_lowering(_times_p, mlir.lower_fun(_multiply, multiple_results=False))
 batching.primitive_batchers[_times_p] = _batch
-ad.defbilinear(_times_p, lambda ct, _, right: _times(ct, right), lambda ct, left, _: _times(left, ct))
+ad.defbilinear(
+    _times_p, lambda ct, _, right: _times(ct, right), lambda ct, left, _: _times(left, ct)
+)
 
 
 def jacobian(function: Function, names: list[str], inputs: Inputs, context: Any) -> Inputs:

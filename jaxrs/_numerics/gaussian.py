@@ -82,7 +82,9 @@ def gaussian_mean(
 
     def integrand(z: Array, constants: list[Array]) -> list[Array]:
         values = jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, constants))(z)
-        return [jnp.asarray(value, complex if jnp.iscomplexobj(value) else float) for value in values]
+        return [
+            jnp.asarray(value, complex if jnp.iscomplexobj(value) else float) for value in values
+        ]
 
     level = None if quadrature is None else quadrature.level
     means = _integral(integrand, [center, *traced.consts], width, level)
@@ -205,7 +207,9 @@ def _sum(term: _Integrand, operands: list[Array], width: Array | None, level: Ar
 
     shapes = terms.eval_shape(jax.ShapeDtypeStruct((rules.BLOCK,), float), operands)
     zeros = jax.tree.map(lambda shape: jnp.zeros(shape.shape[1:], shape.dtype), shapes)
-    return lax.while_loop(lambda carry: carry[0] < rule.blocks, add_block, (jnp.asarray(0), zeros))[1]
+    return lax.while_loop(lambda carry: carry[0] < rule.blocks, add_block, (jnp.asarray(0), zeros))[
+        1
+    ]
 
 
 def _refined_sum(term: _Integrand, operands: list[Array], width: Array | None) -> Any:

@@ -98,5 +98,7 @@ def iterate(
 
     no, none = jnp.asarray(False), jnp.asarray(0)
     outcome = Outcome(start, blank(propose.eval_shape(start).report), no, no, no)
-    walk = _Walk(outcome, jnp.zeros_like(start), jnp.asarray(1.0), none, none, none, no, patience > 0)
+    walk = _Walk(
+        outcome, jnp.zeros_like(start), jnp.asarray(1.0), none, none, none, no, patience > 0
+    )
     return lax.while_loop(lambda walk: walk.going, advance, walk).outcome

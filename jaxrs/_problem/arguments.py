@@ -36,7 +36,9 @@ def gather(model: Model, params: Mapping[str, Any] | None, named: dict[str, Any]
     given = {**(params or {}), **named}
     for name in given:
         if name in model.order:
-            raise TypeError(f"{name} is solved for: to start from a value, use init={{{name!r}: ...}}")
+            raise TypeError(
+                f"{name} is solved for: to start from a value, use init={{{name!r}: ...}}"
+            )
         if name not in model.parameters:
             is_option = name in Options.__dataclass_fields__
             hint = f"write options=jaxrs.Options({name}=...). " if is_option else ""

@@ -18,8 +18,8 @@ def fingerprint(value: object, seen: frozenset[int] = frozenset()) -> Hashable:
     if isinstance(value, int | float | complex | str | np.number):
         return repr(value)
     if isinstance(value, np.ndarray | jax.Array) and not is_traced(value):
-        is_key = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
-        numbers = np.asarray(jax.random.key_data(value) if is_key else value)  # type: ignore[arg-type]
+        is_key = jax.numpy.issubdtype(value.dtype, jax.dtypes.prng_key)
+        numbers = np.asarray(jax.random.key_data(value) if is_key else value)
         return numbers.shape, hash(numbers.tobytes())
     if id(value) in seen:
         return None
@@ -36,7 +36,7 @@ def fingerprint(value: object, seen: frozenset[int] = frozenset()) -> Hashable:
         if str(value.__module__).partition(".")[0] in _LIBRARIES:
             return value.__code__
         return value.__code__, fingerprint(list(_reachable(value)), seen)
-    return type(value)
+    return type(value).__qualname__
 
 
 def _reachable(function: types.FunctionType) -> Iterator[object]:

@@ -94,7 +94,7 @@ class Landscape:
         """The free energy, and its gradient in the named order parameters."""
 
         def shifted(shifts: Values) -> Array:
-            return self.free_energy(shift(point, shifts), params, level)  # type: ignore[no-any-return]
+            return self.free_energy(shift(point, shifts), params, level)
 
         return jax.value_and_grad(shifted)({name: jnp.zeros(self.shapes[name]) for name in names})
 
@@ -183,7 +183,7 @@ def _order_shapes(
     examples = {name: np.broadcast_to(0.0, shape) for name, shape in shapes.items()}
     found = {}
     for name, order in model.order.items():
-        bounds = [np.shape(b) for b in (order.lower, order.upper) if not callable(b)]  # type: ignore[arg-type]
+        bounds = [np.shape(b) for b in (order.lower, order.upper) if not callable(b)]
         found[name] = np.broadcast_shapes(evaluate(order.shape, examples), *bounds)
     return found | {COMPLEMENT + name: found[name] for name in model._complements}
 

@@ -63,5 +63,4 @@ class State(Mapping[str, Array]):
 def _shown(value: Any) -> str:
     if is_traced(value) or not isinstance(value, Array | np.ndarray):
         return repr(value)
-    digits = {"float_kind": lambda x: f"{x:.10g}"}
-    return np.array2string(np.asarray(value), formatter=digits, threshold=12)  # type: ignore[call-overload,no-any-return]
+    return np.array2string(np.asarray(value), formatter={"float": "{:.10g}".format}, threshold=12)

@@ -1,5 +1,6 @@
 """The unknowns of Newton's method, as unbounded coordinates."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -81,10 +82,10 @@ class Chart:
         interval = self.landscape.interval(name, point, params)
         return interval, interval.measure(point[name], point.get(COMPLEMENT + name))
 
-    def rows(self, names: object) -> np.ndarray:
+    def rows(self, names: Iterable[str]) -> np.ndarray:
         """Where the elements of the named order parameters lie in `points`."""
         index = self.points.unpack(np.arange(self.points.size))
-        return np.concatenate([index[name].ravel() for name in names])  # type: ignore[attr-defined]
+        return np.concatenate([index[name].ravel() for name in names])
 
     def spread(self, values: Array) -> Values:
         """Something known of each unknown, by name, with zeros for the eliminated overlaps."""

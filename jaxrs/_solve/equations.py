@@ -16,8 +16,6 @@ from jaxrs._numerics.staging import Staged
 from jaxrs._problem.landscape import Values
 from jaxrs._solve.chart import EDGE, Chart, Geometry
 
-_LARGEST_SHRINKING = 1e-9  # An implied conjugate this much nearer its bound is lost in rounding.
-
 
 class Linearisation(NamedTuple):
     """The equations at a position. Derivatives are in the coordinates."""
@@ -38,7 +36,7 @@ class Equations:
         self.chart = chart
         landscape, pairing = chart.landscape, chart.pairing
         self._sloped = chart.direct if pairing.found else chart.variables
-        self.slopes = Staged(
+        self._slopes = Staged(
             lambda *at: landscape.slopes(self._sloped.shapes, *at)[1], *landscape.examples
         )
         self._signs = {name: 1.0 if role == "max" else -1.0 for name, role in chart.roles.items()}
@@ -53,7 +51,7 @@ class Equations:
         chart = self.chart
         differentiate = jax.jacfwd(self._evaluate, has_aux=True)
         derivatives, (force, point, geometry) = differentiate(position, params, level)
-        stiffness, slopes, tangent = -derivatives[0], *derivatives[1:]
+        stiffness, slopes, tangent = -derivatives[0], derivatives[1], derivatives[2]
         values = chart.points.unpack(point)
         moves = tangent[chart.rows(chart.direct.shapes)]
         if free := chart.free:
@@ -68,7 +66,14 @@ class Equations:
         # Only the rounding of the slopes needs f, and paired conjugates have no slopes for forces.
         needed = not chart.paired.all()
         size = chart.landscape.free_energy(values, params, level) if needed else jnp.ones(())
-        return Linearisation(size, point, geometry, force, stiffness, tangent, rows[:, None] * slopes)
+        return Linearisation(
+            size, point, geometry, force, stiffness, tangent, rows[:, None] * slopes
+        )
+
+    def implied(self, point: Values, params: Values, level: Array) -> tuple[Values, Values]:
+        """The conjugates that a point's overlaps imply, and the slopes in its direct variables."""
+        pairing = self.chart.pairing
+        return pairing.implied(lambda at: self._slopes(at, params, level), point, params, level)
 
     def conjugate_block(self, stiffness: Array) -> Array:
         """The block of the free conjugates, made regular where they are Lagrange multipliers."""
@@ -84,14 +89,15 @@ class Equations:
         point, geometry = chart.unfold(position, params)
         if pairing.found:
             point = pairing.complete(point, params, level)
-        slopes = self.slopes(point, params, level)
+            implied, slopes = self.implied(point, params, level)
+        else:
+            slopes = self._slopes(point, params, level)
         scales = chart.unknowns.unpack(lax.stop_gradient(geometry.scale))
         forces = {x: self._signs[x] * scales[x] * slopes[x] for x in scales if x in slopes}
         if pairing.found:
-            implied = point | pairing.implied(point, slopes, params, level)
             coordinates = chart.unknowns.unpack(position)
             for name in pairing.conjugates.shapes:
-                forces[name] = self._pull(name, coordinates[name], point, implied, params)
+                forces[name] = self._pull(name, coordinates[name], point, point | implied, params)
         force, packed = chart.unknowns.pack(forces), chart.points.pack(point)
         return (force, chart.direct.pack(slopes), packed), (force, packed, geometry)
 
@@ -103,10 +109,11 @@ class Equations:
         now = interval.place(coordinate)
         _, then = self.chart.measure(name, implied, params)
         least = lax.stop_gradient(now)
+        shrinking = 1e-50 if self.chart.pairing.total else 1e-9  # Any more is lost in rounding.
         inside = Place(
             then.value,
-            jnp.maximum(then.above, _LARGEST_SHRINKING * least.above),
-            jnp.maximum(then.below, _LARGEST_SHRINKING * least.below),
+            jnp.maximum(then.above, shrinking * least.above),
+            jnp.maximum(then.below, shrinking * least.below),
         )
         force = interval.coordinate(inside) - coordinate
         edge = EDGE * interval.scale(now.value)

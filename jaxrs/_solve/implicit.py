@@ -14,6 +14,7 @@ from jax import Array
 from jaxrs._numerics import linear
 from jaxrs._numerics.derivatives import Function, guarded, jacobian, with_jacobian
 from jaxrs._numerics.layout import Layout
+from jaxrs._problem.declarations import BoundaryState
 from jaxrs._problem.landscape import Values, shift
 from jaxrs._problem.status import Status
 from jaxrs._solve.chart import Chart
@@ -33,11 +34,13 @@ class _Anchor(NamedTuple):
     valid: Array
 
 
-def attach(chart: Chart, choice: Choice, candidates: Candidate, found_at: Values, params: Values) -> Array:
+def attach(
+    chart: Chart, choice: Choice, candidates: Candidate, found_at: Values, params: Values
+) -> Array:
     """The outputs of a state as a differentiable function of `params`, which equal `found_at`."""
     landscape = chart.landscape
     declared = landscape.model._boundary_states
-    index = jnp.maximum(choice.index - len(declared), 0)
+    index = jnp.maximum(choice.source - len(declared), 0)
     candidate: Candidate = jax.tree.map(lambda leaf: leaf[index], candidates)
     root, ok = candidate.root, choice.status == Status.OK
     point = chart.points.unpack(candidate.outputs[: chart.points.size])
@@ -49,7 +52,7 @@ def attach(chart: Chart, choice: Choice, candidates: Candidate, found_at: Values
         flat=chart.variables.pack(chart.spread(root.flat)),
         level=candidate.level,
         outputs=choice.outputs,
-        valid=ok & (choice.index >= len(declared)),
+        valid=ok & (choice.source >= len(declared)),
     )
 
     def stored(_: Values, anchor: _Anchor) -> Array:
@@ -61,8 +64,8 @@ def attach(chart: Chart, choice: Choice, candidates: Candidate, found_at: Values
     outputs = guarded(stored, functools.partial(_interior, chart), defined)(params, anchor)
     for k, state in enumerate(declared):
 
-        def formula(params: Values, _: _Anchor, state: object = state) -> Array:
-            return landscape.boundary(state, params)  # type: ignore[arg-type]
+        def formula(params: Values, _: _Anchor, state: BoundaryState = state) -> Array:
+            return landscape.boundary(state, params)
 
         def persists(name: str, params: Values, anchor: _Anchor, k: int = k) -> Array:
             step = 1e-9 * (1 + jnp.abs(params[name]))
@@ -71,7 +74,7 @@ def attach(chart: Chart, choice: Choice, candidates: Candidate, found_at: Values
                 *(boundary_exists(chart, k, side) for side in sides)
             )
 
-        chosen = ok & (choice.index == k)
+        chosen = ok & (choice.source == k)
         boundary = guarded(stored, formula, persists, _one_at_a_time)
         outputs = jnp.where(chosen, boundary(params, anchor._replace(valid=chosen)), outputs)
     return outputs
@@ -83,12 +86,12 @@ def _one_at_a_time(function: Function, names: list[str], params: Values, anchor:
 
 
 def _interior(chart: Chart, params: Values, anchor: _Anchor) -> Array:
-    """The outputs of an interior state. On a bound, they are extrapolated from two points inside."""
+    """An interior state's outputs. On a bound, they are extrapolated from two points inside."""
 
     def inside(multiple: Array) -> Array:
         moved = anchor._replace(point=_shifted(chart, anchor, multiple * anchor.inward))
         point = _shifted(chart, moved, anchor.scale * _displacement(chart)(params, moved))
-        return chart.landscape.observe(point, params, anchor.level)  # type: ignore[no-any-return]
+        return chart.landscape.observe(point, params, anchor.level)
 
     near, far = jax.vmap(inside)(jnp.array([1.0, 2.0]))
     return near + (near - far)

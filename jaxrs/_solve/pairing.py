@@ -6,6 +6,7 @@ has half the unknowns, and converges from far away. The structure is read off th
 """
 
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -18,14 +19,19 @@ from jaxrs._problem.landscape import Landscape, Values, shift
 
 
 class Pairing:
-    """The conjugates and the overlaps that they determine. `found` says whether there are any."""
+    """The conjugates and the overlaps that they determine.
+
+    Attributes:
+        found: Whether the free energy has this structure.
+        total: Whether every direct variable is such an overlap.
+    """
 
     def __init__(self, landscape: Landscape) -> None:
         self._landscape = landscape
         order = landscape.model.order
         self.conjugates = landscape.layout(x for x in order if order[x].role == "conjugate")
         self.overlaps = landscape.layout(())
-        self.found = False
+        self.found = self.total = False
         if not self.conjugates.size:
             return
         self._slopes = self._staged(lambda *at: landscape.slopes(self.conjugates.shapes, *at)[1])
@@ -41,6 +47,7 @@ class Pairing:
         )
         if self.found:
             self.overlaps = landscape.layout(paired)
+            self.total = paired == direct
             self._columns = [columns[x] for x in paired]
 
     def partners(self, conjugate: str) -> list[str]:
@@ -61,11 +68,20 @@ class Pairing:
         change = linear.solve(self._coupling(base, params, level), -slopes[:, None])
         return shift(base, self.overlaps.unpack(change[:, 0]))
 
-    def implied(self, point: Values, slopes: Values, params: Values, level: Array) -> Values:
-        """The conjugates at which the slopes in the overlaps would vanish."""
-        coupling = self._coupling(point, params, level)
-        change = linear.solve(coupling.T, self.overlaps.pack(slopes)[:, None])
-        return self.conjugates.unpack(self.conjugates.pack(point) - change[:, 0])
+    def implied(
+        self, slopes_at: Callable[[Values], Values], point: Values, params: Values, level: Array
+    ) -> tuple[Values, Values]:
+        """The conjugates at which the overlaps' slopes would vanish, and all direct slopes."""
+        coupling = self._coupling(point, params, level).T
+        conjugates = self.conjugates.pack(point)
+        # Slopes taken at x̂ = 0 give the answer with no cancellation, but serve only the overlaps.
+        base = jnp.zeros_like(conjugates) if self.total else conjugates
+        slopes = slopes_at(point | self.conjugates.unpack(base))
+        at_base = self.overlaps.pack(slopes)
+        implied = base - linear.solve(coupling, at_base[:, None])[:, 0]
+        if self.total:
+            slopes = self.overlaps.unpack(at_base + linear.product(coupling, conjugates))
+        return self.conjugates.unpack(implied), slopes
 
     def _coupling(self, point: Values, params: Values, level: Array) -> Array:
         return jnp.concatenate([column(point, params, level) for column in self._columns], axis=1)
@@ -77,8 +93,8 @@ class Pairing:
         column: Array = jax.jacfwd(slopes)(jnp.zeros(self._landscape.shapes[name]))
         return column.reshape(self.conjugates.size, -1)
 
-    def _staged(self, function: object) -> Staged:
-        return Staged(function, *self._landscape.examples)  # type: ignore[arg-type]
+    def _staged(self, function: Callable[..., object]) -> Staged:
+        return Staged(function, *self._landscape.examples)
 
     @staticmethod
     def _reads(staged: Staged, names: list[str]) -> list[str]:

@@ -24,11 +24,11 @@ _FAILURES = (
 
 
 class Choice(NamedTuple):
-    """A state. `index` counts the boundary states first, then the candidates."""
+    """A state. `source` counts the boundary states first, then the candidates."""
 
     status: Array
     outputs: Array
-    index: Array
+    source: Array
     present: Array  # False if there are not that many stable states.
 
 

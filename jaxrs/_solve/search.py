@@ -45,14 +45,21 @@ class Candidate(NamedTuple):
     root: Root
 
 
-def search(equations: Equations, starts: Array, params: Values, first: int, active: Array) -> Candidate:
-    """Follow every start to a verdict. Does nothing unless `active`."""
+def search(
+    equations: Equations, starts: Array, params: Values, first: int, ceiling: Array
+) -> Candidate:
+    """Follow every start to a verdict, with rules from level `first` up.
+
+    A candidate that needs a level above `ceiling` is left `NOT_COMPUTED`.
+    """
     depth = equations.chart.landscape.depth
     last = max(rules.level_with(_MOST_NODES.get(depth, 96)), first + 2)
     last_start = min(first + (_RETRIES if depth else 0), last - 2)
     step = jax.jit(lambda position, level: propose(equations, position, params, level), inline=True)
     unstarted = Candidate(
-        status=jnp.where(active, _PENDING, int(Status.OUT_OF_DOMAIN)),
+        status=jnp.where(
+            equations.chart.landscape.allows(params), _PENDING, int(Status.OUT_OF_DOMAIN)
+        ),
         position=starts[0],
         level=jnp.asarray(first),
         rounds=jnp.asarray(0),
@@ -64,9 +71,12 @@ def search(equations: Equations, starts: Array, params: Values, first: int, acti
     def afresh(start: Array, level: Array, status: Array = unstarted.status) -> Array:
         return ravel(unstarted._replace(position=start, level=level, status=status))
 
+    def waiting(all_: Candidate) -> Array:
+        return (all_.status == _PENDING) & (all_.level <= ceiling)
+
     def run_round(rows: Array) -> Array:
         all_ = unravel(unstarted, rows)
-        pending = all_.status == _PENDING
+        pending = waiting(all_)
         index = jnp.argmin(jnp.where(pending, all_.level, last + 1))
         old, chosen = unravel(unstarted, rows[index]), jnp.arange(len(rows)) == index
         level = jnp.where(pending.any(), old.level, rules.IDLE)
@@ -85,13 +95,11 @@ def search(equations: Equations, starts: Array, params: Values, first: int, acti
         rows = jnp.where(chosen[:, None], ravel(new), rows)
         return jnp.where(restart[:, None], jax.vmap(afresh)(starts, level + chosen), rows)
 
-    def unfinished(rows: Array) -> Array:
-        return (unravel(unstarted, rows).status == _PENDING).any()
-
     repeated = jnp.tril((starts[:, None] == starts).all(axis=2), -1).any(axis=1)
     status = jnp.where(repeated, int(Status.NOT_FINITE), unstarted.status)  # Never to be tried.
     rows = jax.vmap(afresh, in_axes=(0, None, 0))(starts, jnp.asarray(first), status)
-    return unravel(unstarted, lax.while_loop(unfinished, run_round, rows))
+    rows = lax.while_loop(lambda rows: waiting(unravel(unstarted, rows)).any(), run_round, rows)
+    return unravel(unstarted, rows)
 
 
 def _judge(

@@ -13,12 +13,15 @@ from jaxrs._problem.landscape import Landscape, Values
 from jaxrs._problem.model import Model
 from jaxrs._problem.options import Options
 from jaxrs._problem.state import State
+from jaxrs._problem.status import Status
 from jaxrs._solve.chart import Chart
 from jaxrs._solve.equations import Equations
 from jaxrs._solve.implicit import attach
 from jaxrs._solve.ranking import Choice, rank
 from jaxrs._solve.search import Candidate, search
 from jaxrs._solve.starts import starting_positions
+
+FULL_EFFORT = len(rules.SIZES)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,27 +57,37 @@ class Solver:
         self.ranked = compiler.for_one_point(self._ranked, static_argnums=2)
         self.attached = compiler.for_one_point(self._attached)
 
-    def values(self, params: Values, init: Values | None, place: int) -> tuple[Array, Array]:
-        """The status and the packed outputs of the state at a place in the ranking."""
-        choice = _nth(self._ranked(params, init, place + 1)[0], place)
-        wanted = self.landscape.layout(self.outputs)
-        return choice.status, wanted.pack(self.landscape.outputs.unpack(choice.outputs))
+    def values(
+        self, params: Values, init: Values | None, effort: Array, place: int
+    ) -> tuple[Array, Array]:
+        """The status and the packed outputs of the state at a place in the ranking.
+
+        The status is `NOT_COMPUTED` if that takes more than `effort` refinements of the rule.
+        """
+        choices, candidates = self._ranked(params, init, place + 1, effort)
+        choice, wanted = _nth(choices, place), self.landscape.layout(self.outputs)
+        unfinished = (candidates.status == Status.NOT_COMPUTED).any()
+        status = jnp.where(unfinished, int(Status.NOT_COMPUTED), choice.status)
+        return status, wanted.pack(self.landscape.outputs.unpack(choice.outputs))
 
     def _state(self, params: Values, init: Values | None, place: int) -> State:
         choices, candidates = self._ranked(params, init, place + 1)
         return self._attached(params, choices, candidates, place)
 
-    def _ranked(self, params: Values, init: Values | None, count: int) -> tuple[Choice, Candidate]:
+    def _ranked(
+        self, params: Values, init: Values | None, count: int, effort: Array | int = FULL_EFFORT
+    ) -> tuple[Choice, Candidate]:
         params, init = lax.stop_gradient((params, init))
         given = self.landscape.model._starts if init is None else [init]
         scattered = self._scattered if init is None else 0
         level = jnp.asarray(self._level)
         starts = starting_positions(self._equations, given, scattered, params, level, init is None)
-        active = self.landscape.allows(params)
-        candidates = search(self._equations, starts, params, self._level, active)
+        candidates = search(self._equations, starts, params, self._level, level + effort)
         return rank(self._chart, candidates, params, init, count), candidates
 
-    def _attached(self, params: Values, choices: Choice, candidates: Candidate, place: int) -> State:
+    def _attached(
+        self, params: Values, choices: Choice, candidates: Candidate, place: int
+    ) -> State:
         choice = _nth(choices, place)
         packed = attach(self._chart, choice, candidates, lax.stop_gradient(params), params)
         outputs = self.landscape.outputs.unpack(packed)

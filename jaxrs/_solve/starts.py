@@ -34,22 +34,25 @@ def starting_positions(
     values = [{name: evaluate(value, params) for name, value in start.items()} for start in given]
     rows = [chart.points.pack(unset | start) for start in values]
     rows += [chart.points.pack(unset)] * scattered
-    defaults = np.vstack([np.zeros((len(given), chart.variables.size)), _scatter(equations, scattered)])
+    defaults = np.vstack(
+        [np.zeros((len(given), chart.variables.size)), _scatter(equations, scattered)]
+    )
 
     conjugates = chart.pairing.conjugates.shapes
-    complete = trusted and not scattered and all(conjugates.keys() <= start.keys() for start in given)
+    complete = (
+        trusted and not scattered and all(conjugates.keys() <= start.keys() for start in given)
+    )
 
     def position(row: Array, default: Array) -> Array:
         wanted = chart.points.unpack(row)
         coordinates, point = _locate(equations, wanted, chart.variables.unpack(default), params)
         if chart.pairing.found and not complete:
-            slopes = equations.slopes(point, params, level)
-            for name, implied in chart.pairing.implied(point, slopes, params, level).items():
+            for name, implied in equations.implied(point, params, level)[0].items():
                 wanted[name] = jnp.where(jnp.isfinite(wanted[name]), wanted[name], implied)
             coordinates, _ = _locate(equations, wanted, coordinates, params)
         return chart.unknowns.pack(coordinates)
 
-    return jax.vmap(position)(jnp.stack(rows), defaults)
+    return jax.vmap(position)(jnp.stack(rows), jnp.asarray(defaults))
 
 
 def _locate(
@@ -86,9 +89,14 @@ def _scatter(equations: Equations, count: int) -> np.ndarray:
     for _ in range(60):  # The root of x^(size+1) = x + 1 gives an additive sequence that is even.
         ratio = (1 + ratio) ** (1 / (size + 1))
     fractions = (0.5 + np.arange(1, count + 1)[:, None] / ratio ** np.arange(1, size + 1)) % 1
-    halves = np.vstack([np.outer([5.0, 1.5], np.ones(size)), 2 * np.log(fractions / (1 - fractions))])
+    halves = np.vstack(
+        [np.outer([5.0, 1.5], np.ones(size)), 2 * np.log(fractions / (1 - fractions))]
+    )
     pairs = np.stack([halves, -halves], axis=1).reshape(-1, size)
     bounded = chart.variables.each(
-        lambda name: all(getattr(chart.landscape.model.order[name], side) is not None for side in ("lower", "upper"))
+        lambda name: all(
+            getattr(chart.landscape.model.order[name], side) is not None
+            for side in ("lower", "upper")
+        )
     )
     return np.vstack([np.zeros(size), pairs])[:count] * np.where(bounded, 1, 0.6)

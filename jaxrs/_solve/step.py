@@ -19,6 +19,7 @@ from jaxrs._solve.equations import Equations, Linearisation
 ACCURACY = 1e-8
 
 _ROUNDING = 4e-15
+_GLIDE = 16.0  # The step that friction allows along a direction with no stiffness.
 _REGULAR = 1e-6  # The most that a slope may change across the gap, for it to count as linear.
 _DERIVATIVE_GAP = 1e-5  # Balances extrapolation against rounding in second derivatives.
 
@@ -51,7 +52,10 @@ def propose(equations: Equations, position: Array, params: Values, level: Array)
     pinned = _pinned(equations, local, (regular & (gap < EDGE)) | (room < 0.01), size)
 
     identity = jnp.eye(len(position))
-    stiffness = jnp.where(pinned[:, None], identity, local.stiffness)
+    # Far from a root, friction makes paired conjugates follow the flow of fixed-point iteration.
+    flowing = chart.paired & (gap > EDGE)
+    friction = jnp.where(flowing, jnp.abs(local.force), 0).max() / _GLIDE * flowing
+    stiffness = jnp.where(pinned[:, None], identity, local.stiffness + jnp.diag(friction))
     force = jnp.where(pinned, side, local.force)
     stable = _stable(equations, local, pinned, _ROUNDING * size)
     step, pivots, flat = _step(equations, stiffness, force, noise, stable)
@@ -145,8 +149,11 @@ def _step(
     if chart.pairing.found or any(map(chart.landscape.bounded_by, chart.direct.shapes)):
         # Here the pivots of a stable state need not be positive.
         newton = linear.solve(stiffness, force[:, None])[:, 0]
-        trusted = (jnp.sign(pivots).prod() > 0) | (jnp.abs(newton) < 0.01).all()
-        step = jnp.where(stable & trusted & (pivots < 0).any() & ~flat.any(), newton, step)
+        length, upright = jnp.abs(newton).max(), jnp.sign(pivots).prod() > 0
+        trusted = jnp.where(
+            stable, upright | (length < 0.01), upright & (length > 1) & ((newton * force).sum() > 0)
+        )
+        step = jnp.where(trusted & (pivots < 0).any() & ~flat.any(), newton, step)
     if free:
         step = jnp.concatenate([follow[:, -1] - linear.product(follow[:, :-1], step), step])
         pivots = jnp.concatenate([jnp.ones(free), pivots])

@@ -1,21 +1,47 @@
 """Running a job over many batches, on every core, with a progress bar."""
 
-import itertools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 from tqdm.auto import tqdm
+
+Job = Callable[[np.ndarray, int], np.ndarray]
+"""Takes the indices of some points and an effort, and returns those that need more effort."""
+
+
+class _Queue:
+    """Hands out batches: new points in order, and points handed back once they fill a batch."""
+
+    def __init__(self, count: int, size: int, tiers: int) -> None:
+        self._count, self._size, self._next = count, size, 0
+        self._waiting = [np.zeros(0, int) for _ in range(tiers)]
+
+    def take(self) -> tuple[np.ndarray, int] | None:
+        """A batch and the number of times that its points have been handed back."""
+        tiers = [k for k, points in enumerate(self._waiting) if len(points) >= self._size]
+        if not tiers and self._next < self._count:
+            start, self._next = self._next, min(self._next + self._size, self._count)
+            return np.arange(start, self._next), 0
+        for tier in tiers or [k for k, points in enumerate(self._waiting) if len(points)]:
+            batch, self._waiting[tier] = np.split(self._waiting[tier], [self._size])
+            return batch, tier
+        return None
+
+    def hand_back(self, points: np.ndarray, tier: int) -> None:
+        if len(points):
+            self._waiting[tier + 1] = np.concatenate([self._waiting[tier + 1], points])
 
 
 def run_batches(
-    job: Callable[[int, int], None], count: int, size: int, threads: int, progress: bool | None
+    job: Job, count: int, size: int, efforts: Sequence[int], threads: int, progress: bool | None
 ) -> None:
-    """Call job(start, stop) for consecutive stretches of `count` points, in no fixed order.
+    """Run the job on `count` points, each with rising effort until it is done.
 
     An error or Ctrl-C stops all threads after the batch that each has in hand.
     """
-    starts = itertools.count(0, size)
+    queue = _Queue(count, size, len(efforts))
     lock, halt = threading.Lock(), threading.Event()
     bar = tqdm(
         total=count,
@@ -25,25 +51,30 @@ def run_batches(
         delay=1.0 if progress is None else 0.0,
     )
 
-    def work(most: int) -> None:
+    def run_one() -> bool:
+        with lock:
+            batch = queue.take()
+        if batch is None:
+            return False
+        points, tier = batch
+        left = job(points, efforts[tier])
+        with lock:
+            queue.hand_back(left, tier)
+            bar.update(len(points) - len(left))
+        return True
+
+    def work() -> None:
         try:
-            for _ in range(most):
-                with lock:
-                    start = next(starts)
-                if start >= count or halt.is_set():
-                    return
-                stop = min(start + size, count)
-                job(start, stop)
-                with lock:
-                    bar.update(stop - start)
+            while not halt.is_set() and run_one():
+                pass
         except BaseException:
             halt.set()
             raise
 
     with bar, ThreadPoolExecutor(threads) as pool:
-        work(1)  # Compile once, before the threads begin.
+        run_one()  # Compile once, before the threads begin.
         try:
-            for future in [pool.submit(work, count) for _ in range(threads)]:
+            for future in [pool.submit(work) for _ in range(threads)]:
                 future.result()
         finally:
             halt.set()

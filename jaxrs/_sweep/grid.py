@@ -86,7 +86,9 @@ class Grid:
             if coordinate.dims and key != name and key not in self.fields:
                 known = self.coords.setdefault(key, coordinate.variable)
                 if not known.equals(coordinate.variable):
-                    raise ValueError(f"{name} and another parameter disagree on the coordinate {key}")
+                    raise ValueError(
+                        f"{name} and another parameter disagree on the coordinate {key}"
+                    )
         self.coords[name] = xr.Variable(array.dims, array.values)
 
 

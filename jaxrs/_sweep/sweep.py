@@ -14,7 +14,7 @@ from jaxrs._problem import arguments
 from jaxrs._problem.model import Model
 from jaxrs._problem.options import Options
 from jaxrs._problem.status import Status
-from jaxrs._solve.solver import Solver, solver_for
+from jaxrs._solve.solver import FULL_EFFORT, Solver, solver_for
 from jaxrs._sweep import device
 from jaxrs._sweep.batches import run_batches
 from jaxrs._sweep.grid import Field, Grid, own_dims, varies
@@ -22,9 +22,18 @@ from jaxrs._sweep.grid import Field, Grid, own_dims, varies
 FORMAT_VERSION = 1
 """Of the Dataset's variables and attributes, which users save."""
 
+_EFFORTS = (3, 5, 7, FULL_EFFORT)
+"""A batch costs as much as its hardest point, so points that need finer rules are regrouped."""
+
 _Axes = tuple[tuple[str, int | None], ...]
 
-_LABELS = {"temperature": "$T$", "beta_f": r"$\beta f$", "f": "$f$", "entropy": "$s$", "energy": "$e$"}
+_LABELS = {
+    "temperature": "$T$",
+    "beta_f": r"$\beta f$",
+    "f": "$f$",
+    "entropy": "$s$",
+    "energy": "$e$",
+}
 
 
 def sweep(
@@ -68,18 +77,20 @@ def sweep(
     _check_fits(grid, layout.size)
     starts = None if init is None else _starts(model, solver, grid, init)
 
-    kernel = _kernel(solver, options.state, _axes(grid.fields), starts and _axes(starts))
+    kernel = _kernel(solver, options.state, _axes(grid.fields), _axes(starts) if starts else None)
     size = options.batch_size or device.batch_size(solver.landscape.depth)
     values = np.empty((layout.size, grid.count))
     status = np.full(grid.count, Status.NOT_COMPUTED, np.int8)
 
-    def solve_batch(start: int, stop: int) -> None:
-        points = np.minimum(np.arange(start, start + size), stop - 1)  # A short batch is padded.
-        codes, outputs = kernel(grid.gather(grid.fields, points), starts and grid.gather(starts, points))
-        status[start:stop] = np.asarray(codes)[: stop - start]
-        values[:, start:stop] = np.asarray(outputs)[: stop - start].T
+    def solve_batch(points: np.ndarray, effort: int) -> np.ndarray:
+        padded = np.pad(points, (0, size - len(points)), mode="edge")
+        inputs = grid.gather(grid.fields, padded), starts and grid.gather(starts, padded)
+        codes, outputs = (np.asarray(x)[: len(points)] for x in kernel(*inputs, np.int64(effort)))
+        status[points], values[:, points] = codes, outputs.T
+        return points[codes == Status.NOT_COMPUTED]
 
-    run_batches(solve_batch, grid.count, size, options.threads or device.thread_count(), options.progress)
+    threads = options.threads or device.thread_count()
+    run_batches(solve_batch, grid.count, size, _EFFORTS, threads, options.progress)
     outputs = layout.unpack(values.T.reshape(*grid.shape, layout.size))
     return _dataset(model, grid, outputs, status.reshape(grid.shape))
 
@@ -110,7 +121,7 @@ def _axes(fields: Mapping[str, Field]) -> _Axes:
 def _kernel(solver: Solver, place: int, axes: _Axes, init_axes: _Axes | None) -> Callable[..., Any]:
     """The compiled code for one batch."""
     one = functools.partial(solver.values, place=place)
-    batch = jax.vmap(one, in_axes=(dict(axes), init_axes and dict(init_axes)))
+    batch = jax.vmap(one, in_axes=(dict(axes), init_axes and dict(init_axes), None))
     return jax.jit(batch, compiler_options=compiler.settings("batch"))
 
 
@@ -127,7 +138,11 @@ def _dataset(
         "flag_meanings": " ".join(code.name.lower() for code in Status),
     }
     variables |= {"ok": (dims, status == Status.OK), "status": (dims, status, flags)}
-    about = {"model": model.name, "jaxrs_version": jaxrs.__version__, "jaxrs_format": FORMAT_VERSION}
+    about = {
+        "model": model.name,
+        "jaxrs_version": jaxrs.__version__,
+        "jaxrs_format": FORMAT_VERSION,
+    }
     dataset = xr.Dataset(variables, grid.coords, about)
     for name, label in (_LABELS | model._labels).items():
         if name in dataset.variables:

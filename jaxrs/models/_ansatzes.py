@@ -17,13 +17,32 @@ from jaxrs.models._overlap import Overlap
 _POOR = 0.7  # A typical 1 − R of a state that generalises poorly.
 
 
+def _least_error(gamma: Array) -> Array:
+    """ε_g of the perfect state."""
+    return jnp.arccos(gamma) / jnp.pi
+
+
+_PERFECT: dict[str, Any] = {
+    "R": 1,
+    "R_hat": jnp.inf,
+    "gen_error": _least_error,
+    "train_error": _least_error,
+}
+
+
 def replica_symmetric(net: Architecture) -> dict[str, Any]:
     """βf = α G_r(R_e, q_e) + G_s(R, q, R̂, q̂), a minimum in R and a maximum in q."""
     formula = _formulas_of(net)
 
     @formula
     def beta_f(
-        R: Overlap, q: Overlap, R_hat: Array, q_hat: Array, alpha: Array, temperature: Array, R_e: Overlap
+        R: Overlap,
+        q: Overlap,
+        R_hat: Array,
+        q_hat: Array,
+        alpha: Array,
+        temperature: Array,
+        R_e: Overlap,
     ) -> Array:
         examples = channel.replica_symmetric(R_e, net.replicas(q), temperature)
         return alpha * examples + prior.replica_symmetric(R, q, R_hat, q_hat)
@@ -43,8 +62,13 @@ def replica_symmetric(net: Architecture) -> dict[str, Any]:
         return 1 - examples * prior.replicon_factor(R_hat, q_hat)
 
     @formula
-    def realizable(noise: dict[str, Array]) -> Array:
-        return jnp.stack(list(noise.values())).min() == 1
+    def perfect(temperature: Array, noise: dict[str, Array]) -> Array:
+        """With no noise. Also where a tree's good state, with 1 − q ∝ (1 − γ)⁸, underflows."""
+        nearly = (noise["gamma"] > 1 - 1e-8) & (temperature > 0)
+        return (noise[net.perfect_if] == 1) & ((noise["gamma"] == 1) | nearly)
+
+    def perfect_f(alpha: Array, temperature: Array, gamma: Array) -> Array:
+        return alpha * _least_error(gamma) / jnp.where(temperature > 0, temperature, 1)
 
     def start(distance: Formula) -> dict[str, Formula]:
         """Conjugates that fit a state at 1 − R = distance(noise), as far as high T can tell."""
@@ -56,7 +80,9 @@ def replica_symmetric(net: Architecture) -> dict[str, Any]:
         @formula
         def q_hat(alpha: Array, temperature: Array, noise: dict[str, Array]) -> Array:
             # With less, more weights would be right than the distance allows.
-            least = R_hat(alpha=alpha, temperature=temperature, **noise) ** 2 / (6 - 2 * jnp.log(distance(noise)))
+            least = R_hat(alpha=alpha, temperature=temperature, **noise) ** 2 / (
+                6 - 2 * jnp.log(distance(noise))
+            )
             return alpha * channel.gain(temperature) ** 2 / (2 * jnp.pi) + least
 
         return {"R_hat": R_hat, "q_hat": q_hat}
@@ -70,7 +96,6 @@ def replica_symmetric(net: Architecture) -> dict[str, Any]:
         """With little noise and in the cold there is a third state, with q > R."""
         return jnp.where(noise[net.perfect_if] > 0.95, 0.03, _POOR)
 
-    frozen = {"R": 1, "q": 1, "R_hat": jnp.inf, "q_hat": jnp.inf}
     return {
         "free_energy": beta_f,
         "order": {
@@ -88,9 +113,9 @@ def replica_symmetric(net: Architecture) -> dict[str, Any]:
         },
         "boundary_states": [
             BoundaryState(
-                0.0,
-                frozen | {"gen_error": 0, "train_error": 0, "replicon": jnp.nan},
-                exists=realizable,
+                perfect_f,
+                _PERFECT | {"q": 1, "q_hat": jnp.inf, "replicon": jnp.nan},
+                exists=perfect,
             )
         ],
         "starts": [start(lambda _: _POOR), start(good), start(between)],
@@ -102,7 +127,7 @@ def high_temperature(net: Architecture) -> dict[str, Any]:
     formula = _formulas_of(net)
 
     @formula
-    def beta_f(R: Overlap, R_e: Overlap, alpha_beta: Array) -> Array:
+    def beta_f(alpha_beta: Array, R: Overlap, R_e: Overlap) -> Array:
         return prior.high_temperature(R) + alpha_beta * channel.generalisation_error(R_e)
 
     @formula
@@ -110,19 +135,13 @@ def high_temperature(net: Architecture) -> dict[str, Any]:
         """−αβ dε_g/dR, which is artanh R, but stays finite where 1 − R underflows."""
         return alpha_beta * _descent(net, R.complement, noise)
 
-    @formula
-    def least_error(gamma: Array) -> Array:
-        return jnp.arccos(gamma) / jnp.pi
-
-    @formula
     def perfect_f(alpha_beta: Array, gamma: Array) -> Array:
-        return alpha_beta * least_error(gamma=gamma)  # type: ignore[no-any-return]
+        return alpha_beta * _least_error(gamma)
 
     @formula
     def has_cusp(alpha_beta: Array, noise: dict[str, Array]) -> Array:
         return (noise[net.perfect_if] == 1) & (noise["gamma"] > 0) & (alpha_beta > 0)
 
-    perfect = {"R": 1, "R_hat": jnp.inf, "gen_error": least_error}
     return {
         "free_energy": beta_f,
         "order": {"R": Order(-1, 1, "min")},
@@ -137,7 +156,7 @@ def high_temperature(net: Architecture) -> dict[str, Any]:
             "train_error": lambda gen_error: gen_error,
             "replicon": lambda: 1.0,
         },
-        "boundary_states": [BoundaryState(perfect_f, perfect, exists=has_cusp)],
+        "boundary_states": [BoundaryState(perfect_f, _PERFECT, exists=has_cusp)],
         "starts": [{"R": 0.0}, {"one_minus_R": 1e-30}],
     }
 

@@ -32,7 +32,7 @@ class _Network(Model):
         parts = ANSATZES[ansatz](self._architecture)
         super().__init__(**parts, labels=_LABELS, name=f"{type(self).__name__}({ansatz!r})")
         self.ansatz = ansatz
-        self._identity = (type(self), ansatz)
+        self._identity = (type(self).__module__, type(self).__qualname__, ansatz)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.ansatz,)

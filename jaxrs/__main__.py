@@ -1,0 +1,3 @@
+from jaxrs._cli.main import main
+
+main()

@@ -1,0 +1,79 @@
+"""Writing results, so that a file is either whole or untouched."""
+
+import contextlib
+import os
+import pathlib
+import tempfile
+from collections.abc import Collection, Iterator
+from typing import TextIO
+
+import numpy as np
+import xarray as xr
+
+from jaxrs._problem.status import Status
+
+TABLES = (".nc", ".csv")
+FIGURES = (".png", ".pdf", ".svg")
+
+_ROWS_AT_ONCE = 50_000
+
+
+def check_writable(path: pathlib.Path, suffixes: Collection[str], force: bool) -> None:
+    """Raise unless a file of one of these kinds can be written there."""
+    if path.suffix.lower() not in suffixes:
+        raise ValueError(f"cannot tell the format of {path}: end it in {' or '.join(suffixes)}")
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder")
+    if path.exists() and not force:
+        raise FileExistsError(f"{path} exists: choose another name, or add --force to replace it")
+    if path.exists() and not os.access(path, os.W_OK):
+        raise PermissionError(f"cannot write {path}: it is read-only")
+    try:
+        with _draft(path) as draft:
+            draft.touch()
+    except OSError as error:
+        raise OSError(f"cannot write {path}: {error.strerror}") from error
+
+
+@contextlib.contextmanager
+def replacing(path: pathlib.Path) -> Iterator[pathlib.Path]:
+    """A path to write to, which becomes `path` if all goes well."""
+    with _draft(path) as draft:
+        yield draft
+        draft.replace(path.resolve())
+
+
+def save(result: xr.Dataset, path: pathlib.Path) -> None:
+    """Write a sweep as netCDF or CSV."""
+    with replacing(path) as draft:
+        if path.suffix.lower() == ".nc":
+            result.to_netcdf(draft, engine="h5netcdf")
+        else:
+            with draft.open("w", newline="") as stream:
+                write_csv(result, stream)
+
+
+def write_csv(result: xr.Dataset, stream: TextIO) -> None:
+    """A row for each point; a column for each parameter, and for each element of each output."""
+    import pandas as pd
+
+    grid = result["status"]
+    for start in range(0, grid.size, _ROWS_AT_ONCE):
+        rows = np.arange(start, min(start + _ROWS_AT_ONCE, grid.size))
+        index = np.unravel_index(rows, grid.shape) if grid.ndim else ()
+        part = result.isel({dim: ("row", i) for dim, i in zip(grid.dims, index, strict=True)})
+        columns = {}
+        for name in [*result.coords, *result.data_vars]:
+            variable = part.variables[name]
+            values = variable.set_dims({"row": len(rows), **variable.sizes}).values
+            for element in np.ndindex(values.shape[1:]):
+                columns["_".join(map(str, (name, *element)))] = values[(slice(None), *element)]
+        columns["status"] = np.array([code.name.lower() for code in Status])[columns["status"]]
+        table = pd.DataFrame(columns)
+        table.to_csv(stream, header=start == 0, index=False, na_rep="nan", lineterminator="\n")
+
+
+@contextlib.contextmanager
+def _draft(path: pathlib.Path) -> Iterator[pathlib.Path]:
+    with tempfile.TemporaryDirectory(prefix=".jaxrs-", dir=path.resolve().parent) as folder:
+        yield pathlib.Path(folder, path.name)

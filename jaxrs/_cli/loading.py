@@ -1,0 +1,84 @@
+"""Finding the model that a command names."""
+
+import inspect
+import os
+import pathlib
+import re
+import runpy
+import sys
+import traceback
+from typing import Any
+
+import jax
+
+from jaxrs import models
+from jaxrs._problem.formulas import suggest
+from jaxrs._problem.model import Model
+
+
+def built_in() -> dict[str, Any]:
+    """The classes in `jaxrs.models`, by their names at the shell."""
+    return {
+        re.sub(r"(?<=[a-z])(?=[A-Z])", "-", name).lower(): getattr(models, name)
+        for name in models.__all__
+    }
+
+
+def load(name: str, ansatz: str | None) -> Model:
+    """A built-in model, or `file.py:name` for a model or a function that returns one."""
+    path, _, attribute = name.rpartition(":")
+    if name.endswith(".py"):
+        raise ValueError(f"say which model in the file: {name}:NAME")
+    if path:
+        found = _from_file(pathlib.Path(path), attribute)
+    elif name in built_in():
+        found = built_in()[name]
+    else:
+        raise ValueError(f"unknown model {name!r}: {suggest(name, built_in())}, or file.py:name")
+    structure = {} if ansatz is None else {"ansatz": ansatz}
+    if isinstance(found, Model) and structure:
+        raise ValueError(f"{name} is already built, so --ansatz cannot apply to it")
+    if callable(found) and _accepts(found, structure):
+        found = found(**structure)
+    if not isinstance(found, Model):
+        raise TypeError(f"{name} is not a jaxrs.Model, nor a function that builds one")
+    return found
+
+
+def cache_compilations() -> None:
+    """Keep compiled code between runs, unless the user has set JAX's cache (or emptied it)."""
+    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
+        return
+    folder = pathlib.Path(
+        os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "jaxrs"
+    )
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return
+    if os.access(folder, os.W_OK):
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+
+
+def _accepts(function: Any, keywords: dict[str, str]) -> bool:
+    try:
+        inspect.signature(function).bind(**keywords)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _from_file(path: pathlib.Path, attribute: str) -> object:
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no file {path}")
+    sys.path.insert(0, str(path.resolve().parent))  # As for a script, so that it finds its helpers.
+    try:
+        names = runpy.run_path(str(path), run_name=f"model_in_{path.stem}")
+    except Exception as error:
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
+        line = f", line {frames[-1].lineno}" if frames else ""
+        raise RuntimeError(f"{path}{line}: {type(error).__name__}: {error}") from error
+    if attribute not in names:
+        known = [name for name, value in names.items() if isinstance(value, Model)]
+        raise ValueError(f"{path} has no {attribute!r}: {suggest(attribute, known)}")
+    return names[attribute]

@@ -1,0 +1,159 @@
+"""The arguments of the `jaxrs` command, and its one-line errors."""
+
+import os
+import pathlib
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import click
+
+import jaxrs
+from jaxrs._cli.assignments import parse
+
+_PATH = click.Path(path_type=pathlib.Path)
+_ansatz = click.option("--ansatz", help='Of a built-in model: "rs" (the default) or "high_t".')
+
+
+def _problem(command: Callable[..., None]) -> Callable[..., None]:
+    """The arguments that say what to solve."""
+    decorators = [
+        click.argument("model"),
+        click.argument("parameters", nargs=-1, metavar="NAME=VALUE..."),
+        _ansatz,
+        click.option(
+            "--init",
+            multiple=True,
+            metavar="NAME=VALUE",
+            help="Follow the state that begins at this value of an order parameter.",
+        ),
+        click.option(
+            "--state", default=0, help="0 for the equilibrium, 1 for the best metastable state."
+        ),
+        click.option("--starts", type=int, help="How many starting points to search from."),
+        click.option("--outputs", metavar="A,B", help="Compute only these outputs."),
+    ]
+    for decorator in reversed(decorators):
+        command = decorator(command)
+    return command
+
+
+def _call(
+    model: str,
+    parameters: Sequence[str],
+    ansatz: str | None,
+    init: Sequence[str],
+    outputs: str | None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """The arguments of `solve` or `sweep`."""
+    params, start = parse(parameters), parse(init) or None
+    options = jaxrs.Options(outputs=outputs.split(",") if outputs else None, **settings)
+
+    from jaxrs._cli import loading
+
+    loading.cache_compilations()
+    return {
+        "model": loading.load(model, ansatz),
+        "params": params,
+        "init": start,
+        "options": options,
+    }
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(jaxrs.__version__, prog_name="jaxrs")
+def cli() -> None:
+    """Solve replica free energies.
+
+    MODEL is a built-in model (see `jaxrs models`), or file.py:name for one of your own. Set
+    JAXRS_TRACEBACK=1 to see where an error arose.
+    """
+
+
+@cli.command()
+@click.argument("model", required=False)
+@_ansatz
+def models(model: str | None, ansatz: str | None) -> None:
+    """List the built-in models, or describe one.
+
+    \b
+    jaxrs models tree-committee --ansatz high_t
+    """
+    from jaxrs._cli import commands
+
+    commands.describe(model, ansatz)
+
+
+@cli.command()
+@_problem
+@click.option("--all", "every", is_flag=True, help="Print the metastable states too.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def solve(every: bool, as_json: bool, **problem: Any) -> None:
+    """Print the equilibrium state at one point.
+
+    \b
+    jaxrs solve binary-perceptron alpha=2 temperature=0.5 gamma=0.9
+    """
+    call = _call(**problem)
+
+    from jaxrs._cli import commands
+
+    commands.solve(every=every, as_json=as_json, **call)
+
+
+@cli.command()
+@_problem
+@click.option("--out", "tables", multiple=True, type=_PATH, help="Write a .nc or .csv file.")
+@click.option("--plot", "figure", type=_PATH, help="Draw a .png, .pdf or .svg figure.")
+@click.option(
+    "--show", "shown", metavar="OUTPUT", help="What to draw: gen_error or the first output."
+)
+@click.option("--force", is_flag=True, help="Replace files that exist.")
+@click.option(
+    "--progress/--no-progress", default=None, help="Show a bar; the default in a terminal."
+)
+def sweep(
+    tables: Sequence[pathlib.Path],
+    figure: pathlib.Path | None,
+    shown: str | None,
+    force: bool,
+    **problem: Any,
+) -> None:
+    """Solve every point of a grid.
+
+    A VALUE is a number, a list a,b,c, a range start:stop:count, or start:stop:count:log. With no
+    --out or --plot, CSV goes to standard output.
+
+    \b
+    jaxrs sweep binary-perceptron alpha=0.1:8:100 temperature=0.25:2:100 gamma=0.9 \\
+        --out scan.nc --plot scan.png
+    """
+    call = _call(**problem)
+
+    from jaxrs._cli import commands
+
+    commands.sweep(tables=tables, figure=figure, shown=shown, force=force, **call)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command, and exit with 0, or with 1 for an error and 2 for a misuse."""
+    try:
+        cli.main(arguments, prog_name="jaxrs", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.ClickException as error:
+        _fail(error.format_message(), error.exit_code)
+    except click.Abort:
+        _fail("interrupted", 130)
+    except Exception as error:
+        if os.environ.get("JAXRS_TRACEBACK"):
+            raise
+        expected = isinstance(error, ValueError | TypeError | OSError | RuntimeError | MemoryError)
+        _fail(str(error) if expected and str(error) else f"{type(error).__name__}: {error}", 1)
+
+
+def _fail(message: str, code: int) -> None:
+    click.echo(f"jaxrs: {' '.join(message.split())}", err=True)
+    sys.exit(code)

@@ -1,0 +1,136 @@
+"""Figures of results, drawn on matplotlib axes."""
+
+import math
+from collections.abc import Hashable
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.colors import Normalize
+from matplotlib.patches import Patch
+
+from jaxrs._problem.formulas import suggest
+
+__all__ = ["sweep"]
+
+_MOST_CURVES = 8
+_MOST_PANELS = 6
+_FLAGGED = "0.85"
+
+
+def sweep(result: xr.Dataset, output: str, *, ax: Any = None) -> Any:
+    """Draw one output of a sweep. Flagged points are gaps in a curve, and grey in a map.
+
+    The first dimension runs along x, but those with at most 8 values come last. A second gives a
+    curve for each value if it has at most 8,
+    and otherwise a colour map. A third gives a panel for each value, or for 6 of them spread
+    evenly. Use `result.sel(...)` for any other view.
+
+    Args:
+        result: From `jaxrs.sweep`.
+        output: The name of a scalar output.
+        ax: Axes to draw on, one for each panel. The default is a new figure.
+
+    Returns:
+        The axes, or an array of them if there are several panels.
+    """
+    if output not in result.data_vars:
+        names = [str(name) for name in result.data_vars]
+        raise ValueError(f"the sweep has no output {output!r}: {suggest(output, names)}")
+    values = result[output].squeeze()
+    dims = _arranged(values)
+    values = values.astype(float).sortby([dim for dim in dims if dim in values.coords])
+    panels = [values]
+    if len(dims) == 3:
+        count = values.sizes[dims[2]]
+        chosen = np.linspace(0, count - 1, min(count, _MOST_PANELS)).round().astype(int)
+        panels = [values.isel({dims[2]: k}) for k in chosen]
+    axes = _new_axes(len(panels)) if ax is None else list(np.ravel(ax))
+    if len(axes) != len(panels):
+        raise ValueError(f"this sweep needs {len(panels)} axes, one for each {dims[-1]} shown")
+
+    if len(dims) == 1 or values.sizes[dims[1]] <= _MOST_CURVES:
+        for panel, on in zip(panels, axes, strict=True):
+            _curves(on, panel, *dims[:2])
+        if len(dims) > 1:
+            axes[0].legend(frameon=False)
+    else:
+        _maps(axes, panels, *dims[:2])
+    for panel, on in zip(panels, axes, strict=True):
+        on.set_title(_fixed(panel), fontsize="medium")
+        if ax is None:
+            on.label_outer()
+    return axes[0] if len(axes) == 1 else np.array(axes)
+
+
+def _arranged(values: xr.DataArray) -> list[Hashable]:
+    """The dimensions for x, for the curves or y, and for the panels."""
+    if not 1 <= values.ndim <= 3:
+        raise ValueError(
+            f"a plot needs 1 to 3 dimensions with several values, and {values.name} has "
+            f"{values.ndim}: {', '.join(map(str, values.dims)) or 'sweep a parameter'}"
+        )
+    return sorted(values.dims, key=lambda dim: -min(values.sizes[dim], _MOST_CURVES + 1))
+
+
+def _new_axes(count: int) -> list[Axes]:
+    import matplotlib.pyplot as plt  # Loading it chooses a backend, which a caller may not want.
+
+    columns = count if count <= 3 else math.ceil(count / 2)
+    rows = math.ceil(count / columns)
+    size = (5.2, 3.7) if count == 1 else (3.0 * columns + 0.8, 2.7 * rows + 0.4)
+    figure = plt.figure(figsize=size, layout="constrained")
+    first = figure.add_subplot(rows, columns, 1)
+    shared = {"sharex": first, "sharey": first}
+    return [first, *(figure.add_subplot(rows, columns, k + 1, **shared) for k in range(1, count))]
+
+
+def _curves(ax: Axes, values: xr.DataArray, x: Hashable, hue: Hashable | None = None) -> None:
+    curves = [values] if hue is None else list(values.transpose(hue, x))
+    colours = mpl.colormaps["viridis"](np.linspace(0, 0.85, len(curves)))
+    for curve, colour in zip(curves, colours, strict=True):
+        label = None if hue is None else _equation(curve[hue])
+        marker = "o" if curve.size < 12 else None
+        ax.plot(curve[x], curve, color=colour, label=label, marker=marker, markersize=3)
+    ax.set(xlabel=_label(values[x]), ylabel=_label(values), xscale=_scale(values[x]))
+
+
+def _maps(axes: list[Axes], panels: list[xr.DataArray], x: Hashable, y: Hashable) -> None:
+    finite = np.concatenate([panel.values[np.isfinite(panel.values)] for panel in panels])
+    norm = Normalize(*((finite.min(), finite.max()) if finite.size else (0, 1)))
+    colours = mpl.colormaps["viridis"].with_extremes(bad=_FLAGGED)
+    for panel, ax in zip(panels, axes, strict=True):
+        along, up = panel[x], panel[y]
+        mesh = ax.pcolormesh(
+            along, up, panel.transpose(y, x), cmap=colours, norm=norm, rasterized=True
+        )
+        ax.set(xlabel=_label(along), xscale=_scale(along), xlim=(along.min(), along.max()))
+        ax.set(ylabel=_label(up), yscale=_scale(up), ylim=(up.min(), up.max()))
+    axes[0].figure.colorbar(mesh, ax=axes, label=_label(panels[0]), pad=0.02, aspect=25)
+    for panel, ax in zip(panels, axes, strict=True):
+        if not np.isfinite(panel).all():
+            ax.legend(handles=[Patch(color=_FLAGGED, label="no value")], fontsize="small")
+            break
+
+
+def _scale(axis: xr.DataArray) -> str:
+    """Logarithmic for values that were spaced so, over at least a decade."""
+    values = axis.values
+    if values.dtype.kind != "f" or len(values) < 3 or values[0] <= 0:
+        return "linear"
+    ratios = values[1:] / values[:-1]
+    return "log" if values[-1] >= 10 * values[0] and np.allclose(ratios, ratios[0]) else "linear"
+
+
+def _label(values: xr.DataArray) -> str:
+    return str(values.attrs.get("long_name", values.name))
+
+
+def _equation(value: xr.DataArray) -> str:
+    return f"{_label(value)} = {value.item():{'.6g' if value.dtype.kind == 'f' else ''}}"
+
+
+def _fixed(values: xr.DataArray) -> str:
+    return ",  ".join(_equation(value) for value in values.coords.values() if value.ndim == 0)

@@ -40,6 +40,7 @@ class _Walk(NamedTuple):
     outcome: Outcome
     move: Array
     radius: Array
+    widest: Array  # What the radius may grow to. Each overshoot lowers it, so no cycle can last.
     steps: Array
     setbacks: Array
     stalls: Array
@@ -65,12 +66,15 @@ def iterate(
         finite = jnp.isfinite(error)
         length, last = jnp.abs(step).max(), jnp.abs(walk.move).max()
         turned = jnp.sum(step * walk.move) < 0
-        grown = jnp.minimum(jnp.maximum(walk.radius, 2 * last), LONGEST_STEP)
+        overshot = finite & turned & (length > last / 2)
+        lowered = jnp.clip(0.75 * last, walk.widest / 2, walk.widest)
+        widest = jnp.where(overshot, lowered, walk.widest)
+        grown = jnp.minimum(jnp.maximum(walk.radius, 2 * last), widest)
         radius = jnp.where(finite, jnp.where(turned, last / 2, grown), last / 4)
         converged = finite & (error <= tolerance)
         taken = step * jnp.where(converged | (length <= radius), 1, radius / length)
         setbacks = walk.setbacks + ~finite
-        stalls = walk.stalls + (finite & turned & (last < 1e-4) & (length > last / 2))
+        stalls = walk.stalls + (overshot & (last < 1e-4))
         strayed = walk.strayed | (jnp.abs(position - start) > _FAR).any()
         spent = (stalls >= _MOST_STALLS) | (walk.steps + 1 >= patience)
         escaped = (finite & escaped) | (setbacks >= _MOST_SETBACKS) | (strayed & spent & ~converged)
@@ -89,6 +93,7 @@ def iterate(
             ),
             jnp.where(finite, taken, walk.move / 4),
             jnp.where(started, radius, walk.radius),
+            widest,
             walk.steps + 1,
             setbacks,
             stalls,
@@ -99,6 +104,14 @@ def iterate(
     no, none = jnp.asarray(False), jnp.asarray(0)
     outcome = Outcome(start, blank(propose.eval_shape(start).report), no, no, no)
     walk = _Walk(
-        outcome, jnp.zeros_like(start), jnp.asarray(1.0), none, none, none, no, patience > 0
+        outcome,
+        jnp.zeros_like(start),
+        jnp.asarray(1.0),
+        jnp.asarray(LONGEST_STEP),
+        none,
+        none,
+        none,
+        no,
+        patience > 0,
     )
     return lax.while_loop(lambda walk: walk.going, advance, walk).outcome

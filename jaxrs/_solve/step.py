@@ -86,6 +86,7 @@ def propose(equations: Equations, position: Array, params: Values, level: Array)
     step = jnp.where(held, 0, step)
     error = jnp.maximum(jnp.abs(step) - blur, 0).sum()
     escaped = (((step < 0) & (fall < 0.01)) | ((step > 0) & (rise < 0.01))) & (error > ACCURACY)
+    escaped |= (gap > 0.99) & (jnp.abs(position) > 15) & (flat | (blur > 0.01))  # A far plateau.
     # A root on the bound makes every step exactly 1. Hurry there, but look before passing the edge.
     step = jnp.where(~chart.paired & (gap < 0.02) & (jnp.abs(outward - 1) < 0.03), 3 * step, step)
     to_edge = jnp.where(gap > EDGE, jnp.log(2 * gap / EDGE), jnp.inf)

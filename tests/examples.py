@@ -1,0 +1,53 @@
+"""Small hand-written models, with answers found by other means."""
+
+import jax.numpy as jnp
+import numpy as np
+from scipy.optimize import brentq
+
+import jaxrs
+
+Z = np.linspace(-12, 12, 48001)
+DZ = np.exp(-(Z**2) / 2) / np.exp(-(Z**2) / 2).sum()
+
+
+def sk_beta_f(q, temperature, field):
+    beta = 1 / temperature
+    site = jaxrs.gaussian_mean(lambda z: jaxrs.log2cosh(beta * (jnp.sqrt(q) * z + field)))
+    return -(beta**2) / 4 * (1 - q) ** 2 - site
+
+
+SK = jaxrs.Model(sk_beta_f, order={"q": jaxrs.Order(0, 1, "max")})
+
+
+def sk_overlap(temperature, field):
+    if field == 0 and temperature >= 1:
+        return 0.0
+
+    def excess(q):
+        return DZ @ np.tanh((np.sqrt(q) * Z + field) / temperature) ** 2 / q - 1
+
+    return brentq(excess, 1e-20, 1, xtol=1e-20, rtol=1e-14)
+
+
+def magnet_beta_f(m, temperature, field=0.0):
+    up, down = (1 + m) / 2, (1 - m) / 2
+    return -(m**2 / 2 + field * m) / temperature + up * jnp.log(up) + down * jnp.log(down)
+
+
+MAGNET = jaxrs.Model(
+    magnet_beta_f,
+    order={"m": jaxrs.Order(-1, 1, "min")},
+    parameters={"temperature": jaxrs.Parameter(0, exclude="lower")},
+)
+
+
+def magnetisation(temperature, field):
+    """Of the Curie-Weiss magnet, on the side that the field favours."""
+    if field == 0 and temperature >= 1:
+        return 0.0
+    root = brentq(lambda m: np.tanh((m + abs(field)) / temperature) / m - 1, 1e-20, 1, xtol=1e-16)
+    return -root if field < 0 else root
+
+
+def close(actual, expected, rtol=1e-8, atol=1e-11):
+    np.testing.assert_allclose(actual, expected, rtol=rtol, atol=atol, equal_nan=False)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrs._numerics.special import sigmoid
+from jaxrs._numerics.special import sigmoids
 
 SMALLEST_GAP = 1e-100
 """How near a bound can be approached, where floating point allows it."""
@@ -38,7 +38,7 @@ class Interval(NamedTuple):
         far = jnp.full_like(coordinate, jnp.inf)
         if self.lower is not None and self.upper is not None:
             width = jnp.where(self.upper > self.lower, self.upper - self.lower, jnp.nan)
-            above, below = width * sigmoid(coordinate), width * sigmoid(-coordinate)
+            above, below = (width * share for share in sigmoids(coordinate))
             value = jnp.where(coordinate < 0, self.lower + above, self.upper - below)
             return Place(value, above, below)
         if self.lower is not None:

@@ -15,6 +15,10 @@ def solve(matrix: Array, right: Array) -> Array:
     scale = lax.stop_gradient(jnp.abs(matrix).sum(axis=1, keepdims=True))
     if size > _LARGEST_UNROLLED:
         return jnp.linalg.solve(matrix / scale, right / scale)
+    if size == 2:  # Cramer's rule is stable at this size, and takes half the work.
+        (a, b), (c, d) = matrix / scale
+        top, bottom = right / scale
+        return jnp.stack([d * top - b * bottom, a * bottom - c * top]) / (a * d - b * c)
     rows = list(jnp.concatenate([matrix, right], axis=1) / scale)
     for k in range(size):
         for i in range(k + 1, size):

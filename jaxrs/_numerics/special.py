@@ -50,7 +50,7 @@ _Q = (
 )
 _SQRT_2PI = math.sqrt(2 * math.pi)
 _BITS_OF_SQRT_HALF = 0x3FE6A09E667F3BCD
-_ARTANH = tuple(2 / (2 * k + 1) for k in range(10))
+_ARTANH = tuple(2 / (2 * k + 1) for k in range(17))
 
 
 def H(x: ArrayLike) -> Array:
@@ -94,7 +94,15 @@ def _log(x: Array) -> Array:
     k = (bits - _BITS_OF_SQRT_HALF) >> 52
     m = lax.bitcast_convert_type(bits - (k << 52), jnp.float64)
     s = (m - 1) / (m + 1)
-    return k.astype(float) * math.log(2) + s * _horner(_ARTANH, s * s) + 0 * x  # NaN stays NaN.
+    return (
+        k.astype(float) * math.log(2) + s * _horner(_ARTANH[:10], s * s) + 0 * x
+    )  # NaN stays NaN.
+
+
+def _log1p_exp(x: Array) -> Array:
+    """ln(1 + eˣ) for x ≤ 0, by the same series."""
+    s = jnp.exp(x) / (2 + jnp.exp(x))
+    return s * _horner(_ARTANH, s * s)
 
 
 @functools.partial(jax.jit, inline=True)
@@ -208,7 +216,7 @@ def _floored_tail_jvp(primals: Any, tangents: Any) -> Any:
 
 @jax.custom_jvp
 def _log2cosh(x: Array) -> Array:
-    return jnp.abs(x) + jnp.log1p(jnp.exp(-2 * jnp.abs(x)))
+    return jnp.abs(x) + _log1p_exp(-2 * jnp.abs(x))
 
 
 @jax.custom_jvp
@@ -230,15 +238,22 @@ _sech_squared.defjvps(lambda dx, value, x: dx * (-2 * value * _tanh(x)))
 @jax.custom_jvp
 def softplus(x: Array) -> Array:
     """ln(1 + eˣ). Unlike JAX's own, every derivative keeps its digits for large |x|."""
-    return jnp.maximum(x, 0) + jnp.log1p(jnp.exp(-jnp.abs(x)))
+    return jnp.maximum(x, 0) + _log1p_exp(-jnp.abs(x))
 
 
 @jax.custom_jvp
-def sigmoid(x: Array) -> Array:
-    """1/(1 + e⁻ˣ), with the same property."""
+def sigmoids(x: Array) -> tuple[Array, Array]:
+    """1/(1 + e⁻ˣ) and 1/(1 + eˣ), with the same property."""
     small = jnp.exp(-jnp.abs(x))
-    return jnp.where(x < 0, small, 1) / (1 + small)
+    large = 1 / (1 + small)
+    return jnp.where(x < 0, small, 1) * large, jnp.where(x < 0, 1, small) * large
 
 
-softplus.defjvps(lambda dx, _, x: dx * sigmoid(x))
-sigmoid.defjvps(lambda dx, value, x: dx * (value * sigmoid(-x)))
+@sigmoids.defjvp
+def _sigmoids_jvp(primals: Any, tangents: Any) -> Any:
+    up, down = sigmoids(*primals)
+    change = up * down * tangents[0]
+    return (up, down), (change, -change)
+
+
+softplus.defjvps(lambda dx, _, x: dx * sigmoids(x)[0])

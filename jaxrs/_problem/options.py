@@ -21,7 +21,7 @@ class Options:
         progress: Whether a sweep shows a bar. The default is to show one, in a terminal or a
             notebook, once the sweep has run for a second.
         batch_size: Points that a sweep solves together. The default suits the device.
-        threads: Batches that a sweep runs at once. The default is one for each core.
+        threads: Batches that a sweep runs at once. The default keeps every core busy.
     """
 
     state: int = 0

@@ -1,13 +1,12 @@
 """The unknowns of Newton's method, as unbounded coordinates."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxrs._numerics.interval import Interval, Place
+from jaxrs._numerics.layout import Layout
 from jaxrs._problem.formulas import COMPLEMENT
 from jaxrs._problem.landscape import Landscape, Values
 from jaxrs._solve.pairing import Pairing
@@ -82,10 +81,11 @@ class Chart:
         interval = self.landscape.interval(name, point, params)
         return interval, interval.measure(point[name], point.get(COMPLEMENT + name))
 
-    def rows(self, names: Iterable[str]) -> np.ndarray:
-        """Where the elements of the named order parameters lie in `points`."""
-        index = self.points.unpack(np.arange(self.points.size))
-        return np.concatenate([index[name].ravel() for name in names])
+    def part(self, layout: Layout, points: Array) -> Array:
+        """The rows of some order parameters, from an array with rows laid out as `points`."""
+        values = self.points.unpack(points.T)
+        lead = points.T.shape[:-1]
+        return jnp.concatenate([values[x].reshape(*lead, -1) for x in layout.shapes], axis=-1).T
 
     def spread(self, values: Array) -> Values:
         """Something known of each unknown, by name, with zeros for the eliminated overlaps."""

@@ -53,7 +53,7 @@ class Equations:
         derivatives, (force, point, geometry) = differentiate(position, params, level)
         stiffness, slopes, tangent = -derivatives[0], derivatives[1], derivatives[2]
         values = chart.points.unpack(point)
-        moves = tangent[chart.rows(chart.direct.shapes)]
+        moves = chart.part(chart.direct, tangent)
         if free := chart.free:
             follow = -linear.solve(self.conjugate_block(stiffness), stiffness[:free, free:])
             slopes = slopes[:, free:] + linear.product(slopes[:, :free], follow)

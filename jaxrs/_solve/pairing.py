@@ -65,26 +65,28 @@ class Pairing:
             else:
                 base[name] = jnp.zeros(shape)
         slopes = self.conjugates.pack(self._slopes(base, params, level))
-        change = linear.solve(self._coupling(base, params, level), -slopes[:, None])
-        return shift(base, self.overlaps.unpack(change[:, 0]))
+        _, inverse = self._coupling(base, params, level)
+        return shift(base, self.overlaps.unpack(linear.product(-inverse, slopes)))
 
     def implied(
         self, slopes_at: Callable[[Values], Values], point: Values, params: Values, level: Array
     ) -> tuple[Values, Values]:
         """The conjugates at which the overlaps' slopes would vanish, and all direct slopes."""
-        coupling = self._coupling(point, params, level).T
+        coupling, inverse = self._coupling(point, params, level)
         conjugates = self.conjugates.pack(point)
         # Slopes taken at x̂ = 0 give the answer with no cancellation, but serve only the overlaps.
         base = jnp.zeros_like(conjugates) if self.total else conjugates
         slopes = slopes_at(point | self.conjugates.unpack(base))
         at_base = self.overlaps.pack(slopes)
-        implied = base - linear.solve(coupling, at_base[:, None])[:, 0]
+        implied = base - linear.product(inverse.T, at_base)
         if self.total:
-            slopes = self.overlaps.unpack(at_base + linear.product(coupling, conjugates))
+            slopes = self.overlaps.unpack(at_base + linear.product(coupling.T, conjugates))
         return self.conjugates.unpack(implied), slopes
 
-    def _coupling(self, point: Values, params: Values, level: Array) -> Array:
-        return jnp.concatenate([column(point, params, level) for column in self._columns], axis=1)
+    def _coupling(self, point: Values, params: Values, level: Array) -> tuple[Array, Array]:
+        """C and its inverse. Usually both are constants, which the compiler works out."""
+        coupling = jnp.hstack([column(point, params, level) for column in self._columns])
+        return coupling, linear.solve(coupling, jnp.eye(len(coupling)))
 
     def _column(self, name: str, point: Values, params: Values, level: Array) -> Array:
         def slopes(amount: Array) -> Array:

@@ -61,7 +61,7 @@ def rank(
     score = outputs[:, -1]
     status = jnp.where((status == Status.OK) & jnp.isnan(score), int(Status.NOT_FINITE), status)
     variables = outputs[:, : chart.variables.size]
-    direct = outputs[:, chart.rows(chart.direct.shapes)]
+    direct = chart.part(chart.direct, outputs.T).T
     failure = jnp.asarray(int(Status.NO_SOLUTION))
     for verdict in reversed(_FAILURES):
         failure = jnp.where((status == verdict).any(), int(verdict), failure)

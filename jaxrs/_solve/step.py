@@ -68,7 +68,7 @@ def propose(equations: Equations, position: Array, params: Values, level: Array)
     curvature = jnp.abs(pivots) / jnp.where(chart.paired, 1, slope)
     stiff = jnp.minimum(curvature, 1)
     offset = jnp.where(held & ~pinned, -side * (EDGE / 10 + _DERIVATIVE_GAP * stiff) / gap, 0)
-    tangent = local.tangent[chart.rows(chart.variables.shapes)]
+    tangent = chart.part(chart.variables, local.tangent)
     root = Root(
         point=local.point + linear.product(local.tangent, step),
         scale=jnp.abs(tangent).sum(axis=1),
@@ -108,9 +108,9 @@ def _regular(equations: Equations, local: Linearisation, params: Values) -> Arra
     slopes_stay = jnp.abs(jnp.diag(local.stiffness)) < _REGULAR * (1 + jnp.abs(local.free_energy))
     if not chart.pairing.found:
         return slopes_stay
-    overlaps = chart.rows(chart.pairing.overlaps.shapes)
-    scale = jnp.maximum(jnp.abs(local.point[overlaps]), 1)
-    overlaps_stay = (jnp.abs(local.tangent[overlaps]) < _REGULAR * scale[:, None]).all(axis=0)
+    values, moves = (chart.part(chart.pairing.overlaps, x) for x in (local.point, local.tangent))
+    scale = jnp.maximum(jnp.abs(values), 1)
+    overlaps_stay = (jnp.abs(moves) < _REGULAR * scale[:, None]).all(axis=0)
     return jnp.where(chart.paired, overlaps_stay, slopes_stay)
 
 

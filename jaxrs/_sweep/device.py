@@ -10,7 +10,7 @@ import psutil
 from jaxrs._numerics.rules import BLOCK
 
 # A CPU is fastest when a batch's nodes stay in its cache; an accelerator, when it has many.
-_NODES_AT_ONCE = {"cpu": 2**12}
+_NODES_AT_ONCE = {"cpu": 2**13}
 _NODES_AT_ONCE_ELSEWHERE = 2**22
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -23,10 +23,12 @@ def batch_size(depth: int) -> int:
 
 
 def thread_count() -> int:
-    """Batches in flight: one a core, or two so that an accelerator never waits for the host."""
+    """Batches in flight: one for each core or accelerator, and one that the host is preparing."""
     if jax.default_backend() != "cpu":
         return 2
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0)) + 1
+    return (os.cpu_count() or 1) + 1
 
 
 def free_memory() -> int:

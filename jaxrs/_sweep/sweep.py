@@ -83,7 +83,7 @@ def sweep(
     status = np.full(grid.count, Status.NOT_COMPUTED, np.int8)
 
     def solve_batch(points: np.ndarray, effort: int) -> np.ndarray:
-        padded = np.pad(points, (0, size - len(points)), mode="edge")
+        padded = points if len(points) == size else np.resize(points, size)
         inputs = grid.gather(grid.fields, padded), starts and grid.gather(starts, padded)
         codes, outputs = (np.asarray(x)[: len(points)] for x in kernel(*inputs, np.int64(effort)))
         status[points], values[:, points] = codes, outputs.T

@@ -13,8 +13,7 @@ from jaxrs.models import _binary_prior as prior
 from jaxrs.models import _error_count as channel
 from jaxrs.models._architectures import Architecture
 from jaxrs.models._overlap import Overlap
-
-_POOR = 0.7  # A typical 1 − R of a state that generalises poorly.
+from jaxrs.models._starts import descent, rs_starts
 
 
 def _least_error(gamma: Array) -> Array:
@@ -70,31 +69,12 @@ def replica_symmetric(net: Architecture) -> dict[str, Any]:
     def perfect_f(alpha: Array, temperature: Array, gamma: Array) -> Array:
         return alpha * _least_error(gamma) / jnp.where(temperature > 0, temperature, 1)
 
-    def start(distance: Formula) -> dict[str, Formula]:
-        """Conjugates that fit a state at 1 − R = distance(noise), as far as high T can tell."""
-
+    def start(which: int, conjugate: int) -> Formula:
         @formula
-        def R_hat(alpha: Array, temperature: Array, noise: dict[str, Array]) -> Array:
-            return alpha * channel.gain(temperature) * _descent(net, distance(noise), noise)
+        def value(alpha: Array, temperature: Array, noise: dict[str, Array]) -> Array:
+            return rs_starts(net, alpha, temperature, noise)[conjugate][which]
 
-        @formula
-        def q_hat(alpha: Array, temperature: Array, noise: dict[str, Array]) -> Array:
-            # With less, more weights would be right than the distance allows.
-            least = R_hat(alpha=alpha, temperature=temperature, **noise) ** 2 / (
-                6 - 2 * jnp.log(distance(noise))
-            )
-            return alpha * channel.gain(temperature) ** 2 / (2 * jnp.pi) + least
-
-        return {"R_hat": R_hat, "q_hat": q_hat}
-
-    def good(noise: dict[str, Array]) -> Array:
-        """Within the width over which the noise rounds off the cusp of ε_g, if there is noise."""
-        width = (1 - noise[net.perfect_if]) / 2 + (1 - noise["gamma"]) ** 2 / 100
-        return jnp.where(width > 0, width, _POOR)
-
-    def between(noise: dict[str, Array]) -> Array:
-        """With little noise and in the cold there is a third state, with q > R."""
-        return jnp.where(noise[net.perfect_if] > 0.95, 0.03, _POOR)
+        return value
 
     return {
         "free_energy": beta_f,
@@ -118,7 +98,7 @@ def replica_symmetric(net: Architecture) -> dict[str, Any]:
                 exists=perfect,
             )
         ],
-        "starts": [start(lambda _: _POOR), start(good), start(between)],
+        "starts": [{"R_hat": start(k, 0), "q_hat": start(k, 1)} for k in range(3)],
     }
 
 
@@ -133,7 +113,7 @@ def high_temperature(net: Architecture) -> dict[str, Any]:
     @formula
     def R_hat(R: Overlap, alpha_beta: Array, noise: dict[str, Array]) -> Array:
         """−αβ dε_g/dR, which is artanh R, but stays finite where 1 − R underflows."""
-        return alpha_beta * _descent(net, R.complement, noise)
+        return alpha_beta * descent(net, R.complement, noise)
 
     def perfect_f(alpha_beta: Array, gamma: Array) -> Array:
         return alpha_beta * _least_error(gamma)
@@ -162,15 +142,6 @@ def high_temperature(net: Architecture) -> dict[str, Any]:
 
 
 ANSATZES = {"rs": replica_symmetric, "high_t": high_temperature}
-
-
-def _descent(net: Architecture, distance: Array, noise: dict[str, Array]) -> Array:
-    """−dε_g/dR at R = 1 − distance."""
-
-    def error(distance: Array) -> Array:
-        return channel.generalisation_error(net.teacher(Overlap(1 - distance, distance), **noise))
-
-    return jax.grad(error)(distance)
 
 
 def _noise(net: Architecture) -> dict[str, Parameter]:

@@ -14,12 +14,15 @@ class Architecture(NamedTuple):
     Attributes:
         noise: The parameters that `teacher` takes after R. Each is 1 for a realizable rule.
         perfect_if: The one that must be 1 for ε_g to fall with infinite slope as R → 1.
+        smooth_below: A value of that one below every cusp of the phase diagram. With so much noise
+            there is a single state.
     """
 
     teacher: Callable[..., Overlap]
     replicas: Callable[[Overlap], Overlap]
     noise: tuple[str, ...]
     perfect_if: str
+    smooth_below: float
 
 
 def _perceptron(R: Overlap, gamma: Array) -> Overlap:
@@ -32,5 +35,5 @@ def _tree(R: Overlap, gamma: Array, delta: Array) -> Overlap:
     return R.scaled(delta).of_signs().scaled(gamma)
 
 
-PERCEPTRON = Architecture(_perceptron, lambda q: q, ("gamma",), perfect_if="gamma")
-TREE = Architecture(_tree, Overlap.of_signs, ("gamma", "delta"), perfect_if="delta")
+PERCEPTRON = Architecture(_perceptron, lambda q: q, ("gamma",), "gamma", smooth_below=0.96)
+TREE = Architecture(_tree, Overlap.of_signs, ("gamma", "delta"), "delta", smooth_below=0.91)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxrs._numerics.gaussian import gaussian_mean
-from jaxrs._numerics.special import sigmoid, softplus
+from jaxrs._numerics.special import sigmoids, softplus
 from jaxrs.models._overlap import Overlap
 
 
@@ -28,7 +28,7 @@ def replica_symmetric(R: Overlap, q: Overlap, R_hat: Array, q_hat: Array) -> Arr
 
 def replicon_factor(R_hat: Array, q_hat: Array) -> Array:
     """∫Du sech⁴ h"""
-    return _field_mean(lambda h: (4 * sigmoid(2 * h) * sigmoid(-2 * h)) ** 2, R_hat, q_hat)
+    return _field_mean(lambda h: (4 * jnp.multiply(*sigmoids(2 * h))) ** 2, R_hat, q_hat)
 
 
 def _field_mean(f: Callable[[Array], Array], R_hat: Array, q_hat: Array) -> Array:

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.installed
+
+.PHONY: demo test lint benchmark install
+
+demo: $(READY)
+	mkdir -p results
+	$(BIN)/jaxrs sweep binary-perceptron alpha=0.1:4:200 temperature=0.25:1.5:126 \
+		gamma=0.9,0.99,0.999 --out results/demo.nc --plot results/demo.png --force
+	@echo "The figure is results/demo.png"
+
+test: $(READY)
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: $(READY)
+	$(BIN)/python experiments/benchmark.py
+
+install: $(READY)
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet -e ".[dev]"
+	touch $@

@@ -1,0 +1,148 @@
+import io
+import json
+import os
+import pathlib
+import subprocess
+import sys
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import jaxrs
+from jaxrs._cli.main import main
+from tests.examples import close, magnetisation
+
+HOT = "binary-perceptron --ansatz high_t"
+MAGNET = f"{pathlib.Path(__file__).parents[1] / 'examples.py'}:MAGNET"
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def run(command):
+        code = 0
+        try:
+            main([word.replace("MAGNET", MAGNET) for word in command.split()])
+        except SystemExit as stop:
+            code = stop.code
+        return (code, *capsys.readouterr())
+
+    return run
+
+
+def test_models(run):
+    assert "tree-committee" in run("models")[1]
+    assert "alpha_beta in [0, inf)" in run(f"models {HOT}")[1]
+    assert "field in (-inf, inf), default 0.0" in run("models MAGNET")[1]
+
+
+def test_solve(run):
+    code, out, _ = run("solve MAGNET temperature=0.5 field=0.1")
+    assert code == 0
+    assert f"{magnetisation(0.5, 0.1):.10g}" in out
+    perfect, poor = json.loads(run(f"solve {HOT} alpha_beta=2 gamma=1 --all --json")[1])
+    assert (perfect["R"], perfect["R_hat"]) == (1, "inf")
+    assert json.loads(
+        run(f"solve {HOT} alpha_beta=2 gamma=1 --init R=0 --json")[1]
+    ) == pytest.approx(poor)
+
+
+def test_sweep_writes_every_format(run):
+    code, out, err = run(
+        f"sweep {HOT} alpha_beta=0:3:20 gamma=0.9,1 --out a.nc --out a.csv --plot a.png"
+    )
+    assert (code, out) == (0, "")
+    assert err.startswith("40 of 40 OK")
+    assert sorted(os.listdir()) == ["a.csv", "a.nc", "a.png"]
+    model = jaxrs.models.BinaryPerceptron("high_t")
+    expected = jaxrs.sweep(model, alpha_beta=np.linspace(0, 3, 20), gamma=[0.9, 1])
+    xr.testing.assert_identical(xr.load_dataset("a.nc"), expected)
+    table = pd.read_csv("a.csv", index_col=["alpha_beta", "gamma"], float_precision="round_trip")
+    np.testing.assert_array_equal(table["R_hat"].to_xarray(), expected["R_hat"])
+    assert set(table["status"]) == {"ok"}
+    assert plt.imread("a.png").std() > 0
+
+
+def test_a_stored_sweep_of_format_1_opens():
+    stored = xr.load_dataset(pathlib.Path(__file__).parents[1] / "data/sweep_format_1.nc")
+    assert stored.attrs["jaxrs_format"] == 1
+    fresh = jaxrs.sweep(jaxrs.models.BinaryPerceptron("high_t"), params=dict(stored.coords))
+    xr.testing.assert_allclose(stored, fresh[list(stored.data_vars)], rtol=1e-8, atol=1e-11)
+
+
+def test_sweep_prints_csv_and_reports_flagged_points(run):
+    code, out, err = run("sweep MAGNET temperature=0.05:5:3:log field=0.1 --state 1")
+    table = pd.read_csv(io.StringIO(out))
+    assert code == 0
+    close(table["temperature"], [0.05, 0.5, 5])
+    assert table["status"].tolist() == ["ok", "ok", "no_solution"]
+    assert "1 of 3 NO_SOLUTION" in err
+
+
+def test_vectors_at_the_shell(run):
+    pathlib.Path("own.py").write_text(
+        "import jaxrs\n"
+        "def build():\n"
+        "    return jaxrs.Model(lambda x, a, b: ((x - a * b) ** 2).sum(),\n"
+        "        {'x': jaxrs.Order(None, None, 'min', shape=2)},\n"
+        "        parameters={'a': jaxrs.Parameter(rank=1)})\n"
+    )
+    table = pd.read_csv(io.StringIO(run("sweep own.py:build a=1,2 b=1:3:3")[1]))
+    close(table[["a_1", "x_1"]], [[2, 2], [2, 4], [2, 6]])
+
+
+def test_a_file_is_replaced_only_on_request(run):
+    pathlib.Path("a.csv").write_text("mine")
+    assert run("sweep MAGNET temperature=1,2 --out a.csv")[0] == 1
+    assert run("sweep MAGNET temperature=-1,2 --out a.csv --force")[0] == 1
+    assert pathlib.Path("a.csv").read_text() == "mine"
+    assert run("sweep MAGNET temperature=1,2 --out a.csv --force")[0] == 0
+    assert len(pd.read_csv("a.csv")) == 2
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("solve binary-perceptrn alpha=1", "did you mean 'binary-perceptron'"),
+        ("solve nowhere.py:x", "no file nowhere.py"),
+        ("solve broken.py:x", "broken.py, line 2: ZeroDivisionError"),
+        ("solve broken.py", "say which model"),
+        ("solve MAGNETS", "did you mean 'MAGNET'"),
+        ("solve MAGNET temperature=1 --ansatz rs", "already built"),
+        ("solve MAGNET", "needs a value for temperature"),
+        ("solve MAGNET temperature", "expected name=value"),
+        ("solve MAGNET temperature=warm", "cannot read temperature=warm"),
+        ("solve MAGNET temperature=nan", "temperature must be in"),
+        ("solve MAGNET temperature=1 temperature=2", "given twice"),
+        ("solve MAGNET temperature=1,2", "jaxrs sweep"),
+        ("solve MAGNET temperature=0.5 --init m=0", "UNSTABLE"),
+        ("solve MAGNET --colour", "--colour"),
+        ("sweep MAGNET temperature=1:2:0.1", "not a step"),
+        ("sweep MAGNET temperature=1:2", "start:stop:count"),
+        ("sweep MAGNET temperature=1:2:1e6 field=0:1:1e6", "GB"),
+        ("sweep MAGNET temperature=1:2:1e6 field=0:1:1e6 --out no/a.nc", "cannot write no/a.nc"),
+        ("sweep MAGNET temperature=1,2 --out a.txt", ".nc or .csv"),
+        ("sweep MAGNET temperature=1,2 --plot a.png --show x", "cannot plot 'x'"),
+        ("sweep MAGNET temperature=1 --plot a.png", "1 to 3 parameters"),
+    ],
+)
+def test_errors_are_one_line(run, command, message):
+    pathlib.Path("broken.py").write_text("\nx = 1 / 0\n")
+    code, out, err = run(command)
+    assert code != 0
+    assert out == ""
+    assert err.count("\n") == 1
+    assert message in err
+    assert os.listdir() == ["broken.py"]
+
+
+def test_help_does_not_load_jax():
+    command = [sys.executable, "-X", "importtime", "-m", "jaxrs", "sweep", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "start:stop:count" in done.stdout
+    assert not {"jax", "numpy"} & set(done.stderr.split())

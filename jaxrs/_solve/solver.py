@@ -46,7 +46,9 @@ class Solver:
         self.landscape = Landscape(model, dict(request.shapes), request.outputs)
         self._chart = Chart(self.landscape)
         self._equations = Equations(self._chart)
-        self._level = request.level
+        # A coarse rule moves the spinodals. That loses no equilibrium, but may lose another state.
+        self._fine_level = max(request.level, rules.level_with(160 if self.landscape.depth < 2 else 64))
+        self._level = self._fine_level if request.thorough else request.level
         usual = min(3 + 6 * self._chart.direct.size, 39)
         if request.starts is not None:
             self._scattered = max(request.starts, not model._starts)
@@ -80,9 +82,10 @@ class Solver:
         params, init = lax.stop_gradient((params, init))
         given = self.landscape.model._starts if init is None else [init]
         scattered = self._scattered if init is None else 0
-        level = jnp.asarray(self._level)
+        first = self._level if init is None else self._fine_level
+        level = jnp.asarray(first)
         starts = starting_positions(self._equations, given, scattered, params, level, init is None)
-        candidates = search(self._equations, starts, params, self._level, level + effort)
+        candidates = search(self._equations, starts, params, first, level + effort)
         return rank(self._chart, candidates, params, init, count), candidates
 
     def _attached(

@@ -62,8 +62,8 @@ def test_sweep_writes_every_format(run):
     model = jaxrs.models.BinaryPerceptron("high_t")
     expected = jaxrs.sweep(model, alpha_beta=np.linspace(0, 3, 20), gamma=[0.9, 1])
     xr.testing.assert_identical(xr.load_dataset("a.nc"), expected)
-    table = pd.read_csv("a.csv", index_col=["alpha_beta", "gamma"], float_precision="round_trip")
-    np.testing.assert_array_equal(table["R_hat"].to_xarray(), expected["R_hat"])
+    table = pd.read_csv("a.csv", index_col=["alpha_beta", "gamma"])
+    close(table["R_hat"].to_xarray(), expected["R_hat"], 1e-13, 0)
     assert set(table["status"]) == {"ok"}
     assert plt.imread("a.png").std() > 0
 

@@ -32,7 +32,7 @@ def test_reference_points(point):
     state = solve(model_of(point), **point["inputs"])
     assert state.ok
     close([state[name] for name in point["outputs"]], list(point["outputs"].values()), 1e-7, 0)
-    if point["stable_states"] is not None:
+    if "stable_states" in point:
         assert len(jaxrs.states(model_of(point), **point["inputs"])) == point["stable_states"]
 
 

@@ -22,8 +22,9 @@ def derivatives(function, points):
 
 def exact(function, points):
     def at(x):
-        with mp.workdps(40 + int(min(x * x / 4, 400))):
-            return [float(d) for d in mp.diffs(function, mp.mpf(x), 3)]
+        with mp.workdps(40 + int(x * x / 4 if -40 < x < 0 else min(abs(x), 300))):
+            exact = [float(d) for d in mp.diffs(function, mp.mpf(x), 3)]
+        return [0 if x == 0 and abs(d) < 1e-40 else d for d in exact]
 
     return np.array([at(x) for x in points]).T
 

@@ -7,7 +7,7 @@ READY := $(VENV)/.installed
 
 demo: $(READY)
 	mkdir -p results
-	$(BIN)/jaxrs sweep binary-perceptron alpha=0.1:4:200 temperature=0.25:1.5:126 \
+	$(BIN)/jaxrs sweep binary-perceptron alpha=0.1:4:300 temperature=0.25:1.5:200 \
 		gamma=0.9,0.99,0.999 --out results/demo.nc --plot results/demo.png --force
 	@echo "The figure is results/demo.png"
 

@@ -10,6 +10,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 
 from jaxrs._problem.formulas import suggest
 
@@ -25,7 +26,7 @@ def sweep(result: xr.Dataset, output: str, *, ax: Any = None) -> Any:
 
     The first dimension runs along x, but those with at most 8 values come last. A second gives a
     curve for each value if it has at most 8,
-    and otherwise a colour map. A third gives a panel for each value, or for 6 of them spread
+    and otherwise a colour map with contours. A third gives a panel for each value, or for 6 of them spread
     evenly. Use `result.sel(...)` for any other view.
 
     Args:
@@ -106,6 +107,10 @@ def _maps(axes: list[Axes], panels: list[xr.DataArray], x: Hashable, y: Hashable
         mesh = ax.pcolormesh(
             along, up, panel.transpose(y, x), cmap=colours, norm=norm, rasterized=True
         )
+        if norm.vmin != norm.vmax:
+            levels = MaxNLocator(10).tick_values(finite.min(), finite.max())
+            lines = {"colors": "white", "linewidths": 0.5, "alpha": 0.7, "linestyles": "solid"}
+            ax.contour(along, up, panel.transpose(y, x), levels, **lines)
         ax.set(xlabel=_label(along), xscale=_scale(along), xlim=(along.min(), along.max()))
         ax.set(ylabel=_label(up), yscale=_scale(up), ylim=(up.min(), up.max()))
     axes[0].figure.colorbar(mesh, ax=axes, label=_label(panels[0]), pad=0.02, aspect=25)

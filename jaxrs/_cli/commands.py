@@ -15,6 +15,8 @@ import jaxrs
 from jaxrs._cli import loading
 from jaxrs._problem.formulas import suggest
 
+_PRINT_STYLE: Any = {"font.family": "STIXGeneral", "mathtext.fontset": "stix", "font.size": 13}
+
 
 def describe(name: str | None, ansatz: str | None) -> None:
     """List the built-in models, or one model's parameters and outputs."""
@@ -81,7 +83,7 @@ def sweep(
         import matplotlib as mpl
 
         mpl.use("agg")
-        with mpl.rc_context({"mathtext.fontset": "cm"}), files.replacing(figure) as draft:
+        with mpl.rc_context(_PRINT_STYLE), files.replacing(figure) as draft:
             np.ravel(jaxrs.plot.sweep(result, shown))[0].figure.savefig(draft, dpi=200)
     elif not tables:
         files.write_csv(result, sys.stdout)

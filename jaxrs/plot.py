@@ -24,9 +24,9 @@ _FLAGGED = "0.85"
 def sweep(result: xr.Dataset, output: str, *, ax: Any = None) -> Any:
     """Draw one output of a sweep. Flagged points are gaps in a curve, and grey in a map.
 
-    The first dimension runs along x, but those with at most 8 values come last. A second gives a
-    curve for each value if it has at most 8,
-    and otherwise a colour map with contours. A third gives a panel for each value, or for 6 of them spread
+    Dimensions are taken in order, except that those with at most 8 values come last. The first
+    runs along x. The second gives a curve for each value if it has at most 8, and otherwise a
+    colour map with contours. The third gives a panel for each value, or for 6 of them spread
     evenly. Use `result.sel(...)` for any other view.
 
     Args:

@@ -41,7 +41,7 @@ def gather(model: Model, params: Mapping[str, Any] | None, named: dict[str, Any]
             )
         if name not in model.parameters:
             is_option = name in Options.__dataclass_fields__
-            hint = f"write options=jaxrs.Options({name}=...). " if is_option else ""
+            hint = f"write options=jaxrs.Options({name}=...), or " if is_option else ""
             raise TypeError(
                 f"{model.name} has no parameter {name!r}: {hint}{suggest(name, model.parameters)}"
             )

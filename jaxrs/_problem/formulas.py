@@ -55,8 +55,8 @@ def title(formula: object) -> str:
 def suggest(name: object, allowed: Collection[str]) -> str:
     """The end of a message about an unknown name."""
     close = difflib.get_close_matches(str(name), allowed, n=1)
-    guess = f"did you mean {close[0]!r}? " if close else ""
-    return f"{guess}Allowed: {', '.join(allowed) or 'none'}"
+    guess = f"did you mean {close[0]!r}? Choose" if close else "choose"
+    return f"{guess} from {', '.join(allowed)}" if allowed else "there are none"
 
 
 def _numeric(value: object) -> bool:

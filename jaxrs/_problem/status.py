@@ -28,7 +28,8 @@ _MESSAGES = {
     Status.OUT_OF_DOMAIN: "a parameter is NaN or outside its domain",
     Status.NO_SOLUTION: (
         "no such state: the search ran to the edge of the domain, as it does past a capacity. "
-        "If a state lies on that edge, declare it as a BoundaryState"
+        "In a model of your own, check the roles, and declare a state on that edge as a "
+        "BoundaryState"
     ),
     Status.NOT_CONVERGED: "Newton's method did not converge: try init= or Options(starts=...)",
     Status.UNSTABLE: "every stationary point found is unstable: check the order parameters' roles",

@@ -38,6 +38,7 @@ class Chart:
         direct: Those that are not conjugates, "max" first.
         unknowns: Those that Newton's method moves.
         free: How many unknowns are conjugates that determine no overlap.
+        has_variances: Whether a conjugate with only a lower bound determines a "max" overlap.
     """
 
     def __init__(self, landscape: Landscape) -> None:
@@ -56,6 +57,10 @@ class Chart:
         for role in ("max", "min"):
             groups[role] += [x for x in by_role[role] if x not in pairing.overlaps.shapes]
         self.unknowns = landscape.layout(name for group in groups.values() for name in group)
+        self.has_variances = any(
+            order[x].lower is not None and order[x].upper is None and x in groups["max"]
+            for x in by_role["conjugate"]
+        )
         self.free = landscape.layout(groups["conjugate"]).size
         self.paired = self.unknowns.each(lambda x: pairing.found and x in by_role["conjugate"])
 

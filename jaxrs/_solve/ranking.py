@@ -56,8 +56,6 @@ def rank(
     padding = (len(declared), 0)
     doubt = jnp.pad(candidates.doubt, padding)
     vague = jnp.pad(candidates.root.flat.any(axis=1), padding)
-    pinned = jnp.pad(candidates.root.pinned * candidates.root.held, (padding, (0, 0)))
-    pins = jnp.abs(pinned).sum(axis=1)  # A tie goes first to a true stationary point.
     score = outputs[:, -1]
     status = jnp.where((status == Status.OK) & jnp.isnan(score), int(Status.NOT_FINITE), status)
     variables = outputs[:, : chart.variables.size]
@@ -77,28 +75,21 @@ def rank(
         lowest = jnp.argmin(jnp.where(left, score, jnp.inf))
         size = 1 + jnp.abs(jnp.nan_to_num(score[lowest], posinf=0, neginf=0))
         level = score <= score[lowest] + 1e-13 * size + doubt + doubt[lowest]
-        tied = left & level
-        best = _largest(variables, tied & (pins == jnp.where(tied, pins, pins.max()).min()))
+        best = _largest(variables, left & level)
         ahead = rival & (score - doubt < score[best] - 1e-9 * size)
         verdict = jnp.where(ahead.any(), status[jnp.argmax(ahead)], int(Status.OK))
         lacking = jnp.where((status == Status.OK).any(), int(Status.NO_SOLUTION), failure)
         verdict = jnp.where(left.any(), verdict, lacking)
 
         # Along a flat direction the starts end at different values. Those are not determined.
-        # Pinning one variable can flatten another, which shows only in how many starts differ.
-        alike = (jnp.abs(score - score[best]) <= 1e-12 * size + doubt) & (pins == pins[best])
-        alike &= (status == Status.OK) | (status == Status.DEGENERATE)
-        stuck = alike & (pins > 0) & (pinned == pinned[best]).all(axis=1)
-        peers = (alike & vague & vague[best]) | (stuck & (stuck.sum() > 2))
+        peers = vague[best] & vague & (jnp.abs(score - score[best]) <= 1e-12 * size + doubt)
+        peers &= (status == Status.OK) | (status == Status.DEGENERATE)
         apart = jnp.abs(outputs - outputs[best]) > 1e-4 * (1 + jnp.abs(outputs[best]))
         undetermined = (peers[:, None] & apart).any(axis=0)
         values = jnp.where((verdict != Status.OK) | undetermined, jnp.nan, outputs[best])
         coincident = (direct == direct[best]).all(axis=1)
-        spurious = tied & vague[best] & (pins > pins[best])
         rival &= score > score[best] + 1e-4 * size  # The others were heading for this state.
-        return (left & ~peers & ~coincident & ~spurious, rival), Choice(
-            verdict, values, best, left.any()
-        )
+        return (left & ~peers & ~coincident, rival), Choice(verdict, values, best, left.any())
 
     return lax.scan(next_best, (status == Status.OK, rival), length=count)[1]
 

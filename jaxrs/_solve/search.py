@@ -130,7 +130,8 @@ def _judge(
     checked = old.rounds >= 2
     verdicts = {
         Status.NOT_FINITE: ~outcome.started,
-        Status.NO_SOLUTION: outcome.escaped | (outcome.converged & checked & ~inside),
+        Status.NO_SOLUTION: outcome.escaped
+        | (outcome.converged & checked & (root.blocked | ~inside)),
         Status.NOT_CONVERGED: ~outcome.converged,
         Status.UNSTABLE: checked & ~root.stable & (moved < 1e-4),
         Status.DEGENERATE: checked & (root.uncertainty > ACCURACY),

@@ -47,7 +47,9 @@ class Solver:
         self._chart = Chart(self.landscape)
         self._equations = Equations(self._chart)
         # A coarse rule moves the spinodals. That loses no equilibrium, but may lose another state.
-        self._fine_level = max(request.level, rules.level_with(160 if self.landscape.depth < 2 else 64))
+        self._fine_level = max(
+            request.level, rules.level_with(160 if self.landscape.depth < 2 else 64)
+        )
         self._level = self._fine_level if request.thorough else request.level
         usual = min(3 + 6 * self._chart.direct.size, 39)
         if request.starts is not None:

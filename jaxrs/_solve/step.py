@@ -1,8 +1,9 @@
 """One safeguarded Newton step, and what its linearisation says of the root nearby.
 
 Three things can happen at a bound. A root within `EDGE` of it, as q = 0 in a paramagnet, is
-reached by extrapolation from a held position. A variable that is still pushed outwards there, with
-no free energy left to gain, is pinned to it. Anything else that runs out of room has escaped.
+reached by extrapolation from a held position. A variable that is still pushed outwards there is
+pinned. That is a state only if the slope is singular, so that a root lies nearer to the bound than
+floating point can tell. Anything else that runs out of room has escaped.
 """
 
 from typing import NamedTuple
@@ -37,6 +38,7 @@ class Root(NamedTuple):
     blur: Array  # The uncertainty of the coordinate from rounding.
     softness: Array  # The smallest curvature, or 1 if that is smaller.
     stable: Array
+    blocked: Array  # A bound stops it short of any stationary point.
     uncertainty: Array  # The largest blur of a value, over its scale.
 
 
@@ -48,8 +50,7 @@ def propose(equations: Equations, position: Array, params: Values, level: Array)
     size = _size(local)
     noise = _ROUNDING * jnp.where(chart.paired, 1, size)
     regular = _regular(equations, local, params)
-    room = jnp.where(side < 0, fall, rise)
-    pinned = _pinned(equations, local, (regular & (gap < EDGE)) | (room < 0.01), size)
+    pinned = _pinned(equations, local, regular, size)
 
     identity = jnp.eye(len(position))
     # Far from a root, friction makes paired conjugates follow the flow of fixed-point iteration.
@@ -57,12 +58,14 @@ def propose(equations: Equations, position: Array, params: Values, level: Array)
     friction = jnp.where(flowing, jnp.abs(local.force), 0).max() / _GLIDE * flowing
     stiffness = jnp.where(pinned[:, None], identity, local.stiffness + jnp.diag(friction))
     force = jnp.where(pinned, side, local.force)
-    stable = _stable(equations, local, pinned, _ROUNDING * size)
-    step, pivots, flat = _step(equations, stiffness, force, noise, stable)
+    upright = _upright(equations, local, pinned, _ROUNDING * size)
+    step, pivots, flat = _step(equations, stiffness, force, noise, upright.all())
 
     blur = jnp.where(flat, 0, noise / jnp.maximum(jnp.abs(pivots), noise)) + resolution
     outward = side * step
-    lost = regular & (gap < 100 * EDGE) & (flat | (blur > 0.25))  # A critical point on the bound.
+    lost = (
+        regular & (gap < 100 * EDGE) & (flat | (blur > 0.25)) & (jnp.abs(step) < 2)
+    )  # A critical point on the bound.
     held = pinned | lost | (regular & (gap < EDGE) & (outward > 0))
     touching = pinned | lost | (held & (gap * (1 - outward - blur / 20) < 1e-14))
     curvature = jnp.abs(pivots) / jnp.where(chart.paired, 1, slope)
@@ -79,7 +82,8 @@ def propose(equations: Equations, position: Array, params: Values, level: Array)
         flat=flat | (lost & ~pinned),
         blur=jnp.where(held, 0, blur),
         softness=stiff.min(),
-        stable=stable,
+        stable=upright.all() | _past_a_pole(equations, upright, pivots),
+        blocked=(pinned & regular).any(),
         uncertainty=jnp.where(touching, 0, (blur - resolution) * slope).max(),
     )
 
@@ -114,25 +118,41 @@ def _regular(equations: Equations, local: Linearisation, params: Values) -> Arra
     return jnp.where(chart.paired, overlaps_stay, slopes_stay)
 
 
-def _pinned(equations: Equations, local: Linearisation, arrived: Array, size: Array) -> Array:
-    """Which unknowns have their extremum on a bound that does not move with other unknowns."""
-    chart, geometry = equations.chart, local.geometry
+def _pinned(equations: Equations, local: Linearisation, regular: Array, size: Array) -> Array:
+    """Which unknowns are as near a bound as they can go, and are pushed through it."""
+    chart, (side, gap, *_, fall, rise) = equations.chart, local.geometry
     allowed = chart.unknowns.each(
         lambda name: chart.roles[name] != "conjugate" and not chart.landscape.bounded_by(name)
     )
-    push = geometry.side * local.force
-    own = jnp.where(geometry.gap < EDGE / 4, 0, 2 * jnp.abs(jnp.diag(local.stiffness)))
-    settled = (geometry.gap > EDGE / 4) | (push * geometry.gap < 1e-12 * size)
-    return arrived & allowed & (push > own + _ROUNDING * size) & settled
+    push = side * local.force - _ROUNDING * size
+    overshoots = (gap < EDGE) & (push > 2 * jnp.abs(jnp.diag(local.stiffness)))
+    out_of_room = jnp.where(side < 0, fall, rise) < 0.01
+    nothing_to_gain = (push > 0) & (push * gap < 1e-12 * size)
+    return allowed & jnp.where(regular, overshoots, out_of_room & nothing_to_gain)
 
 
-def _stable(equations: Equations, local: Linearisation, pinned: Array, noise: Array) -> Array:
+def _upright(equations: Equations, local: Linearisation, pinned: Array, noise: Array) -> Array:
+    """Which direct variables have the curvature that their roles ask for, or none."""
     chart = equations.chart
     fixed = chart.direct.pack(chart.spread(pinned))
     identity = jnp.eye(chart.direct.size)
     curvature = jnp.where(fixed[:, None] | fixed, identity, local.curvature)
     pivots = linear.descend(curvature, jnp.zeros(len(fixed)), noise, 1.0).pivots
-    return (pivots >= -2 * noise).all()
+    return pivots >= -2 * noise
+
+
+def _past_a_pole(equations: Equations, upright: Array, pivots: Array) -> Array:
+    """Whether a state is stable although its "max" block has the wrong sign.
+
+    In a strong field an overlap q falls as the variance q̂ grows. Where dq/dq̂ changes sign, the
+    reduced Hessian does too, but through infinity: no eigenvalue of the full Hessian crosses zero,
+    and the state goes on. The pivots of the map q̂ → q → q̂ have no such pole.
+    """
+    chart = equations.chart
+    if not chart.has_variances:
+        return jnp.asarray(False)
+    maximised = chart.direct.each(lambda name: chart.roles[name] == "max")
+    return (upright | maximised).all() & (pivots > 0).all()
 
 
 def _step(
@@ -150,9 +170,11 @@ def _step(
     if chart.pairing.found or any(map(chart.landscape.bounded_by, chart.direct.shapes)):
         # Here the pivots of a stable state need not be positive.
         newton = linear.solve(stiffness, force[:, None])[:, 0]
-        length, upright = jnp.abs(newton).max(), jnp.sign(pivots).prod() > 0
+        length, oriented = jnp.abs(newton).max(), jnp.sign(pivots).prod() > 0
         trusted = jnp.where(
-            stable, upright | (length < 0.01), upright & (length > 1) & ((newton * force).sum() > 0)
+            stable,
+            oriented | (length < 0.01),
+            oriented & (length > 1) & ((newton * force).sum() > 0),
         )
         step = jnp.where(trusted & (pivots < 0).any() & ~flat.any(), newton, step)
     if free:

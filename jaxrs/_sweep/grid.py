@@ -1,7 +1,7 @@
 """The points of a sweep, described by their axes and never stored in full."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Container, Hashable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,7 +41,7 @@ class Grid:
             array = _labelled(model, name, value)
             dims = array.dims[: array.ndim - model.parameters[name].rank]
             self.fields[name] = Field(dims, array.values)
-            self._add(name, array, dims)
+            self._add(name, array, dims, given)
         for name, field in self.fields.items():
             if name in self.sizes and field.dims != (name,):
                 raise ValueError(f"a dimension is named {name}, but {name} does not lie along it")
@@ -75,21 +75,25 @@ class Grid:
             for name, field in fields.items()
         }
 
-    def _add(self, name: str, array: xr.DataArray, dims: tuple[Hashable, ...]) -> None:
+    def _add(
+        self,
+        name: str,
+        array: xr.DataArray,
+        dims: tuple[Hashable, ...],
+        parameters: Container[Hashable],
+    ) -> None:
         for dim in dims:
             if self.sizes.setdefault(dim, array.sizes[dim]) != array.sizes[dim]:
                 raise ValueError(
                     f"{name} has {array.sizes[dim]} values along {dim}, but is paired there with "
                     f"{self.sizes[dim]} values of another parameter"
                 )
-        for key, coordinate in array.coords.items():
-            if coordinate.dims and key != name and key not in self.fields:
-                known = self.coords.setdefault(key, coordinate.variable)
-                if not known.equals(coordinate.variable):
-                    raise ValueError(
-                        f"{name} and another parameter disagree on the coordinate {key}"
-                    )
-        self.coords[name] = xr.Variable(array.dims, array.values)
+        own = xr.Variable(array.dims, array.values)
+        for key, coordinate in {**array.coords.variables, name: own}.items():
+            labels_a_dimension = coordinate.dims == (key,)
+            kept = key == name or labels_a_dimension or (coordinate.dims and key not in parameters)
+            if kept and not self.coords.setdefault(key, coordinate).equals(coordinate):
+                raise ValueError(f"{name} and another parameter disagree on the coordinate {key}")
 
 
 def varies(field: Field) -> bool:

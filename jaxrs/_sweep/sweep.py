@@ -146,5 +146,5 @@ def _dataset(
     dataset = xr.Dataset(variables, grid.coords, about)
     for name, label in (_LABELS | model._labels).items():
         if name in dataset.variables:
-            dataset[name].attrs["long_name"] = label
+            dataset[name].attrs = dataset[name].attrs | {"long_name": label}
     return dataset

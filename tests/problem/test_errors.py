@@ -33,7 +33,7 @@ def parabola(x, a):
         (POINT | {"alpha": None}, TypeError, "alpha must be real"),
         (POINT | {"alpha": [[1], [1, 2]]}, ValueError, "alpha must be a number"),
         (POINT | {"alpha": np.ones((2, 2))}, ValueError, r"alpha must be a scalar.*\(2, 2\)"),
-        (POINT | {"gama": 1}, TypeError, "did you mean 'gamma'. Allowed: alpha, "),
+        (POINT | {"gama": 1}, TypeError, "did you mean 'gamma'. Choose from alpha, "),
         ({"alpha": 1, "gamma": 1}, TypeError, "needs a value for temperature"),
         (POINT | {"q": 0.5}, TypeError, "q is solved for"),
         (POINT | {"progress": False}, TypeError, r"Options\(progress="),

@@ -29,6 +29,12 @@ def test_the_paramagnet_is_exactly_zero():
     assert all(solve(SK, temperature=t, field=0)["q"] == 0 for t in (1, 1.0001, 2, 100))
 
 
+def test_a_weak_field_on_the_critical_isotherm_is_not_lost():
+    for field in (1e-6, 1e-5, 1e-4, 1e-3):
+        state = solve(SK, temperature=1, field=field, init={"q": 0})
+        close(state["q"], sk_overlap(1, field), atol=1e-9)
+
+
 def test_an_integral_that_cannot_be_refined_is_flagged():
     state = solve(SK, temperature=1e-4, field=0.1)
     assert state.status is Status.INACCURATE

@@ -7,7 +7,7 @@ import pytest
 
 import jaxrs
 from jaxrs import BoundaryState, Model, Order, Parameter, Status, gaussian_mean, log2cosh, solve
-from tests.examples import close, magnetisation, sk_overlap
+from tests.examples import DZ, Z, close, magnetisation, sk_beta_f, sk_overlap
 
 FREE = (None, None)
 
@@ -50,7 +50,7 @@ def test_a_conjugate_that_determines_its_overlap():
         return -(1 - q**2) / 4 / temperature**2 + q_hat * (1 - q) / 2 - site
 
     model = Model(beta_f, {"q": Order(0, 1, "max"), "q_hat": Order(0, None, "conjugate")})
-    for temperature, field in [(0.3, 0.2), (0.8, 0), (1.3, 0), (2, 0.5)]:
+    for temperature, field in [(0.3, 0.2), (0.8, 0), (1.3, 0), (2, 0.5), (0.5, 1), (0.5, 3)]:
         state = solve(model, temperature=temperature, field=field)
         q = sk_overlap(temperature, field)
         close([state["q"], state["q_hat"]], [q, q / temperature**2])
@@ -89,18 +89,32 @@ def test_bounds_that_depend_on_parameters_and_on_each_other():
     close([state["low"], state["high"]], [2, 6])
 
 
-def test_an_extremum_pinned_to_a_bound_moves_with_it():
-    model = Model(
-        lambda x, y: (x - 2) ** 2 + (y - x) ** 2,
-        {"x": Order(0, lambda top: top, "min"), "y": Order(*FREE, "min")},
-        parameters={"top": Parameter(0)},
-    )
-    slope = jax.jacfwd(lambda top: solve(model, top=top)["y"])
-    assert solve(model, top=1.5)["x"] == 1.5
-    close(
-        [solve(model, top=1.5)["y"], slope(1.5), solve(model, top=3)["y"], slope(3.0)],
-        [1.5, 1, 2, 0],
-    )
+def test_an_extremum_on_a_bound_is_no_state_unless_declared():
+    model = Model(lambda x, a: (x - a) ** 2, {"x": Order(0, 1, "min")})
+    assert solve(model, a=1)["x"] == 1
+    assert solve(model, a=1.5).status is Status.NO_SOLUTION
+    wrong_role = Model(sk_beta_f, {"q": Order(0, 1, "min")})
+    assert not solve(wrong_role, temperature=0.5, field=0.3).ok
+
+
+def test_hopfield_retrieval():
+    def beta_f(m, q, r, alpha, temperature):
+        beta = 1 / temperature
+        soft = 1 - beta * (1 - q)
+        site = gaussian_mean(lambda z: log2cosh(beta * (m + jnp.sqrt(alpha * r) * z)))
+        noise = jnp.log(soft) - beta * q / soft + beta**2 * r * (1 - q)
+        return beta * m**2 / 2 + alpha * noise / 2 - site
+
+    order = {"m": Order(-1, 1, "min"), "q": Order(0, 1, "max"), "r": Order(0, None, "conjugate")}
+    model = Model(beta_f, order)
+    for alpha, temperature in [(0.02, 0.2), (0.01, 0.5), (0.04, 0.1)]:
+        m = q = 1.0
+        for _ in range(300):
+            r = q / (1 - (1 - q) / temperature) ** 2
+            spins = np.tanh((m + np.sqrt(alpha * r) * Z) / temperature)
+            m, q = DZ @ spins, DZ @ spins**2
+        state = solve(model, alpha=alpha, temperature=temperature)
+        close([state["m"], state["q"], state["r"]], [m, q, r])
 
 
 def test_a_flat_direction_is_stable_but_has_no_value():

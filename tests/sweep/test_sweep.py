@@ -46,6 +46,8 @@ def test_arrays_that_share_a_dimension_are_paired():
         sweep(MAGNET, temperature=path, field=path[:2])
     with pytest.raises(ValueError, match="disagree on the coordinate step"):
         sweep(MAGNET, temperature=path, field=path[::-1])
+    with pytest.raises(ValueError, match="disagree on the coordinate temperature"):
+        sweep(MAGNET, temperature=[2.0, 1.0], field=axis / 10)
 
 
 def test_vector_parameters_and_outputs():

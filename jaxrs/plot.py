@@ -109,7 +109,7 @@ def _maps(axes: list[Axes], panels: list[xr.DataArray], x: Hashable, y: Hashable
         )
         if norm.vmin != norm.vmax:
             levels = MaxNLocator(10).tick_values(finite.min(), finite.max())
-            lines = {"colors": "white", "linewidths": 0.5, "alpha": 0.7, "linestyles": "solid"}
+            lines: Any = {"colors": "white", "linewidths": 0.5, "alpha": 0.7, "linestyles": "solid"}
             ax.contour(along, up, panel.transpose(y, x), levels, **lines)
         ax.set(xlabel=_label(along), xscale=_scale(along), xlim=(along.min(), along.max()))
         ax.set(ylabel=_label(up), yscale=_scale(up), ylim=(up.min(), up.max()))

@@ -12,7 +12,6 @@ from jaxrs._numerics.staging import blank
 LONGEST_STEP = 32.0
 
 _MOST_SETBACKS = 10
-_MOST_FALSE_STARTS = 4
 _MOST_STALLS = 6
 _FAR = 15.0  # A walk that strays this far and does not converge has run off into rounding noise.
 
@@ -49,16 +48,16 @@ class _Walk(NamedTuple):
 
 
 def iterate(
-    propose: Callable[[Array], Proposal], start: Array, tolerance: Array, patience: Array
+    propose: Callable[[Array], Proposal], starts: Array, tolerance: Array, patience: Array
 ) -> Outcome:
     """Follow the proposals until one is within the tolerance. It gives up after `patience` steps,
     which may be none.
 
     A step is cut to a radius, which doubles while steps keep their direction and halves when they
-    turn back. A step onto a point where the equations are not finite is mostly taken back, and
-    such a start is moved towards the origin.
+    turn back. A step onto a point where the equations are not finite is mostly taken back. Such a
+    start gives way to the next of `starts`.
     """
-    propose = jax.jit(propose, inline=True)
+    propose, start = jax.jit(propose, inline=True), starts[0]
 
     def advance(walk: _Walk) -> _Walk:
         position = walk.outcome.position
@@ -79,8 +78,10 @@ def iterate(
         spent = (stalls >= _MOST_STALLS) | (walk.steps + 1 >= patience)
         escaped = (finite & escaped) | (setbacks >= _MOST_SETBACKS) | (strayed & spent & ~converged)
         started = walk.outcome.started | finite
-        hopeless = ~started & ((setbacks >= _MOST_FALSE_STARTS) | (position == 0).all())
-        retreat = jnp.where(started, -0.75 * walk.move, -0.4 * position)
+        hopeless = ~started & (setbacks >= len(starts))
+        retreat = jnp.where(
+            started, -0.75 * walk.move, starts[jnp.minimum(setbacks, len(starts) - 1)] - position
+        )
         return _Walk(
             Outcome(
                 position + jnp.where(finite, taken, retreat),

@@ -38,7 +38,8 @@ class Chart:
         direct: Those that are not conjugates, "max" first.
         unknowns: Those that Newton's method moves.
         free: How many unknowns are conjugates that determine no overlap.
-        has_variances: Whether a conjugate with only a lower bound determines a "max" overlap.
+        paired: Which unknowns are conjugates that determine an overlap.
+        variances: Which of those have only a lower bound, and a "max" overlap.
     """
 
     def __init__(self, landscape: Landscape) -> None:
@@ -57,12 +58,11 @@ class Chart:
         for role in ("max", "min"):
             groups[role] += [x for x in by_role[role] if x not in pairing.overlaps.shapes]
         self.unknowns = landscape.layout(name for group in groups.values() for name in group)
-        self.has_variances = any(
-            order[x].lower is not None and order[x].upper is None and x in groups["max"]
-            for x in by_role["conjugate"]
-        )
         self.free = landscape.layout(groups["conjugate"]).size
         self.paired = self.unknowns.each(lambda x: pairing.found and x in by_role["conjugate"])
+        self.variances = self.paired & self.unknowns.each(
+            lambda x: x in groups["max"] and order[x].lower is not None and order[x].upper is None
+        )
 
     def unfold(self, position: Array, params: Values) -> tuple[Values, Geometry]:
         """The values of the unknowns at a position."""

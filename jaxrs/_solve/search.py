@@ -21,6 +21,7 @@ from jaxrs._problem.landscape import Values
 from jaxrs._problem.status import Status
 from jaxrs._solve import edges
 from jaxrs._solve.equations import Equations
+from jaxrs._solve.starts import with_detours
 from jaxrs._solve.step import ACCURACY, Root, propose
 
 DUPLICATE = -1
@@ -82,7 +83,8 @@ def search(
         level = jnp.where(pending.any(), old.level, rules.IDLE)
         tolerance = jnp.select([old.rounds == 0, old.rounds == 1], _TOLERANCES, ACCURACY)
         patience = jnp.where(level < last_start, _SHORT_PATIENCE, _PATIENCE) * pending.any()
-        outcome = newton.iterate(lambda y: step(y, level), old.position, tolerance, patience)
+        tries = with_detours(equations.chart, old.position)
+        outcome = newton.iterate(lambda y: step(y, level), tries, tolerance, patience)
         lost = (outcome.escaped | ~outcome.started) & (level >= first + _RETRIES // 2)
         again = ~outcome.converged & (level < last_start) & ~lost
         new, moved = _judge(equations, old, outcome, params, level, again, level == last)

@@ -11,7 +11,7 @@ from jax import Array
 from jaxrs._numerics.interval import Interval, Place
 from jaxrs._problem.formulas import COMPLEMENT, evaluate
 from jaxrs._problem.landscape import Values
-from jaxrs._solve.chart import EDGE
+from jaxrs._solve.chart import EDGE, Chart
 from jaxrs._solve.equations import Equations
 
 
@@ -53,6 +53,16 @@ def starting_positions(
         return chart.unknowns.pack(coordinates)
 
     return jax.vmap(position)(jnp.stack(rows), jnp.asarray(defaults))
+
+
+def with_detours(chart: Chart, position: Array) -> Array:
+    """A position, then those to try if the free energy is not finite there.
+
+    They lie nearer the middle of each interval, and alternately at larger variances, since an
+    overlap that is too small is the usual cause.
+    """
+    shrinking, raising = np.array([[1, 0.6, 0.8, 0.3, 0.15], [0, 0, 2, 0, 4]])[:, :, None]
+    return shrinking * position + raising * chart.variances
 
 
 def _locate(

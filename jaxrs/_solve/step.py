@@ -149,7 +149,7 @@ def _past_a_pole(equations: Equations, upright: Array, pivots: Array) -> Array:
     and the state goes on. The pivots of the map q̂ → q → q̂ have no such pole.
     """
     chart = equations.chart
-    if not chart.has_variances:
+    if not chart.variances.any():
         return jnp.asarray(False)
     maximised = chart.direct.each(lambda name: chart.roles[name] == "max")
     return (upright | maximised).all() & (pivots > 0).all()

@@ -97,7 +97,7 @@ def test_an_extremum_on_a_bound_is_no_state_unless_declared():
     assert not solve(wrong_role, temperature=0.5, field=0.3).ok
 
 
-def test_hopfield_retrieval():
+def test_hopfield():
     def beta_f(m, q, r, alpha, temperature):
         beta = 1 / temperature
         soft = 1 - beta * (1 - q)
@@ -107,12 +107,12 @@ def test_hopfield_retrieval():
 
     order = {"m": Order(-1, 1, "min"), "q": Order(0, 1, "max"), "r": Order(0, None, "conjugate")}
     model = Model(beta_f, order)
-    for alpha, temperature in [(0.02, 0.2), (0.01, 0.5), (0.04, 0.1)]:
-        m = q = 1.0
-        for _ in range(300):
+    for alpha, temperature in [(0.02, 0.2), (0.01, 0.5), (0.04, 0.1), (0.02, 0.7)]:
+        m, q = float(temperature < 0.6), 1.0  # At the last point the spin glass is lower.
+        for _ in range(600):
             r = q / (1 - (1 - q) / temperature) ** 2
             spins = np.tanh((m + np.sqrt(alpha * r) * Z) / temperature)
-            m, q = DZ @ spins, DZ @ spins**2
+            m, q = (DZ @ spins if m else 0.0), 0.9 * q + 0.1 * DZ @ spins**2
         state = solve(model, alpha=alpha, temperature=temperature)
         close([state["m"], state["q"], state["r"]], [m, q, r])
 

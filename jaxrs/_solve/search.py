@@ -31,7 +31,7 @@ _TOLERANCES = (3e-3, 1e-5)  # Of the first two rounds.
 _ROUNDING = 1e-12  # Of an output, relative to 1 + |f|.
 _RETRIES = 6  # Finer rules with which a start is tried again; half as many if it escaped.
 _PATIENCE, _SHORT_PATIENCE = 100, 25  # Steps of a round; fewer if a finer rule can try again.
-_MOST_NODES = {0: 256, 1: 16384, 2: 1024, 3: 160}  # For each integral, by how deep they nest.
+_MOST_NODES = {1: 16384, 2: 1024, 3: 160}  # For each integral, by how deep they nest.
 
 
 class Candidate(NamedTuple):
@@ -54,7 +54,7 @@ def search(
     A candidate that needs a level above `ceiling` is left `NOT_COMPUTED`.
     """
     depth = equations.chart.landscape.depth
-    last = max(rules.level_with(_MOST_NODES.get(depth, 96)), first + 2)
+    last = max(rules.level_with(_MOST_NODES.get(depth, 96)), first + (2 if depth else 4))
     last_start = min(first + (_RETRIES if depth else 0), last - 2)
     step = jax.jit(lambda position, level: propose(equations, position, params, level), inline=True)
     unstarted = Candidate(

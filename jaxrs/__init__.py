@@ -13,6 +13,8 @@ if _typing.TYPE_CHECKING:
     from jaxrs import models, plot
     from jaxrs._numerics.gaussian import gaussian_mean
     from jaxrs._numerics.special import H, log2cosh, log_H
+    from jaxrs._phases.curve import Curve, trace
+    from jaxrs._phases.diagram import Diagram, phase_diagram
     from jaxrs._problem.declarations import BoundaryState, Order, Parameter
     from jaxrs._problem.model import Model
     from jaxrs._problem.options import Options
@@ -20,11 +22,14 @@ if _typing.TYPE_CHECKING:
     from jaxrs._problem.status import Status
     from jaxrs._solve.solve import solve, states
     from jaxrs._sweep.sweep import sweep
+    from jaxrs.models._freezing import frozen
 
 __version__ = "0.1.0"
 
 __all__ = [
     "BoundaryState",
+    "Curve",
+    "Diagram",
     "H",
     "Model",
     "Options",
@@ -32,19 +37,24 @@ __all__ = [
     "Parameter",
     "State",
     "Status",
+    "frozen",
     "gaussian_mean",
     "log2cosh",
     "log_H",
     "models",
+    "phase_diagram",
     "plot",
     "solve",
     "states",
     "sweep",
+    "trace",
 ]
 
 _HOMES = {
     "_numerics.gaussian": ["gaussian_mean"],
     "_numerics.special": ["H", "log2cosh", "log_H"],
+    "_phases.curve": ["Curve", "trace"],
+    "_phases.diagram": ["Diagram", "phase_diagram"],
     "_problem.declarations": ["BoundaryState", "Order", "Parameter"],
     "_problem.model": ["Model"],
     "_problem.options": ["Options"],
@@ -52,6 +62,7 @@ _HOMES = {
     "_problem.status": ["Status"],
     "_solve.solve": ["solve", "states"],
     "_sweep.sweep": ["sweep"],
+    "models._freezing": ["frozen"],
 }
 
 if "JAX_ENABLE_X64" not in _os.environ:

@@ -12,7 +12,7 @@ import jaxrs
 from jaxrs._cli.assignments import parse
 
 _PATH = click.Path(path_type=pathlib.Path)
-_ansatz = click.option("--ansatz", help='Of a built-in model: "rs" (the default) or "high_t".')
+_ansatz = click.option("--ansatz", help='Of a built-in model: "rs" (the default), "frozen" or "high_t".')
 
 
 def _problem(command: Callable[..., None]) -> Callable[..., None]:

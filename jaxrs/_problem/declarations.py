@@ -12,6 +12,7 @@ Formula = Callable[..., Any]
 """A function whose arguments are filled in by name."""
 
 Role = Literal["min", "max", "conjugate"]
+Ends = Literal["lower", "upper", "both"]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -26,12 +27,15 @@ class Order:
             are eliminated; "conjugate" if it only enforces a constraint.
         shape: For a vector or a matrix. It may be a function of the parameters, such as
             `lambda spectrum: spectrum.shape`.
+        include: The bounds on which the extremum may rest with a slope that is not zero, as m = 1
+            does above a glass transition. They may not depend on order parameters.
     """
 
     lower: ArrayLike | Formula | None
     upper: ArrayLike | Formula | None
     role: Role
     shape: int | tuple[int, ...] | Formula = dataclasses.field(default=(), kw_only=True)
+    include: Ends | None = dataclasses.field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.role not in ("min", "max", "conjugate"):
@@ -48,6 +52,16 @@ class Order:
         fixed = [np.asarray(b) for b in (self.lower, self.upper) if not (b is None or callable(b))]
         if len(fixed) == 2 and not np.all(fixed[0] < fixed[1]):
             raise ValueError(f"an Order needs lower < upper, not {self.lower} and {self.upper}")
+        if self.include not in (None, "lower", "upper", "both"):
+            raise ValueError(f"include is 'lower', 'upper', 'both' or None, not {self.include!r}")
+        for side in ("lower", "upper"):
+            if includes(self, side) and (getattr(self, side) is None or self.role == "conjugate"):
+                raise ValueError(f"include needs a {side} bound, and the role 'min' or 'max'")
+
+
+def includes(order: Order, side: str) -> bool:
+    """Whether the extremum may rest on the "lower" or the "upper" bound."""
+    return order.include in (side, "both")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,7 +78,7 @@ class Parameter:
     lower: float = -math.inf
     upper: float = math.inf
     _: dataclasses.KW_ONLY
-    exclude: Literal["lower", "upper", "both"] | None = None
+    exclude: Ends | None = None
     rank: int = 0
 
     def __post_init__(self) -> None:

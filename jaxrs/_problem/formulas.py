@@ -3,7 +3,7 @@
 import difflib
 import functools
 import inspect
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,17 @@ def evaluate(formula: Formula | Any, known: Mapping[str, Any]) -> Any:
     positional = [known[name] for name, arg in wanted.items() if arg.kind is arg.POSITIONAL_ONLY]
     named = {name: known[name] for name, arg in wanted.items() if arg.kind != arg.POSITIONAL_ONLY}
     return formula(*positional, **named)
+
+
+def taking(names: Iterable[str], function: Callable[[dict[str, Any]], Any]) -> Formula:
+    """A formula with these arguments, which it passes on as one dict."""
+
+    def formula(**given: Any) -> Any:
+        return function(given)
+
+    keywords = [inspect.Parameter(x, inspect.Parameter.KEYWORD_ONLY) for x in dict.fromkeys(names)]
+    formula.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    return formula
 
 
 def title(formula: object) -> str:

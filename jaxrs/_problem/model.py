@@ -27,7 +27,8 @@ class Model:
         parameters: Domains and ranks. The default is any finite scalar, and T ≥ 0.
         temperature: The parameter that gives the outputs `energy` and `entropy`: its name, or
             "1/name" for an inverse temperature. The default is "temperature", if there is one.
-        ground_state: The function returns f itself, the output is `f`, and there is no temperature.
+        ground_state: The function returns f itself, and there is no temperature. The output is `f`,
+            unless an observable has that name.
         observables: Further outputs. Each may take parameters and any output before it. One
             whose name begins with an underscore is no output: it holds work that later ones share.
         boundary_states: States that compete for the equilibrium without being stationary points.
@@ -83,7 +84,9 @@ class Model:
         if self._temperature:
             domains[self._temperature.removeprefix("1/")] = Parameter(0)
         self.parameters = types.MappingProxyType(domains | dict(declared))
-        self._potential = "f" if ground_state else "beta_f"
+        # An observable f takes the name, and leaves what is extremised hidden.
+        ground_potential = "_f" if "f" in self._observables else "f"
+        self._potential = ground_potential if ground_state else "beta_f"
         thermal = ("energy", "entropy") if self._temperature else ()
         self._known = (*self._unknowns, self._potential, *thermal, *self._observables)
         self.outputs = tuple(x for x in self._known if x in self.order or not x.startswith("_"))
@@ -131,6 +134,8 @@ class Model:
             _check_takes(order.shape, self.parameters, f"the shape of {name}")
             for bound in (order.lower, order.upper):
                 _check_takes(bound, earlier, f"a bound of {name} (declare what it needs first)")
+                if order.include:
+                    _check_takes(bound, self.parameters, f"a bound of {name}, which has include=,")
             earlier += [name, COMPLEMENT + name] if name in self._complements else [name]
         for name, observable in self._observables.items():
             if not callable(observable):

@@ -1,12 +1,13 @@
 """The unknowns of Newton's method, as unbounded coordinates."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxrs._numerics.interval import Interval, Place
 from jaxrs._numerics.layout import Layout
+from jaxrs._problem.declarations import includes
 from jaxrs._problem.formulas import COMPLEMENT
 from jaxrs._problem.landscape import Landscape, Values
 from jaxrs._solve.pairing import Pairing
@@ -80,6 +81,13 @@ class Chart:
             for k in range(len(Geometry._fields))
         )
         return point, Geometry(*fields)
+
+    def closed(self, side: Any) -> Any:
+        """Which unknowns may rest on the bound at their `side`, which is −1 or +1."""
+        order = self.landscape.model.order
+        lower = self.unknowns.each(lambda name: includes(order[name], "lower"))
+        upper = self.unknowns.each(lambda name: includes(order[name], "upper"))
+        return (lower & (side < 0)) | (upper & (side > 0))
 
     def measure(self, name: str, point: Values, params: Values) -> tuple[Interval, Place]:
         """The interval of an order parameter at a point, and its place there."""

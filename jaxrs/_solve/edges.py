@@ -5,19 +5,19 @@ from jax import Array, lax
 
 from jaxrs._numerics.interval import Interval, Place
 from jaxrs._numerics.rules import IDLE
+from jaxrs._problem.declarations import includes
 from jaxrs._problem.landscape import Values
 from jaxrs._solve.chart import Chart
-from jaxrs._solve.step import Root
 
 EDGE_ROUNDING = 1e-10
 """The rounding error of what is extrapolated to a bound."""
 
 
-def settle(chart: Chart, root: Root, params: Values) -> tuple[Values, Array]:
-    """The root with what touches a bound put on it, and whether it lies within its bounds."""
-    point = chart.points.unpack(root.point)
-    sides = chart.spread(jnp.where(root.touching, root.held, 0))
-    rounding = jnp.where(root.touching.any(), EDGE_ROUNDING, 1e-14)
+def settle(chart: Chart, root: Array, touching: Array, params: Values) -> tuple[Values, Array]:
+    """A root, put on the bounds that `touching` marks with ±1, and whether it lies within all."""
+    point = chart.points.unpack(root)
+    sides = chart.spread(touching)
+    rounding = jnp.where(touching.any(), EDGE_ROUNDING, 1e-14)
     inside = jnp.asarray(True)
     for name in chart.variables.shapes:
         interval, place = chart.measure(name, point, params)
@@ -29,18 +29,20 @@ def settle(chart: Chart, root: Root, params: Values) -> tuple[Values, Array]:
                 vanishes = jnp.abs(place.value) < rounding
                 place = _where(vanishes, interval.measure(jnp.zeros_like(place.value)), place)
             else:
-                side = jnp.where(root.touching.any() & (place.above < slack), -1, side)
+                side = jnp.where(touching.any() & (place.above < slack), -1, side)
         point |= chart.landscape.entries(name, interval, _moved(interval, place, side, (0.0, 0.0)))
     return point, inside
 
 
 def nudge(chart: Chart, point: Values, params: Values) -> Values:
-    """The point moved off its bounds by the least that floating point allows."""
+    """The point moved off the bounds that it may not rest on, by the least that is possible."""
     point = dict(point)
     for name in chart.variables.shapes:
         interval, place = chart.measure(name, point, params)
         low, high = interval.margins()
-        side = jnp.where(place.above < low, -1, jnp.where(place.below < high, 1, 0))
+        order = chart.landscape.model.order[name]
+        side = jnp.where((place.above < low) & (not includes(order, "lower")), -1, 0)
+        side = jnp.where((place.below < high) & (not includes(order, "upper")), 1, side)
         point |= chart.landscape.entries(name, interval, _moved(interval, place, side, (low, high)))
     return point
 

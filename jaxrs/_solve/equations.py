@@ -4,7 +4,8 @@ A "min" variable is pushed down its slope and a "max" variable up it. A conjugat
 an overlap is pushed to the value that the overlap implies, by the difference of their coordinates.
 """
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -25,6 +26,7 @@ class Linearisation(NamedTuple):
     geometry: Geometry
     force: Array
     stiffness: Array  # −d force
+    drift: Array  # d force / d parameter, for those that were asked for.
     tangent: Array  # d point
     curvature: Array  # The reduced Hessian: see `Equations.linearise`.
 
@@ -41,17 +43,25 @@ class Equations:
         )
         self._signs = {name: 1.0 if role == "max" else -1.0 for name, role in chart.roles.items()}
 
-    def linearise(self, position: Array, params: Values, level: Array) -> Linearisation:
-        """Differentiate the forces.
+    def linearise(
+        self, position: Array, params: Values, level: Array, varied: Sequence[str] = ()
+    ) -> Linearisation:
+        """Differentiate the forces, in the coordinates and in the `varied` scalar parameters.
 
         The curvature is the Hessian in the direct variables with the conjugates eliminated. Its
         rows and columns are scaled, and its "max" rows negated, so that a state is stable exactly
         when all its pivots are positive.
         """
-        chart = self.chart
-        differentiate = jax.jacfwd(self._evaluate, has_aux=True)
-        derivatives, (force, point, geometry) = differentiate(position, params, level)
-        stiffness, slopes, tangent = -derivatives[0], derivatives[1], derivatives[2]
+        chart, count = self.chart, len(position)
+
+        def evaluate(both: Array) -> Any:
+            moved = {name: both[count + k] for k, name in enumerate(varied)}
+            return self._evaluate(both[:count], params | moved, level)
+
+        both = jnp.concatenate([position, *(params[name][None] for name in varied)])
+        derivatives, (force, point, geometry) = jax.jacfwd(evaluate, has_aux=True)(both)
+        pull, slopes, tangent = (part[:, :count] for part in derivatives)
+        stiffness, drift = -pull, derivatives[0][:, count:]
         values = chart.points.unpack(point)
         moves = chart.part(chart.direct, tangent)
         if free := chart.free:
@@ -67,7 +77,7 @@ class Equations:
         needed = not chart.paired.all()
         size = chart.landscape.free_energy(values, params, level) if needed else jnp.ones(())
         return Linearisation(
-            size, point, geometry, force, stiffness, tangent, rows[:, None] * slopes
+            size, point, geometry, force, stiffness, drift, tangent, rows[:, None] * slopes
         )
 
     def implied(self, point: Values, params: Values, level: Array) -> tuple[Values, Values]:

@@ -36,7 +36,7 @@ class Pairing:
             return
         self._slopes = self._staged(lambda *at: landscape.slopes(self.conjugates.shapes, *at)[1])
         direct = [x for x in order if order[x].role != "conjugate"]
-        coupled = self._reads(self._slopes, direct)
+        coupled = self._reads(self._slopes, [x for x in direct if not order[x].include])
         columns = {x: self._staged(functools.partial(self._column, x)) for x in coupled}
         paired = [x for x in coupled if not self._reads(columns[x], [x, *self.conjugates.shapes])]
         others = [x for x in order if x not in paired]

@@ -46,6 +46,11 @@ class Candidate(NamedTuple):
     root: Root
 
 
+def finest_level(depth: int) -> int:
+    """The finest rule that is worth its time, for integrals that nest so deep."""
+    return rules.level_with(_MOST_NODES.get(depth, 96))
+
+
 def search(
     equations: Equations, starts: Array, params: Values, first: int, ceiling: Array
 ) -> Candidate:
@@ -54,7 +59,7 @@ def search(
     A candidate that needs a level above `ceiling` is left `NOT_COMPUTED`.
     """
     depth = equations.chart.landscape.depth
-    last = max(rules.level_with(_MOST_NODES.get(depth, 96)), first + (2 if depth else 4))
+    last = max(finest_level(depth), first + (2 if depth else 4))
     last_start = min(first + (_RETRIES if depth else 0), last - 2)
     step = jax.jit(lambda position, level: propose(equations, position, params, level), inline=True)
     unstarted = Candidate(
@@ -116,7 +121,7 @@ def _judge(
     """The candidate after a round, and how far the round moved it."""
     chart, root = equations.chart, outcome.report
     landscape = chart.landscape
-    point, inside = edges.settle(chart, root, params)
+    point, inside = edges.settle(chart, root.point, root.touching * root.held, params)
     on_edge = root.held.any()
     wanted = jnp.where(outcome.converged, old.rounds > 0, outcome.started & ~again)
     outputs = edges.observe(chart, point, on_edge, params, jnp.where(wanted, level, rules.IDLE))

@@ -19,7 +19,7 @@ from jaxrs._solve.equations import Equations
 from jaxrs._solve.implicit import attach
 from jaxrs._solve.ranking import Choice, rank
 from jaxrs._solve.search import Candidate, search
-from jaxrs._solve.starts import starting_positions
+from jaxrs._solve.starts import starting_positions, usual_count
 
 FULL_EFFORT = len(rules.SIZES)
 
@@ -45,13 +45,13 @@ class Solver:
         self.outputs = request.outputs
         self.landscape = Landscape(model, dict(request.shapes), request.outputs)
         self._chart = Chart(self.landscape)
-        self._equations = Equations(self._chart)
+        self.equations = Equations(self._chart)
         # A coarse rule moves the spinodals. That loses no equilibrium, but may lose another state.
         self._fine_level = max(
             request.level, rules.level_with(160 if self.landscape.depth < 2 else 64)
         )
         self._level = self._fine_level if request.thorough else request.level
-        usual = min(3 + 6 * self._chart.direct.size, 39)
+        usual = usual_count(self._chart)
         if request.starts is not None:
             self._scattered = max(request.starts, not model._starts)
         else:
@@ -86,8 +86,8 @@ class Solver:
         scattered = self._scattered if init is None else 0
         first = self._level if init is None else self._fine_level
         level = jnp.asarray(first)
-        starts = starting_positions(self._equations, given, scattered, params, level, init is None)
-        candidates = search(self._equations, starts, params, first, level + effort)
+        starts = starting_positions(self.equations, given, scattered, params, level, init is None)
+        candidates = search(self.equations, starts, params, first, level + effort)
         return rank(self._chart, candidates, params, init, count), candidates
 
     def _attached(

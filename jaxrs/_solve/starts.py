@@ -15,6 +15,11 @@ from jaxrs._solve.chart import EDGE, Chart
 from jaxrs._solve.equations import Equations
 
 
+def usual_count(chart: Chart) -> int:
+    """How many scattered starts a model with none of its own is given."""
+    return min(3 + 6 * chart.direct.size, 39)
+
+
 def starting_positions(
     equations: Equations,
     given: Sequence[Mapping[str, Any]],

@@ -2,8 +2,9 @@
 
 Three things can happen at a bound. A root within `EDGE` of it, as q = 0 in a paramagnet, is
 reached by extrapolation from a held position. A variable that is still pushed outwards there is
-pinned. That is a state only if the slope is singular, so that a root lies nearer to the bound than
-floating point can tell. Anything else that runs out of room has escaped.
+pinned. That is a state only if its `Order` includes the bound, or if the slope is singular, so that
+a root lies nearer to the bound than floating point can tell. Anything else that runs out of room
+has escaped.
 """
 
 from typing import NamedTuple
@@ -47,7 +48,7 @@ def propose(equations: Equations, position: Array, params: Values, level: Array)
     chart = equations.chart
     local = equations.linearise(position, params, level)
     side, gap, _, slope, resolution, fall, rise = local.geometry
-    size = _size(local)
+    size = _size(local, chart.paired)
     noise = _ROUNDING * jnp.where(chart.paired, 1, size)
     regular = _regular(equations, local, params)
     pinned = _pinned(equations, local, regular, size)
@@ -83,7 +84,7 @@ def propose(equations: Equations, position: Array, params: Values, level: Array)
         blur=jnp.where(held, 0, blur),
         softness=stiff.min(),
         stable=upright.all() | _past_a_pole(equations, upright, pivots),
-        blocked=(pinned & regular).any(),
+        blocked=(pinned & regular & ~chart.closed(side)).any(),
         uncertainty=jnp.where(touching, 0, (blur - resolution) * slope).max(),
     )
 
@@ -99,10 +100,36 @@ def propose(equations: Equations, position: Array, params: Values, level: Array)
     return Proposal(step, jnp.where(finite, error, jnp.nan), escaped.any(), root)
 
 
-def _size(local: Linearisation) -> Array:
+class Footing(NamedTuple):
+    """What `propose` would make of a root, for a caller that holds its own unknowns at bounds."""
+
+    noise: Array  # The rounding of each force.
+    regular: Array  # The equations stay linear up to the bound.
+    spent: Array  # What is left of the gap could not change the free energy.
+    stable: Array  # With the held unknowns fixed.
+
+
+def footing(equations: Equations, local: Linearisation, held: Array, params: Values) -> Footing:
+    """Judge a root at which the `held` unknowns do not move."""
+    chart = equations.chart
+    size = _size(local, chart.paired)
+    noise = _ROUNDING * jnp.where(chart.paired, 1, size)
+    upright = _upright(equations, local, held, _ROUNDING * size)
+    stiffness = jnp.where(held[:, None], jnp.eye(len(held)), local.stiffness)
+    pivots = _step(equations, stiffness, jnp.zeros(len(held)), noise, upright.all()).pivots
+    return Footing(
+        noise,
+        _regular(equations, local, params),
+        ~chart.paired & (jnp.abs(local.force) * local.geometry.gap < 1e-9 * size),
+        upright.all() | _past_a_pole(equations, upright, pivots),
+    )
+
+
+def _size(local: Linearisation, paired: Array) -> Array:
     """The size of the free energy's terms: 1 + |f|, unless everything in sight is far smaller."""
     f = jnp.abs(local.free_energy)
-    seen = f + jnp.abs(local.force).sum() + jnp.abs(local.stiffness).sum()
+    slopes = jnp.abs(local.force) + jnp.abs(local.stiffness).sum(axis=1)
+    seen = f + jnp.where(paired, 0, slopes).sum()
     return jnp.minimum(1 + f, 1e4 * seen + 1e-200)
 
 
@@ -110,6 +137,7 @@ def _regular(equations: Equations, local: Linearisation, params: Values) -> Arra
     """Which unknowns could go to their bound with the equations staying linear."""
     chart = equations.chart
     slopes_stay = jnp.abs(jnp.diag(local.stiffness)) < _REGULAR * (1 + jnp.abs(local.free_energy))
+    slopes_stay |= chart.closed(local.geometry.side)
     if not chart.pairing.found:
         return slopes_stay
     values, moves = (chart.part(chart.pairing.overlaps, x) for x in (local.point, local.tangent))

@@ -9,6 +9,7 @@ import xarray as xr
 
 from jaxrs._numerics.staging import is_traced
 from jaxrs._problem import arguments
+from jaxrs._problem.datasets import own_dims
 from jaxrs._problem.model import Model
 
 
@@ -100,11 +101,6 @@ def varies(field: Field) -> bool:
     """Whether a batch holds a value for each point. A scalar always does, so that the same compiled
     code serves whichever scalars are axes."""
     return bool(field.dims) or not field.shape
-
-
-def own_dims(name: str, rank: int) -> tuple[str, ...]:
-    """The dimensions of one value of a vector or a matrix."""
-    return tuple(f"{name}_dim_{k}" for k in range(rank))
 
 
 def _numbers(name: str, value: Any) -> np.ndarray:

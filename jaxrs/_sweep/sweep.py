@@ -8,32 +8,21 @@ import jax
 import numpy as np
 import xarray as xr
 
-import jaxrs
 from jaxrs._numerics import compiler
 from jaxrs._problem import arguments
+from jaxrs._problem.datasets import dataset, own_dims
 from jaxrs._problem.model import Model
 from jaxrs._problem.options import Options
 from jaxrs._problem.status import Status
 from jaxrs._solve.solver import FULL_EFFORT, Solver, solver_for
 from jaxrs._sweep import device
 from jaxrs._sweep.batches import run_batches
-from jaxrs._sweep.grid import Field, Grid, own_dims, varies
-
-FORMAT_VERSION = 1
-"""Of the Dataset's variables and attributes, which users save."""
+from jaxrs._sweep.grid import Field, Grid, varies
 
 _EFFORTS = (3, 5, 7, FULL_EFFORT)
 """A batch costs as much as its hardest point, so points that need finer rules are regrouped."""
 
 _Axes = tuple[tuple[str, int | None], ...]
-
-_LABELS = {
-    "temperature": "$T$",
-    "beta_f": r"$\beta f$",
-    "f": "$f$",
-    "entropy": "$s$",
-    "energy": "$e$",
-}
 
 
 def sweep(
@@ -138,13 +127,4 @@ def _dataset(
         "flag_meanings": " ".join(code.name.lower() for code in Status),
     }
     variables |= {"ok": (dims, status == Status.OK), "status": (dims, status, flags)}
-    about = {
-        "model": model.name,
-        "jaxrs_version": jaxrs.__version__,
-        "jaxrs_format": FORMAT_VERSION,
-    }
-    dataset = xr.Dataset(variables, grid.coords, about)
-    for name, label in (_LABELS | model._labels).items():
-        if name in dataset.variables:
-            dataset[name].attrs = dataset[name].attrs | {"long_name": label}
-    return dataset
+    return dataset(model, variables, grid.coords)

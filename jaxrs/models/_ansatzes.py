@@ -1,19 +1,23 @@
 """A network's prior, channel and architecture, put together as the arguments of a `Model`."""
 
+import dataclasses
 import inspect
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxrs._problem.declarations import BoundaryState, Formula, Order, Parameter
+from jaxrs._problem.formulas import taking
+from jaxrs._problem.model import Model
 from jaxrs.models import _binary_prior as prior
 from jaxrs.models import _error_count as channel
 from jaxrs.models._architectures import Architecture
+from jaxrs.models._freezing import EFFECTIVE, MAGNIFIED, floored, frozen_parts
 from jaxrs.models._overlap import Overlap
-from jaxrs.models._starts import descent, rs_starts
+from jaxrs.models._starts import descent, frozen_starts, rs_starts
 
 
 def _least_error(gamma: Array) -> Array:
@@ -69,13 +73,6 @@ def replica_symmetric(net: Architecture) -> dict[str, Any]:
     def perfect_f(alpha: Array, temperature: Array, gamma: Array) -> Array:
         return alpha * _least_error(gamma) / jnp.where(temperature > 0, temperature, 1)
 
-    def start(which: int, conjugate: int) -> Formula:
-        @formula
-        def value(alpha: Array, temperature: Array, noise: dict[str, Array]) -> Array:
-            return rs_starts(net, alpha, temperature, noise)[conjugate][which]
-
-        return value
-
     return {
         "free_energy": beta_f,
         "order": {
@@ -98,7 +95,7 @@ def replica_symmetric(net: Architecture) -> dict[str, Any]:
                 exists=perfect,
             )
         ],
-        "starts": [{"R_hat": start(k, 0), "q_hat": start(k, 1)} for k in range(3)],
+        "starts": _starts(net, rs_starts, ("R_hat", "q_hat"), 3),
     }
 
 
@@ -141,7 +138,68 @@ def high_temperature(net: Architecture) -> dict[str, Any]:
     }
 
 
-ANSATZES = {"rs": replica_symmetric, "high_t": high_temperature}
+def frozen(net: Architecture) -> dict[str, Any]:
+    """Replica symmetry down to zero entropy, by the transformation that any model can take.
+
+    The good state of a tree with δ = 1 is frozen at any temperature, and is then the perfect state
+    even if γ < 1. The entropy of a good state is a tiny difference of terms of order αβ, so what is
+    extremised is the same f less α ε_opt, in a form in which they cancel beforehand.
+    """
+    formula, symmetric = _formulas_of(net), replica_symmetric(net)
+    exists = formula(lambda noise: (noise[net.perfect_if] == 1) & (noise["gamma"] > 0))
+    perfect = dataclasses.replace(symmetric["boundary_states"][0], exists=exists)
+    parts = frozen_parts(Model(**symmetric | {"boundary_states": [perfect]}))
+
+    def floor(alpha: Array, noise: dict[str, Array]) -> Array:
+        teacher = net.teacher(Overlap(jnp.ones(()), jnp.full((), 1e-200)), **noise)
+        return lax.stop_gradient(alpha * channel.generalisation_error(teacher))
+
+    @formula
+    def excess(
+        R: Overlap,
+        q: Overlap,
+        R_hat: Array,
+        q_hat: Array,
+        effective_temperature: Array,
+        alpha: Array,
+        R_e: Overlap,
+        noise: dict[str, Array],
+    ) -> Array:
+        temperature = floored(effective_temperature)
+        hot = temperature > 0.5
+        examples = channel.fluctuation(R_e, net.replicas(q), temperature, hot)
+        rest = alpha * examples + prior.replica_symmetric(R, q, R_hat, q_hat)
+        errors = jnp.where(hot, alpha * channel.generalisation_error(R_e), 0)
+        return temperature * rest + (errors - floor(alpha, noise))
+
+    @formula
+    def perfect_excess(alpha: Array, gamma: Array, noise: dict[str, Array]) -> Array:
+        return alpha * _least_error(gamma) - floor(alpha, noise)
+
+    return parts | {
+        "free_energy": excess,
+        "boundary_states": [
+            dataclasses.replace(parts["boundary_states"][0], free_energy=perfect_excess)
+        ],
+        "equilibrium": formula(lambda _f, alpha, noise: MAGNIFIED * (_f + floor(alpha, noise))),
+        "starts": _starts(net, frozen_starts, ("R_hat", "q_hat", EFFECTIVE), 2),
+    }
+
+
+ANSATZES = {"rs": replica_symmetric, "high_t": high_temperature, "frozen": frozen}
+
+
+def _starts(
+    net: Architecture, table: Callable[..., Any], names: tuple[str, ...], count: int
+) -> list[dict[str, Formula]]:
+    """Starts from a function that gives `count` values of each named order parameter."""
+
+    def entry(column: int, row: int) -> Formula:
+        return _formulas_of(net)(
+            lambda alpha, temperature, noise: table(net, alpha, temperature, noise)[column][row]
+        )
+
+    return [{name: entry(k, row) for k, name in enumerate(names)} for row in range(count)]
 
 
 def _noise(net: Architecture) -> dict[str, Parameter]:
@@ -166,13 +224,7 @@ def _formulas_of(net: Architecture) -> Callable[[Formula], Formula]:
 
     def decorate(function: Formula) -> Formula:
         wanted = inspect.signature(function).parameters
-
-        def formula(**given: Array) -> Any:
-            return function(**{name: value(name, given) for name in wanted})
-
-        names = dict.fromkeys(key for name in wanted for key in sources.get(name, (name,)))
-        keywords = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in names]
-        formula.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
-        return formula
+        names = (key for name in wanted for key in sources.get(name, (name,)))
+        return taking(names, lambda given: function(**{x: value(x, given) for x in wanted}))
 
     return decorate

@@ -32,6 +32,21 @@ def replica_symmetric(R_e: Overlap, q_e: Overlap, temperature: Array) -> Array:
     return -_example_mean(log_floored_H, R_e, q_e, temperature)
 
 
+def fluctuation(R_e: Overlap, q_e: Overlap, temperature: Array, hot: Array) -> Array:
+    """G_r/α − βε_g = −2 ∫Du H(a u) [V(b u) + β H(−b u)] where `hot`, and G_r/α elsewhere.
+
+    The bracket is of order β² and vanishes away from u = 0, so it keeps its digits as q → 1.
+    """
+
+    def integrand(x: Array, beta: Array) -> Array:
+        sign = jnp.where(x < 0, -1.0, 1.0)
+        tail, tilt = H(sign * x), sign * jnp.where(hot, beta, 0)
+        bracket = jnp.log1p(jnp.expm1(tilt) * tail) - tilt * tail
+        return jnp.where(hot, bracket, log_floored_H(x, beta))
+
+    return -_example_mean(integrand, R_e, q_e, temperature)
+
+
 def moments(R_e: Overlap, q_e: Overlap, temperature: Array) -> tuple[Array, Array]:
     """ε_t = ∂(G_r/α)/∂β, and the replicon's Γ = 2 ∫Du H(a u) V″(b u)² / (1 − q_e)²."""
 

@@ -6,6 +6,7 @@ from jaxrs._problem.formulas import suggest
 from jaxrs._problem.model import Model
 from jaxrs.models._ansatzes import ANSATZES
 from jaxrs.models._architectures import PERCEPTRON, TREE, Architecture
+from jaxrs.models._freezing import frozen
 
 _LABELS = {
     "alpha": r"$\alpha$",
@@ -30,12 +31,20 @@ class _Network(Model):
         if ansatz not in ANSATZES:
             raise ValueError(f"unknown ansatz {ansatz!r}: {suggest(ansatz, ANSATZES)}")
         parts = ANSATZES[ansatz](self._architecture)
-        super().__init__(**parts, labels=_LABELS, name=f"{type(self).__name__}({ansatz!r})")
+        parts["labels"] = parts.get("labels", {}) | _LABELS
+        super().__init__(**parts, name=f"{type(self).__name__}({ansatz!r})")
         self.ansatz = ansatz
         self._identity = (type(self).__module__, type(self).__qualname__, ansatz)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.ansatz,)
+
+
+@frozen.register
+def _(model: _Network) -> Model:
+    if model.ansatz != "rs":
+        raise ValueError(f"only a replica-symmetric model can be frozen, and not {model.name}")
+    return type(model)("frozen")
 
 
 class BinaryPerceptron(_Network):
@@ -44,8 +53,9 @@ class BinaryPerceptron(_Network):
     R_e = γR and q_e = q. The parameters are `alpha`, `temperature` and `gamma`.
 
     Args:
-        ansatz: "rs" for replica symmetry, or "high_t" for the limit α, T → ∞, in which
-            `alpha_beta` takes the place of `alpha` and `temperature`.
+        ansatz: "rs" for replica symmetry; "frozen" for the one-step breaking that sets in where
+            the entropy reaches zero; or "high_t" for the limit α, T → ∞, in which `alpha_beta`
+            takes the place of `alpha` and `temperature`.
     """
 
     _architecture = PERCEPTRON

@@ -30,15 +30,44 @@ def rs_starts(
     state; a good one, within the width over which the noise rounds off the cusp of ε_g; and, in the
     cold, one between them with q > R.
     """
-    gain, quality = channel.gain(temperature), noise[net.perfect_if]
+    gain = channel.gain(temperature)
+    only = jnp.maximum((1 + alpha * gain * descent(net, jnp.ones(()), noise)) ** -2, 0.02)
+    return _conjugates(net, alpha, gain, _distances(net, only, noise), noise)
 
-    def field(distance: Array) -> Array:
-        return alpha * gain * descent(net, distance, noise)
 
-    only = jnp.maximum((1 + field(jnp.ones(()))) ** -2, 0.02)
+@functools.partial(jax.jit, static_argnums=0, inline=True)
+def frozen_starts(
+    net: Architecture, alpha: Array, temperature: Array, noise: dict[str, Array]
+) -> tuple[Array, Array, Array]:
+    """R̂, q̂ and a temperature for the poor and the good state, a little above where they freeze.
+
+    A state freezes once its field αβ|dε_g/dR| is that of its distance from the teacher or, with
+    much noise, once the examples have used up the entropy, at T ∝ √α.
+    """
+    onset = descent(net, jnp.ones(()), noise)
+    signal = alpha * onset**2
+    distances = _distances(net, jnp.maximum(1 / (1 + 3 * signal), 0.02), noise)[:2]
+    # The poor state ends before the signal reaches 0.4 and the unfrozen field 1.
+    learnt = (signal > 1) & (alpha * channel.gain(temperature) * onset > 3)
+    distances = jnp.where(learnt, distances[1], distances)
+    slopes = jax.vmap(lambda distance: descent(net, distance, noise))(distances)
+    field = jnp.maximum(jnp.log(2 / distances), 2 * jnp.log1p(signal)) + 0.5
+    freezing = jnp.maximum(alpha * slopes / field, jnp.sqrt(alpha) / 4)
+    effective = jnp.maximum(freezing, 1.05 * temperature + 0.05)
+    return *_conjugates(net, alpha, channel.gain(effective), distances, noise), effective
+
+
+def _distances(net: Architecture, only: Array, noise: dict[str, Array]) -> Array:
+    """1 − R of the poor state, the good one and the one between, or thrice that of the only one."""
+    quality = noise[net.perfect_if]
     poor, between, good = 0.7, 0.03, (1 - quality) / 2 + (1 - noise["gamma"]) ** 2 / 100
     several = jnp.array([poor, jnp.where(good > 0, good, poor), between])
-    distances = jnp.where(quality < net.smooth_below, only, several)
-    R_hat = jax.vmap(field)(distances)
+    return jnp.where(quality < net.smooth_below, only, several)
+
+
+def _conjugates(
+    net: Architecture, alpha: Array, gain: Array, distances: Array, noise: dict[str, Array]
+) -> tuple[Array, Array]:
+    R_hat = alpha * gain * jax.vmap(lambda distance: descent(net, distance, noise))(distances)
     # With a smaller q̂, more weights would be right than the distance allows.
     return R_hat, alpha * gain**2 / (2 * jnp.pi) + R_hat**2 / (6 - 2 * jnp.log(distances))

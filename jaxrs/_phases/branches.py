@@ -1,0 +1,206 @@
+"""Finding every branch in one parameter.
+
+A branch is followed in smooth arcs. An arc ends at the edge of the window, or at a node: where
+another branch crosses it, or where an unknown reaches or leaves its wall. Each node leads on to
+further arcs, and seeds across the range lead to the branches that no node does.
+"""
+
+import enum
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxrs._numerics import curves
+from jaxrs._numerics.continuation import Course, End, Path, follow, passes
+from jaxrs._numerics.curves import Failure, Sample
+from jaxrs._phases.frame import Face, Frame
+from jaxrs._phases.locus import Locus, null_vector, reading_of
+from jaxrs._phases.probe import Reading
+from jaxrs._phases.seeds import Seeder, exists, places
+
+FAR = 20.0
+"""A coordinate beyond this, and beyond every regular wall, is on its way to infinity."""
+
+_MOST_ARCS = 200
+
+
+class Cause(enum.Enum):
+    """Why a piece of a branch ends."""
+
+    CUT = enum.auto()  # By the range.
+    FOLD = enum.auto()
+    CROSSING = enum.auto()
+    JUNCTION = enum.auto()  # An unknown reaches or leaves its wall.
+    FLIP = enum.auto()  # Its stability changes, with neither a fold nor a simple crossing.
+    EDGE = enum.auto()  # It leaves the order parameters' domain.
+    LOST = enum.auto()
+
+
+class Tip(NamedTuple):
+    """One end of a piece."""
+
+    cause: Cause
+    unknown: int = -1
+    reason: str = ""
+
+
+class Arc(NamedTuple):
+    """A smooth piece of a branch."""
+
+    locus: Locus
+    samples: list[Sample]
+    tips: tuple[Tip, Tip]
+
+
+class Lead(NamedTuple):
+    """A way out of a node: the node and the first sample, both on the face that it leads along."""
+
+    locus: Locus
+    node: Sample
+    first: Sample
+
+
+def explore(frame: Frame, seeder: Seeder, seeds: int, margin: float) -> tuple[list[Arc], list[str]]:
+    """The arcs over the frame's only axis and a margin around it, and what else went wrong."""
+    window = frame.axes[0].window(margin)
+    arcs: list[Arc] = []
+
+    def known(face: Face, z: np.ndarray, tangent: np.ndarray | None = None) -> bool:
+        same = (arc for arc in arcs if arc.locus.faces[0].key == face.key)
+        return any(passes(arc.samples, z, tangent) for arc in same)
+
+    def run(locus: Locus, start: Sample) -> tuple[list[Sample], Tip]:
+        path = follow(locus, start, _course(locus, window))
+        return path.samples, _tip(locus, path, window)
+
+    unconfirmed = len(seeder.failures)
+    for place in places(frame, seeds):
+        for locus, seed in seeder.states(frame, place, known):
+            ahead, last = run(locus, seed)
+            looped = len(ahead) > 1 and ahead[-1] is seed
+            behind, first = ([seed], last) if looped else run(locus, seed.reversed())
+            samples = [sample.reversed() for sample in behind[:0:-1]] + ahead
+            arcs.append(Arc(locus, samples, (first, last)))
+            nodes = [(locus, behind[-1], first), (locus, ahead[-1], last)]
+            while nodes and len(arcs) < _MOST_ARCS:
+                origin, node, tip = nodes.pop()
+                for lead in leads(origin, node, tip):
+                    inside = window[0] <= lead.first.z[-1] <= window[1]
+                    if inside and not known(lead.locus.faces[0], *lead.first[:2]):
+                        ahead, last = run(lead.locus, lead.first)
+                        arcs.append(Arc(lead.locus, [lead.node, *ahead], (tip, last)))
+                        nodes.append((lead.locus, ahead[-1], last))
+            if len(arcs) >= _MOST_ARCS:
+                return arcs, [f"stopped after {_MOST_ARCS} pieces of branches: narrow the range"]
+    return arcs, [
+        f"a state at {frame.describe(at)} could not be followed: {reason}"
+        for at, reason in seeder.failures[unconfirmed:]
+    ]
+
+
+def strides(position: np.ndarray, reading: Reading, heading: np.ndarray) -> np.ndarray:
+    """The longest step in each coordinate: longer in the tails, but not far past a wall."""
+    wide = np.clip(0.3 * (np.abs(position) - 1), 0.3, 20)
+    towards = heading * reading.side > 0
+    return np.where(towards, np.minimum(wide, np.maximum(reading.room, 0) + 0.3), wide)
+
+
+def _course(locus: Locus, window: tuple[float, float]) -> Course:
+    (face,), (axis,) = locus.faces, locus.frame.axes
+    held, flat = face.held != 0, (face.held == 0) & ~face.free
+
+    def stride(sample: Sample) -> np.ndarray:
+        heading = face._replace(base=0 * face.base).position(sample.tangent)
+        each = strides(locus.position(sample.z), reading_of(sample), heading)
+        return np.append(each[face.free], axis.stride(sample.z[-1]))
+
+    def limits(sample: Sample) -> np.ndarray:
+        """For each unknown two ways to a junction and one to a dead end; then that it exists."""
+        reading = reading_of(sample)
+        force = reading.force
+        inside = np.where(held & ~reading.rooted & ~reading.pinnable, 1.001 - reading.depth, 1)
+        return np.concatenate(
+            [
+                np.where(face.free, reading.room, np.where(held, force, 1)),
+                np.where(held, -force, 1),
+                np.where(flat, 1e-9 - np.abs(force), inside),
+                [1 if reading.inside else -1],
+            ]
+        )
+
+    def escaped(sample: Sample) -> bool:
+        return abs(sample.tangent[-1]) < 1e-10 and _runaway(face, sample) >= 0
+
+    return Course(np.array(window[:1]), np.array(window[1:]), stride, limits, escaped)
+
+
+def _runaway(face: Face, sample: Sample, far: float = FAR) -> int:
+    """The unknown that is leaving for infinity fastest, or −1."""
+    place, heading = sample.z[:-1], sample.tangent[:-1]
+    speed = np.where(np.abs(place) > far, heading * np.sign(place), 0)
+    return int(np.flatnonzero(face.free)[speed.argmax()]) if speed.max(initial=0) > 0.1 else -1
+
+
+def _tip(locus: Locus, path: Path, window: tuple[float, float]) -> Tip:
+    (face,), last = locus.faces, path.samples[-1]
+    reading, count = reading_of(last), len(face.free)
+    if path.end in (End.WINDOW, End.LOOP) or np.abs(last.z[-1] - np.array(window)).min() < 1e-7:
+        if not (path.end is End.LIMIT and 0 <= path.limit < count):
+            return Tip(Cause.CUT)
+    if path.end is End.CROSSING:
+        return Tip(Cause.CROSSING)
+    reason = path.reason
+    if path.end is End.LIMIT:
+        if path.limit == 3 * count:
+            return Tip(Cause.EDGE if count else Cause.FLIP)
+        row, unknown = divmod(path.limit, count)
+        if row == 2:
+            return Tip(Cause.EDGE if face.held[unknown] else Cause.FLIP)
+        if face.held[unknown] or reading.regular[unknown] or reading.pinnable[unknown]:
+            return Tip(Cause.JUNCTION, unknown)
+        reason = "an order parameter is too near its bound for floating point: take one_minus_…"
+    runaway = _runaway(face, last, FAR / 2)
+    if runaway >= 0 and abs(last.tangent[-1]) < 1e-6:
+        return Tip(Cause.EDGE, runaway)
+    return Tip(Cause.LOST, reason=reason)
+
+
+def leads(locus: Locus, node: Sample, tip: Tip) -> Iterator[Lead]:
+    """Every way out of a node, the way back included."""
+    (face,), frame = locus.faces, locus.frame
+    if tip.cause is Cause.CROSSING:
+        jacobian = locus.linearise(node.z, node.level).jacobian
+        across = null_vector(np.vstack([jacobian, node.tangent]))
+        for direction in (node.tangent, -node.tangent, across, -across):
+            yield from _lead(locus, node.z, direction, node.level, [1e-3])
+    elif tip.cause is Cause.JUNCTION:
+        position, side = locus.position(node.z), reading_of(node).side[tip.unknown]
+        for hold in (side, 0):
+            new = face.holding(position, tip.unknown, hold)
+            other, z = Locus(frame, (new,)), np.append(position[new.free], node.z[-1])
+            if hold:
+                for direction in np.outer([1, -1], curves.unit(len(z), -1)):
+                    yield from _lead(other, z, direction, node.level, [1e-5, 1e-7, 1e-9])
+            else:
+                inward = -side * np.append(np.arange(len(position))[new.free] == tip.unknown, 0)
+                yield from _lead(other, z, inward, node.level, [0.2, 0.01])
+
+
+def _lead(
+    locus: Locus, z: np.ndarray, direction: np.ndarray, level: int, steps: list[float]
+) -> Iterator[Lead]:
+    """The lead in about this direction, by the first of the steps that finds a state."""
+    axis = locus.frame.axes[0]
+    for step in steps:
+        try:
+            first = curves.correct(locus, z + step * direction, direction, level, 0.5)
+        except Failure:
+            continue
+        in_domain = abs(axis.coordinate(axis.value(first.z[-1])) - first.z[-1]) < 1e-13
+        if in_domain and exists(locus.faces[0], first):
+            chord = (first.z - z) / np.linalg.norm(first.z - z)
+            mirrored = 2 * (chord @ first.tangent) * chord - first.tangent
+            tangent = mirrored if chord @ first.tangent > 0.99 else first.tangent
+            yield Lead(locus, Sample(z, tangent, level, locus.linearise(z, level).data), first)
+            return

@@ -1,0 +1,161 @@
+"""Critical points, told apart, each with the equations that define it."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxrs._numerics import curves
+from jaxrs._numerics.curves import Failure, Sample
+from jaxrs._phases import locus as loci
+from jaxrs._phases.branches import Cause, Tip
+from jaxrs._phases.equilibrium import Reign, jumps, same_state
+from jaxrs._phases.locus import Locus, reading_of
+from jaxrs._phases.probe import Reading
+from jaxrs._phases.stretches import NEAR, Stretch
+
+SPINODAL, FIRST_ORDER, CONTINUOUS = "spinodal", "first_order", "continuous"
+CAPACITY, ZERO_ENTROPY = "capacity", "zero_entropy"
+STRUCTURAL = (SPINODAL, FIRST_ORDER, CONTINUOUS, CAPACITY)
+
+_CLEAR_OF_THE_WALL = 6.5  # In the coordinate. It balances rounding against extrapolation.
+
+
+class Critical(NamedTuple):
+    """A critical point: its place on the axis, its states, and its solution z of a locus."""
+
+    kind: str
+    place: float
+    states: tuple[Reading, ...]
+    locus: Locus
+    z: np.ndarray
+    level: int
+    tip: Tip = Tip(Cause.CUT)
+
+
+def at_tips(stretches: Sequence[Stretch]) -> Iterator[Critical]:
+    """Where stable states end, or go over into one another."""
+    ends = [
+        [(x, x.samples[-side], x.tips[side]) for x in stretches if x.stable and x.high > x.low]
+        for side in (0, 1)
+    ]
+    for side in (0, 1):
+        for stretch, sample, tip in ends[side]:
+            if tip.cause in (Cause.CUT, Cause.LOST):
+                continue
+            goes_on = any(
+                other is not stretch
+                and abs(there.z[-1] - sample.z[-1]) < 5 * NEAR
+                and same_state(stretch.locus, sample, there)
+                for other, there, _ in ends[1 - side]
+            )
+            for kind in _kinds(stretch, sample, tip, goes_on):
+                yield _at_tip(kind, stretch, sample, tip, side)
+
+
+def _kinds(stretch: Stretch, sample: Sample, tip: Tip, goes_on: bool) -> Iterator[str]:
+    reading, frame = reading_of(sample), stretch.locus.frame
+    if tip.cause is Cause.JUNCTION:
+        k = tip.unknown
+        if reading.pinnable[k] and reading.regular[k]:  # An included bound.
+            has_entropy = "entropy" in frame.probe.landscape.outputs.shapes
+            if has_entropy and abs(frame.output(reading, "entropy")) < 1e-7:
+                yield from [ZERO_ENTROPY] if goes_on else [ZERO_ENTROPY, SPINODAL]
+                return
+        elif not reading.rooted[k]:  # Only the wall ends here, or else the state leaves the domain.
+            yield from [] if goes_on else [CAPACITY]
+            return
+    yield CONTINUOUS if goes_on else CAPACITY if tip.cause is Cause.EDGE else SPINODAL
+
+
+def _at_tip(kind: str, stretch: Stretch, sample: Sample, tip: Tip, side: int) -> Critical:
+    branch, reading = stretch.locus, reading_of(sample)
+    (face,), frame, place = branch.faces, branch.frame, float(sample.z[-1])
+    position, auxiliary = branch.position(sample.z), np.zeros(0)
+    conditions: loci.Conditions | None = None
+    if face.boundary is not None:
+        pass
+    elif tip.cause is Cause.JUNCTION:
+        if reading.rooted[tip.unknown] or kind == CAPACITY:
+            place = _on_the_bound(branch, sample, tip.unknown)
+        face = face.holding(position, tip.unknown, reading.side[tip.unknown])
+        face = face._replace(equations=face.free | (np.arange(len(position)) == tip.unknown))
+    elif tip.cause is Cause.EDGE and tip.unknown >= 0:
+        place = _at_infinity(sample, stretch.samples[-2 if side else 1])
+        face = face.holding(position, tip.unknown, 1)._replace(held=face.held, equations=face.free)
+    elif tip.cause is Cause.CROSSING:
+        left = np.linalg.svd(branch.linearise(sample.z, sample.level).jacobian)[0][:, -1]
+        conditions, auxiliary = loci.crossing(frame.axes[0].name), np.append(left, 0)
+        face = face._replace(equations=np.zeros_like(face.free))
+    elif tip.cause is Cause.FOLD:
+        conditions, auxiliary = loci.fold, sample.tangent[:-1]
+    elif tip.cause is Cause.FLIP and face.free.any():
+        conditions, auxiliary = loci.fold, loci.null_vector(loci.free_block(face, reading))
+    z = np.concatenate([position[face.free], auxiliary, sample.z[-1:]])
+    return Critical(kind, place, (reading,), Locus(frame, (face,), conditions), z, sample.level, tip)
+
+
+def _on_the_bound(branch: Locus, junction: Sample, unknown: int) -> float:
+    """The place at which the interior branch would meet the bound, seen from clear of the wall."""
+    position, side = branch.position(junction.z), reading_of(junction).side[unknown]
+    face = branch.faces[0].holding(position, unknown, 0)
+    inward = -side * np.append(np.arange(len(position))[face.free] == unknown, 0)
+    guess = np.append(position[face.free], junction.z[-1]) + _CLEAR_OF_THE_WALL * inward
+    try:
+        clear = curves.correct(Locus(branch.frame, (face,)), guess, inward, junction.level, 0.1)
+    except Failure:
+        return float(junction.z[-1])
+    place = clear.z[-1] - clear.tangent[-1] / (clear.tangent @ inward)
+    return float(place if abs(place - junction.z[-1]) < 5 * NEAR else junction.z[-1])
+
+
+def _at_infinity(last: Sample, before: Sample) -> float:
+    """The limit of a place that converges geometrically in the arclength."""
+    ratio = last.tangent[-1] / before.tangent[-1] if before.tangent[-1] else 0
+    rest = (last.z[-1] - before.z[-1]) * ratio / (1 - ratio) if 0 < ratio < 0.95 else 0
+    return float(last.z[-1] + rest)
+
+
+def first_order(found: Sequence[Reign]) -> Iterator[Critical]:
+    """Where the equilibrium jumps between states of equal free energy."""
+    for (below, a), (above, b) in jumps(found):
+        locus = Locus(below.locus.frame, below.locus.faces + above.locus.faces, loci.coexistence)
+        z, states = np.concatenate([a.z[:-1], b.z[:-1], a.z[-1:]]), a.data + b.data
+        yield Critical(FIRST_ORDER, float(z[-1]), states, locus, z, max(a.level, b.level))
+
+
+def zeros(stretches: Sequence[Stretch], output: str, kind: str) -> Iterator[Critical]:
+    """Where an output of a stable state changes sign."""
+    stable = [stretch for stretch in stretches if stretch.stable]
+
+    def value(sample: Sample) -> float:
+        return float(stable[0].locus.frame.output(reading_of(sample), output))
+
+    sizes = np.abs([value(sample) for stretch in stable for sample in stretch.samples])
+    floor = np.clip(1e-9 * sizes[np.isfinite(sizes)].max(initial=0), 1e-14, 1e-9)
+    for stretch in stable:
+        branch = stretch.locus
+        locus = Locus(branch.frame, branch.faces, loci.zero_of(output))
+        samples = curves.resolve_dips(branch, stretch.samples, value, floor)
+        values = [value(sample) for sample in samples]
+        for k in curves.sign_changes(values, floor):
+            zero = curves.locate(branch, samples[k], samples[k + 1], value)
+            if abs(value(zero)) <= 1e-6 * max(abs(values[k]), abs(values[k + 1])):  # Not a pole.
+                yield Critical(kind, float(zero.z[-1]), zero.data, locus, zero.z, zero.level)
+
+
+def distinct(points: Sequence[Critical]) -> list[Critical]:
+    """In order, with one of each that several stretches share or that a symmetry repeats."""
+
+    def preference(point: Critical) -> tuple[bool, list[float]]:
+        defined = point.tip.cause not in (Cause.FLIP, Cause.FOLD) or point.kind != CONTINUOUS
+        return defined, np.round(point.states[0].outputs, 6).tolist()
+
+    groups: list[list[Critical]] = []
+    for point in sorted(points, key=lambda point: point.place):
+        near = 1e-9 if point.kind == SPINODAL and point.tip.cause is Cause.FOLD else NEAR
+        if groups and point.place - groups[-1][-1].place < near:
+            groups[-1].append(point)
+        else:
+            groups.append([point])
+    return [max(group, key=preference) for group in groups]

@@ -1,0 +1,143 @@
+"""`trace`: every branch of a model over a range of one parameter."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import xarray as xr
+from jax import Array
+
+import jaxrs
+from jaxrs._phases import request as requests
+from jaxrs._phases import sensitivity
+from jaxrs._phases.critical import FIRST_ORDER
+from jaxrs._phases.locus import reading_of
+from jaxrs._phases.request import Request
+from jaxrs._phases.section import Section
+from jaxrs._phases.seeds import Seeder
+from jaxrs._phases.stretches import Stretch
+from jaxrs._phases.tables import table
+from jaxrs._problem.model import Model
+from jaxrs._problem.options import Options
+
+_SEEDS = 12
+_MARGIN = 0.5
+
+
+class Curve:
+    """The states of a model along one parameter, and their critical points. `trace` makes it.
+
+    Attributes:
+        lost: For each branch that could not be followed to its end, where and why.
+    """
+
+    def __init__(self, request: Request) -> None:
+        self._request, (self._axis,) = request, request.frame.axes
+        seeder = Seeder(request.frame, request.options)
+        self._section = Section(request.frame, seeder, _SEEDS, _MARGIN)
+        self._marked = self._section.marked()
+        self.lost = tuple(self._section.lost)
+        if not self._marked and not self.lost:
+            self.lost = ("no state was found in this range: `solve` says why at any one point",)
+
+    def critical(self, kind: str) -> Array:
+        """The sorted values of the parameter at the critical points of a kind. There may be none.
+
+        They can be differentiated in the other parameters, but not under `jit` or `vmap`.
+
+        Args:
+            kind: "spinodal", where a stable state ends; "first_order", where the equilibrium jumps
+                at equal free energy; "continuous", where one stable state goes over into another;
+                "capacity", where a stable state leaves the domain, as at q → 1; "zero_entropy"; or
+                the name of a scalar output, such as "replicon", for its zeros on stable states.
+        """
+        self._request.check_kind(kind)
+        points, traced = self._section.critical(kind), self._request.traced
+        if not traced:
+            return jnp.asarray(np.array([self._axis.value(point.place) for point in points]))
+        return jnp.array([sensitivity.position(point, traced) for point in points], float)
+
+    def critical_states(self, kind: str) -> xr.Dataset:
+        """The outputs at those points. For "first_order", `side` is "below" or "above" the jump."""
+        self._request.check_kind(kind)
+        points, size = self._section.critical(kind), self._request.frame.probe.landscape.outputs.size
+        packed = np.array([[state.outputs for state in point.states] for point in points])
+        coords: dict[str, Any] = {
+            self._axis.name: ("point", [self._axis.value(point.place) for point in points])
+        }
+        if kind != FIRST_ORDER:
+            return table(self._request, ["point"], packed.reshape(-1, size), coords)
+        coords["side"] = ["below", "above"]
+        return table(self._request, ["point", "side"], packed.reshape(-1, 2, size), coords)
+
+    def to_xarray(self) -> xr.Dataset:
+        """Every output along the dimension `point`, with the parameter as a coordinate.
+
+        `stretch` numbers the pieces, in each of which the parameter rises, and `stretch_kind` is
+        "equilibrium", "metastable" or "unstable". `critical_value` and `critical_kind` list the
+        critical points.
+        """
+        request, axis = self._request, self._axis
+        counts = [len(stretch.samples) for stretch, _ in self._marked]
+        places = [axis.value(place) for stretch, _ in self._marked for place in stretch.places]
+        empty = np.zeros((0, request.frame.probe.landscape.outputs.size))
+        packed = np.vstack([empty, *(_outputs(stretch) for stretch, _ in self._marked)])
+        points = [(kind, x.place) for kind in request.kinds for x in self._section.critical(kind)]
+        variables = {
+            "stretch": ("point", np.repeat(np.arange(len(counts)), counts)),
+            "stretch_kind": ("point", np.repeat(np.array([x for _, x in self._marked], str), counts)),
+            "critical_value": ("critical", np.array([axis.value(place) for _, place in points])),
+            "critical_kind": ("critical", np.array([kind for kind, _ in points], str)),
+        }
+        result = table(request, ["point"], packed, {axis.name: ("point", places)}, variables)
+        return result.assign_attrs(
+            parameter=axis.name, range=[axis.low, axis.high], lost="\n".join(self.lost)
+        )
+
+    def plot(self, output: str, *, ax: Any = None, **style: Any) -> Any:
+        """Draw an output, as `jaxrs.plot.curve` does, and return the axes."""
+        return jaxrs.plot.curve(self.to_xarray(), output, ax=ax, **style)
+
+    def __repr__(self) -> str:
+        axis = self._axis
+        lines = [f"Curve of {self._request.model.name}, {axis.name} {axis.low:g} to {axis.high:g}"]
+        for kind in self._request.kinds:
+            if values := [f"{axis.value(x.place):.9g}" for x in self._section.critical(kind)]:
+                lines.append(f"  {kind:<13} {', '.join(values)}")
+        return "\n".join([*lines, *(f"  {message}" for message in self.lost)])
+
+
+def trace(
+    model: Model,
+    /,
+    *,
+    params: Mapping[str, Any] | None = None,
+    options: Options | None = None,
+    **parameters: Any,
+) -> Curve:
+    """Follow every branch of a model over a range of one parameter, through its folds.
+
+    Args:
+        model: What to trace.
+        params: Parameters as a mapping, instead of or besides the keywords.
+        options: `starts`, `nodes` and `outputs` apply.
+        **parameters: A range (start, stop) for one scalar parameter, and a value for each other.
+
+    Warns:
+        RuntimeWarning: A branch was lost. What was traced is kept, and `Curve.lost` says more.
+    """
+    curve = Curve(requests.read("trace", 1, model, params, options, parameters))
+    requests.warn_of(curve.lost)
+    return curve
+
+
+def _outputs(stretch: Stretch) -> np.ndarray:
+    """Packed, with NaN for an order parameter that the free energy does not depend on."""
+    (face,), probe = stretch.locus.faces, stretch.locus.frame.probe
+    packed = np.array([reading_of(sample).outputs for sample in stretch.samples])
+    if face.boundary is None:
+        columns = probe.landscape.outputs.unpack(np.arange(packed.shape[1]))
+        for name, flat in probe.chart.unknowns.unpack((face.held == 0) & ~face.free).items():
+            packed[:, columns[name][flat]] = np.nan
+    return packed

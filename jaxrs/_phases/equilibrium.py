@@ -1,0 +1,140 @@
+"""Which stable stretch is the equilibrium where, and the first-order transitions between them."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import brentq
+
+from jaxrs._numerics.curves import Sample
+from jaxrs._phases.locus import Locus, reading_of
+from jaxrs._phases.stretches import NEAR, Stretch
+
+EQUILIBRIUM, METASTABLE, UNSTABLE = "equilibrium", "metastable", "unstable"
+
+
+class Reign(NamedTuple):
+    """An interval with its equilibrium: several stretches, if a symmetry makes them equal."""
+
+    low: float
+    high: float
+    leaders: tuple[Stretch, ...]
+
+
+def score(sample: Sample) -> float:
+    """The value of the model's rule for the equilibrium."""
+    return float(reading_of(sample).outputs[-1])
+
+
+def tie(locus: Locus, value: float) -> float:
+    """How far scores may differ and yet be equal."""
+    return (1e-9 if locus.frame.probe.landscape.depth else 1e-12) * (1 + abs(value))
+
+
+def same_state(locus: Locus, a: Sample, b: Sample) -> bool:
+    """Whether two samples have the same order parameters, the conjugates aside."""
+    for name in locus.frame.probe.chart.direct.shapes:
+        x, y = (locus.frame.output(reading_of(sample), name) for sample in (a, b))
+        if (np.abs(x - y) > 1e-4 * (1 + np.abs(x))).any():
+            return False
+    return True
+
+
+def reigns(stretches: Sequence[Stretch]) -> list[Reign]:
+    """The equilibrium wherever a state is stable, in order."""
+    stable = [stretch for stretch in stretches if stretch.stable]
+    tips = np.sort([end for stretch in stable for end in (stretch.low, stretch.high)])
+    edges = tips[np.diff(tips, prepend=-np.inf) > NEAR].tolist()
+    found: list[Reign] = []
+    for low, high in itertools.pairwise(edges):
+        middle = (low + high) / 2
+        for reign in _contest([x for x in stable if x.low < middle < x.high], low, high):
+            if found and found[-1].leaders == reign.leaders:
+                reign = reign._replace(low=found.pop().low)
+            found.append(reign)
+    return found
+
+
+def _contest(rivals: list[Stretch], low: float, high: float) -> Iterator[Reign]:
+    """The reigns over an interval in which no stable stretch begins or ends."""
+    if len(rivals) < 2:
+        yield from [Reign(low, high, tuple(rivals))] if rivals else []
+        return
+
+    @functools.cache
+    def value(rival: Stretch, place: float) -> float:
+        return score(rival.at(place, NEAR if place in (low, high) else 0))
+
+    def leaders(place: float) -> list[Stretch]:
+        least = min(value(rival, place) for rival in rivals)
+        return [x for x in rivals if value(x, place) <= least + tie(x.locus, least)]
+
+    def settle(start: float, stop: float, depth: int) -> Iterator[Reign]:
+        before, after = leaders(start), leaders(stop)
+        if (both := [x for x in before if x in after]) or depth > len(rivals):
+            yield Reign(start, stop, tuple(both or leaders((start + stop) / 2)))
+            return
+        crossing = brentq(
+            lambda place: value(before[0], place) - value(after[0], place), start, stop, xtol=1e-13
+        )
+        yield from settle(start, crossing, depth + 1)
+        yield from settle(crossing, stop, depth + 1)
+
+    for start, stop in itertools.pairwise([low, *_interludes(rivals, low, high), high]):
+        yield from settle(start, stop, 0)
+
+
+def _interludes(rivals: list[Stretch], low: float, high: float) -> list[float]:
+    """Places at which, to judge by the samples, a stretch leads only for a while."""
+    places = np.unique(np.concatenate([rival.places for rival in rivals]))
+    places = places[(places > low + NEAR) & (places < high - NEAR)]
+    if not places.size:
+        return []
+    scores = np.array([np.interp(places, x.places, list(map(score, x.samples))) for x in rivals])
+    lead = np.diff(np.sort(scores, axis=0)[:2], axis=0)[0]
+    runs = np.split(np.arange(len(places)), np.flatnonzero(np.diff(scores.argmin(axis=0))) + 1)
+    best = sorted((run[lead[run].argmax()] for run in runs), key=lambda k: -lead[k])
+    return sorted(places[best[:6]].tolist())
+
+
+def jumps(found: Sequence[Reign]) -> Iterator[tuple[tuple[Stretch, Sample], ...]]:
+    """The states below and above each change of the equilibrium at equal score."""
+    for before, after in itertools.pairwise(found):
+        if after.low - before.high > NEAR or set(before.leaders) & set(after.leaders):
+            continue
+        below, above = (
+            [(x, x.at(after.low)) for x in _by_size(reign.leaders)] for reign in (before, after)
+        )
+        (stretch, a), (_, b) = below[0], above[0]
+        goes_on = any(same_state(stretch.locus, x, y) for _, x in below for _, y in above)
+        if not goes_on and abs(score(a) - score(b)) <= 1e-8 * (1 + abs(score(a))):
+            yield below[0], above[0]
+
+
+def _by_size(tied: Sequence[Stretch]) -> list[Stretch]:
+    """The largest order parameters first, as `solve` breaks a tie."""
+
+    def order(stretch: Stretch) -> list[float]:
+        outputs = reading_of(stretch.samples[len(stretch.samples) // 2]).outputs
+        return outputs[: stretch.locus.frame.probe.chart.variables.size].tolist()
+
+    return sorted(tied, key=order, reverse=True)
+
+
+def marked(stretch: Stretch, found: Sequence[Reign]) -> Iterator[tuple[Stretch, str]]:
+    """A stretch in parts, each `EQUILIBRIUM`, `METASTABLE` or `UNSTABLE`."""
+    if not stretch.stable:
+        yield stretch, UNSTABLE
+        return
+    own = [x for x in found if x.high > stretch.low + NEAR and x.low < stretch.high - NEAR]
+    if not own:  # It is too short to have had a contest.
+        own = [x for x in found if x.low - NEAR <= stretch.low <= x.high + NEAR]
+        rivals = [score(x.leaders[0].at(stretch.low)) for x in own]
+        mine = score(stretch.samples[0])
+        yield stretch, METASTABLE if min(rivals, default=mine) < mine - 1e-6 else EQUILIBRIUM
+        return
+    for leads, group in itertools.groupby(own, lambda reign: stretch in reign.leaders):
+        span = list(group)
+        yield stretch.part(span[0].low, span[-1].high), EQUILIBRIUM if leads else METASTABLE

@@ -1,0 +1,154 @@
+"""The space in which curves are followed: some parameters as axes, and the others fixed."""
+
+import dataclasses
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxrs._phases.probe import Probe, Reading
+from jaxrs._problem.declarations import Parameter, in_domain
+
+_STEPS = 50  # Across an axis, at least.
+_NUDGE = 1e-7
+
+
+class Axis(NamedTuple):
+    """A parameter's range. Its coordinate, arcsinh(value/scale), measures relative changes."""
+
+    name: str
+    low: float
+    high: float
+    scale: float
+    domain: Parameter
+
+    @classmethod
+    def over(cls, name: str, low: float, high: float, domain: Parameter) -> "Axis":
+        """An axis with the scale that suits its range."""
+        scale = min(abs(low), abs(high)) if low * high > 0 else min(high - low, 1)
+        return cls(name, low, high, scale, domain)
+
+    def coordinate(self, value: float) -> float:
+        return math.asinh(value / self.scale)
+
+    def value(self, coordinate: float) -> float:
+        """The inverse of `coordinate`, exact at the ends and never outside the domain."""
+        value = self.scale * math.sinh(min(max(coordinate, -700), 700))
+        for end in (self.low, self.high):
+            if abs(value - end) <= 1e-15 * abs(end):
+                return end
+        return min(max(value, self.domain.lower), self.domain.upper)
+
+    def slope(self, coordinate: float) -> float:
+        """d value / d coordinate"""
+        return math.hypot(self.scale, self.value(coordinate))
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        """The coordinates of the range."""
+        return self.coordinate(self.low), self.coordinate(self.high)
+
+    def window(self, margin: float) -> tuple[float, float]:
+        """The ends with a margin, which stops halfway to the domain's edge and never crosses 0."""
+        edges = self.coordinate(self.domain.lower), self.coordinate(self.domain.upper)
+        low, high = self.ends
+        return (
+            low - min(margin, (low - edges[0]) / 2) * (low != 0),
+            high + min(margin, (edges[1] - high) / 2) * (high != 0),
+        )
+
+    def stride(self, coordinate: float) -> float:
+        """The longest step that draws a smooth curve. Outside the range nothing is drawn."""
+        low, high = self.ends
+        fine = min(high - low, (self.high - self.low) / self.slope(coordinate)) / _STEPS
+        return min(fine, 0.25) + max(low - coordinate, coordinate - high, 0)
+
+    def whole(self) -> "Axis":
+        """The same coordinate over the parameter's whole domain, as far as numbers are sane."""
+        edges = np.clip([self.domain.lower, self.domain.upper], -1e12, 1e12)
+        inward = np.where(in_domain(self.domain, edges), 0, 1e-9 * self.scale) * [1, -1]
+        low, high = (edges + inward).tolist()
+        return self._replace(low=low, high=high)
+
+
+class Face(NamedTuple):
+    """Which unknowns of a state move, and which of their equations hold."""
+
+    base: np.ndarray  # A position, for the coordinates that do not move.
+    held: np.ndarray  # −1 or +1 at the lower or the upper wall.
+    free: np.ndarray
+    equations: np.ndarray
+    boundary: int | None = None  # Or else, a boundary state.
+
+    @classmethod
+    def of_boundary(cls, index: int) -> "Face":
+        none = np.zeros(0, bool)
+        return cls(np.zeros(0), np.zeros(0), none, none, index)
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        """Equal for faces whose curves can coincide."""
+        return self.boundary, tuple(self.held), tuple(self.free)
+
+    def position(self, coordinates: np.ndarray) -> np.ndarray:
+        """All coordinates, given a vector that begins with the free ones."""
+        position = self.base.copy()
+        position[self.free] = coordinates[: self.free.sum()]
+        return position
+
+    def holding(self, position: np.ndarray, unknown: int, side: float) -> "Face":
+        """This face with an unknown held at a wall or, for side 0, set free."""
+        held, free = self.held.copy(), self.free.copy()
+        held[unknown], free[unknown] = side, side == 0
+        return Face(position, held, free, free)
+
+
+@dataclasses.dataclass(frozen=True)
+class Frame:
+    """A probe, the axes, and the values of all other parameters."""
+
+    probe: Probe
+    params: dict[str, Any]
+    axes: tuple[Axis, ...]
+
+    def values(self, place: np.ndarray) -> dict[str, Any]:
+        """Every parameter, at these coordinates of the axes."""
+        return self.params | {x.name: x.value(u) for x, u in zip(self.axes, place, strict=True)}
+
+    def describe(self, place: np.ndarray) -> str:
+        """A place, for messages."""
+        values = self.values(place)
+        return ", ".join(f"{axis.name} = {values[axis.name]:.8g}" for axis in self.axes)
+
+    def along(self, axis: Axis, place: np.ndarray) -> "Frame":
+        """The slice through a place."""
+        return Frame(self.probe, self.values(place), (axis,))
+
+    def read(self, face: Face, position: np.ndarray, place: np.ndarray, level: int) -> Reading:
+        if face.boundary is not None:
+            return self.probe.boundary(face.boundary, self.values(place))
+        return self.probe.read(position, face.held, self.values(place), level)
+
+    def slopes(
+        self, face: Face, position: np.ndarray, place: np.ndarray, level: int, reading: Reading
+    ) -> np.ndarray:
+        """The forces' derivatives in the axes' coordinates; differences for one not compiled."""
+        columns = []
+        for k, axis in enumerate(self.axes):
+            if axis.name in self.probe.names:
+                column = reading.jacobian[:, len(position) + self.probe.names.index(axis.name)]
+                columns.append(column * axis.slope(place[k]))
+            else:
+                nudge = self.nudges(place)[k]
+                moved = self.read(face, position, place + nudge * np.eye(len(place))[k], level)
+                columns.append((moved.force - reading.force) / nudge)
+        return np.array(columns).T
+
+    def nudges(self, place: np.ndarray) -> np.ndarray:
+        """Steps for differences, towards the middle of each range."""
+        middles = np.array([np.mean(axis.ends) for axis in self.axes])
+        return np.where(place < middles, _NUDGE, -_NUDGE)
+
+    def output(self, reading: Reading, name: str) -> Any:
+        """One output of a reading."""
+        return self.probe.landscape.outputs.unpack(reading.outputs)[name]

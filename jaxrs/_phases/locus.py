@@ -1,0 +1,171 @@
+"""The equations of a branch, and of each kind of critical point.
+
+A point z of a locus holds the free coordinates of its states, then any auxiliary unknowns, then the
+coordinates of the axes. With one axis, a state alone is a curve and a critical point is isolated.
+With two, that point is a line and a cusp is isolated; with three, the cusp is a line.
+
+Conditions are plain arithmetic, so that they serve NumPy for the search and JAX for derivatives.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jaxrs._numerics.curves import Local, Sample
+from jaxrs._phases.frame import Face, Frame
+from jaxrs._phases.probe import Reading
+from jaxrs._solve.search import finest_level
+
+Look = Callable[..., Reading]
+"""look(k, shift=0): the reading of state k, with its free coordinates shifted."""
+
+Conditions = Callable[["Locus", Look, Any], list[Any]]
+
+_NUDGE = 1e-6
+_SAME_SLOPES = 1e-4  # Differences are not taken again within this distance.
+
+
+@dataclasses.dataclass(eq=False)
+class Locus:
+    """States on their faces, with further conditions on them. It is a `System`."""
+
+    frame: Frame
+    faces: tuple[Face, ...]
+    conditions: Conditions | None = None
+    _differenced: tuple[np.ndarray, np.ndarray] | None = None
+
+    def __post_init__(self) -> None:
+        stops = np.cumsum([face.free.sum() for face in self.faces]).tolist()
+        self.parts = [slice(a, b) for a, b in zip([0, *stops], stops, strict=False)]
+        self.auxiliary = slice(stops[-1], -len(self.frame.axes))
+        self.axes = slice(-len(self.frame.axes), None)
+        self.finest = finest_level(self.frame.probe.landscape.depth)
+
+    def position(self, z: np.ndarray, state: int = 0) -> np.ndarray:
+        """All coordinates of a state."""
+        return self.faces[state].position(z[self.parts[state]])
+
+    def looker(self, z: np.ndarray, level: int, seen: dict[Any, Reading]) -> Look:
+        """What conditions see at z. Readings are kept in `seen`."""
+
+        def look(state: int, shift: Any = 0) -> Reading:
+            face = self.faces[state]
+            position, place = face.position(z[self.parts[state]] + shift), z[self.axes]
+            key = state, position.tobytes(), place.tobytes()
+            if key not in seen:
+                seen[key] = self.frame.read(face, position, place, level)
+            return seen[key]
+
+        return look
+
+    def residual(self, look: Look, z: Any) -> list[Any]:
+        """The equations, in pieces."""
+        forces = [look(k).force[face.equations] for k, face in enumerate(self.faces)]
+        return forces + (self.conditions(self, look, z[self.auxiliary]) if self.conditions else [])
+
+    def linearise(self, z: np.ndarray, level: int) -> Local:
+        seen: dict[Any, Reading] = {}
+        look = self.looker(z, level, seen)
+        residual = np.concatenate(self.residual(look, z))
+        readings = tuple(look(k) for k in range(len(self.faces)))
+        jacobian, noise, row = np.zeros((len(residual), len(z))), np.zeros(len(residual)), 0
+        for face, part, reading in zip(self.faces, self.parts, readings, strict=True):
+            rows = slice(row, row := row + int(face.equations.sum()))
+            slopes = self.frame.slopes(face, face.position(z[part]), z[self.axes], level, reading)
+            jacobian[rows, part] = reading.jacobian[face.equations, : len(face.free)][:, face.free]
+            jacobian[rows, self.axes] = slopes[face.equations]
+            noise[rows] = reading.noise[face.equations]
+        if self.conditions:
+            jacobian[row:] = self._differences(z, level, seen, residual)[row:]
+            rounding = 1e-10 if self.conditions is cusp else 1e-13
+            noise[row:] = rounding * np.abs(jacobian[row:]).sum(axis=1)
+            if self.conditions is coexistence:
+                noise[row:] += 4e-15 * (1 + abs(readings[0].outputs[-1]))
+        return Local(residual, jacobian, noise, readings)
+
+    def finer(self, z: np.ndarray, level: int, local: Local) -> tuple[np.ndarray, bool]:
+        if not self.frame.probe.landscape.depth:
+            return local.residual, True
+        look = self.looker(z, level + 1, {})
+        agreed = all(_agree(look(k), coarse) for k, coarse in enumerate(local.data))
+        return np.concatenate(self.residual(look, z)), agreed
+
+    def _differences(
+        self, z: np.ndarray, level: int, seen: dict[Any, Reading], residual: np.ndarray
+    ) -> np.ndarray:
+        if self._differenced is None or np.abs(z - self._differenced[0]).max() > _SAME_SLOPES:
+            nudges = np.full(len(z), _NUDGE)
+            nudges[self.axes] = self.frame.nudges(z[self.axes])
+            moved = [self.residual(self.looker(w, level, seen), w) for w in z + np.diag(nudges)]
+            changes = np.array([np.concatenate(pieces) for pieces in moved]) - residual
+            self._differenced = z, changes.T / nudges
+        return self._differenced[1]
+
+
+def _agree(fine: Reading, coarse: Reading) -> bool:
+    with np.errstate(invalid="ignore"):
+        change = np.abs(fine.outputs - coarse.outputs)
+    return not (change > 3e-9 * np.abs(fine.outputs) + 1e-11).any()
+
+
+def free_block(face: Face, reading: Reading) -> Any:
+    """The derivatives of the free unknowns' forces in their coordinates."""
+    free = np.flatnonzero(face.free)
+    return reading.jacobian[free][:, free]
+
+
+def null_vector(matrix: np.ndarray) -> np.ndarray:
+    """The unit vector that a matrix shrinks most. Its rows may differ widely in scale."""
+    sizes = np.abs(matrix).sum(axis=1, keepdims=True)
+    return np.linalg.svd(matrix / np.maximum(sizes, 1e-4 * np.minimum(sizes.max(), 1) + 1e-300))[2][-1]
+
+
+def fold(locus: Locus, look: Look, null: Any) -> list[Any]:
+    """The stiffness has a null vector, which is the auxiliary unknown."""
+    return [free_block(locus.faces[0], look(0)) @ null, (null @ null - 1)[None]]
+
+
+def cusp(locus: Locus, look: Look, auxiliary: Any) -> list[Any]:
+    """A fold whose curvature along the null vector can be undone by a move `mend` across it."""
+    face, (null, mend), step = locus.faces[0], auxiliary.reshape(2, -1), 1e-4
+    ahead, behind = (free_block(face, look(0, sign * step * null)) for sign in (1, -1))
+    curvature = (ahead - behind) @ null / (2 * step)
+    undone = free_block(face, look(0)) @ mend + curvature
+    return [*fold(locus, look, null), undone, (null @ mend)[None]]
+
+
+def crossing(parameter: str) -> Conditions:
+    """Two branches in the parameter cross: a left null vector annuls its derivative too.
+
+    The last auxiliary unknown keeps the system regular, and is zero where they really do cross.
+    """
+
+    def conditions(locus: Locus, look: Look, auxiliary: Any) -> list[Any]:
+        face, reading, left, gap = locus.faces[0], look(0), auxiliary[:-1], auxiliary[-1]
+        free = np.flatnonzero(face.free)
+        drift = reading.jacobian[free, len(face.free) + locus.frame.probe.names.index(parameter)]
+        return [
+            reading.force[free] + gap * left,
+            left @ free_block(face, reading),
+            (left @ drift)[None],
+            (left @ left - 1)[None],
+        ]
+
+    return conditions
+
+
+def coexistence(locus: Locus, look: Look, _: Any) -> list[Any]:
+    """Two states are equal by the model's rule for the equilibrium."""
+    return [look(0).outputs[-1:] - look(1).outputs[-1:]]
+
+
+def zero_of(output: str) -> Conditions:
+    """An output vanishes."""
+    return lambda locus, look, _: [locus.frame.output(look(0), output)[None]]
+
+
+def reading_of(sample: Sample) -> Reading:
+    """That of a sample's first state."""
+    return sample.data[0]

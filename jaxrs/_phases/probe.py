@@ -1,0 +1,187 @@
+"""The compiled part of continuation: everything that is known at one position.
+
+A log coordinate never reaches its bound. So each has a wall just short of it, where the unknown
+is held while the others go on. The root is extrapolated from there, as `solve` does.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxrs._numerics import compiler, linear, newton
+from jaxrs._numerics.layout import ravel
+from jaxrs._problem.landscape import Values
+from jaxrs._solve import edges
+from jaxrs._solve.chart import EDGE
+from jaxrs._solve.equations import Equations
+from jaxrs._solve.ranking import boundary_exists
+from jaxrs._solve.starts import starting_positions, with_detours
+from jaxrs._solve.step import footing, propose
+
+WALL = EDGE / 2
+_COARSEST = 1e-5  # The resolution of a coordinate at which a singular bound has its wall.
+_PATIENCE = 30
+
+
+class Reading(NamedTuple):
+    """Vectors run over the unknowns. Those of a boundary state are empty."""
+
+    force: Any  # On a free unknown, with the held ones moved on to their roots.
+    jacobian: Any  # In the coordinates, then in the probe's parameters.
+    outputs: Any
+    noise: Any = np.zeros(0)
+    side: Any = np.zeros(0)
+    room: Any = np.zeros(0)  # How far the coordinate is from its wall.
+    pinnable: Any = np.zeros(0, bool)  # It can rest against its bound, which is included or singular.
+    regular: Any = np.zeros(0, bool)
+    rooted: Any = np.zeros(0, bool)  # Its force vanishes on the bound itself.
+    depth: Any = np.zeros(0)  # Of its root behind the wall: 0 at the wall, 1 on the bound.
+    inside: Any = True  # The state exists: no overlap has left its bounds.
+    stable: Any = True
+
+
+class Descent(NamedTuple):
+    """Where the search of `solve` leads from one start, with one rule."""
+
+    position: Any
+    converged: Any
+    held: Any
+    flat: Any
+
+
+class Probe:
+    """Evaluates a model for NumPy code, with derivatives in the parameters `names`."""
+
+    def __init__(self, equations: Equations, names: tuple[str, ...]) -> None:
+        self.equations, self.names = equations, names
+        self.chart, self.landscape = equations.chart, equations.chart.landscape
+        self.size = self.chart.unknowns.size
+        self._scalars = [k for k, like in self.landscape.examples[1].items() if not like.shape]
+        self.smooth = jax.jit(self._smooth)
+        self._compiled: dict[Any, Callable[..., Any]] = {}
+
+    def read(self, position: Any, held: Any, params: Values, level: int) -> Reading:
+        """`held` is −1 or +1 for an unknown at its lower or upper wall, else 0."""
+        return self._run(self._read, (), np.concatenate([position, held, [level]]), params)
+
+    def boundary(self, index: int, params: Values) -> Reading:
+        """A declared boundary state."""
+        return self._run(self._boundary, (index,), np.zeros(0), params)
+
+    def starts(self, scattered: int, params: Values, level: int) -> np.ndarray:
+        """The model's own starting positions, then scattered ones."""
+        return self._run(self._starts, (scattered,), np.array([level]), params)
+
+    def descend(self, start: np.ndarray, params: Values, level: int) -> Descent:
+        """Newton's method, drawn to stable states."""
+        return self._run(self._descend, (), np.append(start, level), params)
+
+    def _read(self, numbers: Array, params: Values) -> Reading:
+        chart, size = self.chart, self.size
+        position, held, level = numbers[:size], numbers[size:-1] != 0, numbers[-1].astype(int)
+        local = self.equations.linearise(position, params, level, self.names)
+        side, gap, _, _, resolution, fall, rise = local.geometry
+        noise, regular, spent, stable = footing(self.equations, local, held, params)
+        near, push, own = gap < 1e-4, side * local.force, jnp.diag(local.stiffness)
+        regular, closed = regular & near, chart.closed(side) & near
+
+        # A paired conjugate's inward force is a logarithm, which a root on the bound leaves flat.
+        excess = jnp.where(chart.paired & (push < 0), own, push - own)
+        slack = jnp.where(chart.paired, 1e-5, 10 * noise) + 1e-6 * jnp.abs(push)
+        rooted = regular & ~closed & (jnp.abs(excess) < slack)
+        depth = jnp.where(rooted | closed | ~regular, 1, push / own)
+        shift = jnp.where(held & regular, side * jnp.clip(jnp.nan_to_num(depth), 0, 1), 0)
+        root = local.point + linear.product(local.tangent, shift)
+        touching = jnp.where(held & (depth > 1 - 1e-6), side, 0)
+        point, inside = edges.settle(chart, root, touching, params)
+        room = jnp.minimum(jnp.log(_COARSEST / resolution), jnp.minimum(fall, rise) - 2)
+        return Reading(
+            force=local.force - jnp.where(held, 0, linear.product(local.stiffness, shift)),
+            jacobian=jnp.hstack([-local.stiffness, local.drift]),
+            outputs=edges.observe(chart, point, (held & ~closed).any(), params, level),
+            noise=noise + linear.product(jnp.abs(local.stiffness), resolution),
+            side=side,
+            room=jnp.where(regular, jnp.minimum(jnp.log(gap / WALL), room), room),
+            pinnable=closed | (near & ~regular & spent),
+            regular=regular,
+            rooted=rooted,
+            depth=depth,
+            inside=inside,
+            stable=stable & (~held | closed | (push >= 0)).all(),
+        )
+
+    def _smooth(self, position: Array, params: Values, level: Array) -> tuple[Array, Array, Array]:
+        """The first fields of a `Reading`, with nothing moved onto a bound, for derivatives."""
+        local = self.equations.linearise(position, params, level, self.names)
+        outputs = self.landscape.observe(self.chart.points.unpack(local.point), params, level)
+        return local.force, jnp.hstack([-local.stiffness, local.drift]), outputs
+
+    def _boundary(self, _: Array, params: Values, index: int) -> Reading:
+        outputs = self.landscape.boundary(self.landscape.model._boundary_states[index], params)
+        exists = boundary_exists(self.chart, index, params)
+        return Reading(jnp.zeros(0), jnp.zeros((0, len(self.names))), outputs, inside=exists)
+
+    def _starts(self, level: Array, params: Values, scattered: int) -> Array:
+        own = self.landscape.model._starts
+        return starting_positions(self.equations, own, scattered, params, level[0].astype(int), False)
+
+    def _descend(self, numbers: Array, params: Values) -> Descent:
+        level = numbers[-1].astype(int)
+        outcome = newton.iterate(
+            lambda position: propose(self.equations, position, params, level),
+            with_detours(self.chart, numbers[:-1]),
+            jnp.asarray(1e-5),
+            jnp.asarray(_PATIENCE),
+        )
+        root = outcome.report
+        return Descent(outcome.position, outcome.converged & ~root.blocked, root.held, root.flat)
+
+    def _run(
+        self, method: Callable[..., Any], static: tuple[int, ...], numbers: Any, params: Values
+    ) -> Any:
+        """Call a method with one vector in and one out, since each array costs microseconds."""
+        arrays = {name: value for name, value in params.items() if name not in self._scalars}
+        inputs = np.concatenate([numbers, [params[name] for name in self._scalars]])
+        key = method.__name__, static
+        if key not in self._compiled:
+            self._compiled[key] = self._compile(method, static, inputs, arrays)
+        return self._compiled[key](inputs, arrays)
+
+    def _compile(
+        self, method: Callable[..., Any], static: tuple[int, ...], inputs: Any, arrays: Values
+    ) -> Callable[..., Any]:
+        count, results = len(inputs) - len(self._scalars), []
+
+        def packed(inputs: Array, arrays: Values) -> Array:
+            scalars = {name: inputs[count + k] for k, name in enumerate(self._scalars)}
+            result = jax.tree.map(jnp.asarray, method(inputs[:count], arrays | scalars, *static))
+            results.append(jax.tree.map(jax.typeof, result))
+            return ravel(result)
+
+        # Compiled ahead of time, it runs at full speed under a caller's `grad` too.
+        jitted = jax.jit(packed, compiler_options=compiler.settings("point"))
+        compiled = jitted.lower(inputs, arrays).compile()
+        likes, structure = jax.tree.flatten(results[0])
+        stops = np.cumsum([like.size for like in likes]).tolist()
+        fields = [
+            (slice(stop - like.size, stop), like.shape, like.dtype == bool)
+            for stop, like in zip(stops, likes, strict=True)
+        ]
+
+        def call(inputs: Any, arrays: Values) -> Any:
+            vector = np.asarray(compiled(inputs, arrays))
+            flags = vector != 0
+            return structure.unflatten(
+                [(flags if flag else vector)[part].reshape(shape) for part, shape, flag in fields]
+            )
+
+        return call
+
+
+probe_for = functools.lru_cache(maxsize=64)(Probe)
+"""The probe of a solver's equations, kept with its compiled code."""

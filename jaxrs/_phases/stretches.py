@@ -1,0 +1,91 @@
+"""Arcs, cut into stretches over which the parameter rises and the stability stays."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from jaxrs._numerics import curves
+from jaxrs._numerics.curves import Sample
+from jaxrs._phases.branches import Arc, Cause, Tip
+from jaxrs._phases.locus import Locus, reading_of
+
+NEAR = 2e-7
+"""Places on an axis this close are one. A wall moves a node by less."""
+
+_UPRIGHT = 1e-6  # A branch steeper than this has no direction that stands clear of rounding.
+
+
+@dataclasses.dataclass(eq=False)
+class Stretch:
+    """Samples in rising order of the parameter."""
+
+    locus: Locus
+    samples: list[Sample]
+    tips: tuple[Tip, Tip]
+    stable: bool
+
+    def __post_init__(self) -> None:
+        self.places = np.maximum.accumulate([sample.z[-1] for sample in self.samples])
+        self.low, self.high = float(self.places[0]), float(self.places[-1])
+
+    def at(self, place: float, near: float = NEAR) -> Sample:
+        """The state at a place, or at a tip that is `near` it."""
+        if place <= self.low + near or place >= self.high - near:
+            return self.samples[0 if place - self.low < self.high - place else -1]
+        k = int(np.searchsorted(self.places, place))
+        return curves.cut(self.locus, self.samples[k - 1], self.samples[k], -1, place)
+
+    def part(self, low: float, high: float, near: float = NEAR) -> "Stretch":
+        """What lies between two places."""
+        whole = low <= self.low + near, high >= self.high - near
+        inner = [
+            sample
+            for sample, place in zip(self.samples[1:-1], self.places[1:-1], strict=True)
+            if (whole[0] or place > low) and (whole[1] or place < high)
+        ]
+        first = self.samples[0] if whole[0] else self.at(low, 0)
+        last = self.samples[-1] if whole[1] else self.at(high, 0)
+        start, stop = (tip if w else Tip(Cause.CUT) for tip, w in zip(self.tips, whole, strict=True))
+        return Stretch(self.locus, [first, *inner, last], (start, stop), self.stable)
+
+
+def stretches(arc: Arc) -> Iterator[Stretch]:
+    """Split an arc at its folds, and wherever else its stability changes."""
+    locus, free = arc.locus, arc.locus.faces[0].free
+
+    def slope(sample: Sample) -> float:
+        walled = (reading_of(sample).room[free] < 7).any()
+        return 0.0 if walled and abs(sample.tangent[-1]) < 1e-3 else float(sample.tangent[-1])
+
+    def stability(sample: Sample) -> float:
+        return 1.0 if reading_of(sample).stable else -1.0
+
+    samples = curves.resolve_dips(locus, arc.samples, slope, _UPRIGHT)
+    folds = curves.sign_changes([slope(sample) for sample in samples], _UPRIGHT)
+    found = [(k, curves.locate(locus, samples[k], samples[k + 1], slope)) for k in folds]
+    for piece, tips in _split(samples, arc.tips, found, Cause.FOLD):
+        if len(piece) == 2 and curves.distance(*piece):
+            piece.insert(1, curves.between(locus, piece[0], piece[1], 0.5))
+        # At its tips, and where it is upright, a branch is too near marginal to judge.
+        votes = [0, *(stability(s) * (abs(slope(s)) > _UPRIGHT) for s in piece[1:-1]), 0]
+        flips = [k for k in curves.sign_changes(votes, 0) if stability(piece[k]) != stability(piece[k + 1])]
+        found = [(k, curves.locate(locus, piece[k], piece[k + 1], stability, 1e-10)) for k in flips]
+        stable = next((vote for vote in votes if vote), stability(piece[len(piece) // 2])) > 0
+        for part, ends in _split(piece, tips, found, Cause.FLIP):
+            if part[0].z[-1] > part[-1].z[-1]:
+                part, ends = [sample.reversed() for sample in part[::-1]], (ends[1], ends[0])
+            yield Stretch(locus, part, ends, stable)
+            stable = not stable
+
+
+def _split(
+    samples: Sequence[Sample], tips: tuple[Tip, Tip], found: list[tuple[int, Sample]], cause: Cause
+) -> Iterator[tuple[list[Sample], tuple[Tip, Tip]]]:
+    """The pieces between new samples, each of which follows the sample with the given index."""
+    marks = [(0, samples[0], tips[0]), *((k, new, Tip(cause)) for k, new in found)]
+    marks.append((len(samples) - 2, samples[-1], tips[1]))
+    for (start, first, before), (stop, last, after) in itertools.pairwise(marks):
+        inner = [s for s in samples[start + 1 : stop + 1] if s is not first and s is not last]
+        yield [first, *inner, last], (before, after)

@@ -1,0 +1,39 @@
+"""What all labelled results have in common."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import xarray as xr
+
+import jaxrs
+from jaxrs._problem.model import Model
+
+FORMAT_VERSION = 1
+"""Of the variables and attributes of the Datasets, which users save."""
+
+_LABELS = {
+    "temperature": "$T$",
+    "beta_f": r"$\beta f$",
+    "f": "$f$",
+    "entropy": "$s$",
+    "energy": "$e$",
+}
+
+
+def dataset(model: Model, variables: Mapping[Any, Any], coords: Mapping[Any, Any]) -> xr.Dataset:
+    """A Dataset that records its model and its format, with a `long_name` for plots."""
+    about = {
+        "model": model.name,
+        "jaxrs_version": jaxrs.__version__,
+        "jaxrs_format": FORMAT_VERSION,
+    }
+    result = xr.Dataset(variables, coords, about)
+    for name, label in (_LABELS | model._labels).items():
+        if name in result.variables:
+            result[name].attrs = result[name].attrs | {"long_name": label}
+    return result
+
+
+def own_dims(name: str, rank: int) -> tuple[str, ...]:
+    """The dimensions of one value of a vector or a matrix."""
+    return tuple(f"{name}_dim_{k}" for k in range(rank))

@@ -49,5 +49,11 @@ def magnetisation(temperature, field):
     return -root if field < 0 else root
 
 
+def magnet_spinodal(temperature):
+    """The field that the opposed state can withstand."""
+    m = np.sqrt(1 - temperature)
+    return m - temperature * np.arctanh(m)
+
+
 def close(actual, expected, rtol=1e-8, atol=1e-11):
     np.testing.assert_allclose(actual, expected, rtol=rtol, atol=atol, equal_nan=False)

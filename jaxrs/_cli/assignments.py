@@ -7,8 +7,8 @@ _FORMS = "a number, a list a,b,c, a range start:stop:count, or start:stop:count:
 _LONGEST_RANGE = 10**9
 
 
-def parse(assignments: Iterable[str]) -> dict[str, Any]:
-    """A number or an array for each name."""
+def parse(assignments: Iterable[str], spans: bool = False) -> dict[str, Any]:
+    """A number or an array for each name. With `spans`, a range is start:stop, and gives a pair."""
     values = {}
     for assignment in assignments:
         name, equals, text = assignment.partition("=")
@@ -17,7 +17,8 @@ def parse(assignments: Iterable[str]) -> dict[str, Any]:
         if name in values:
             raise ValueError(f"{name} is given twice")
         try:
-            values[name] = _range(text) if ":" in text else _numbers(text)
+            read = _numbers if ":" not in text else _span if spans else _range
+            values[name] = read(text)
         except ValueError as error:
             raise ValueError(f"cannot read {assignment}: {error}") from None
     return values
@@ -34,6 +35,17 @@ def _number(text: str) -> float:
         return float(text)
     except ValueError:
         raise ValueError(f"give {_FORMS}") from None
+
+
+def _span(text: str) -> tuple[float, float]:
+    """A count, as `sweep` takes, is allowed and has no use."""
+    try:
+        start, stop, *rest = map(float, text.removesuffix(":log").split(":"))
+    except ValueError:
+        rest = [0, 0]
+    if len(rest) > 1:
+        raise ValueError("give a number, or a range start:stop")
+    return start, stop
 
 
 def _range(text: str) -> Any:

@@ -3,8 +3,8 @@
 import inspect
 import json
 import math
-import pathlib
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,9 +13,8 @@ import numpy as np
 
 import jaxrs
 from jaxrs._cli import loading
+from jaxrs._cli.files import Files, write_csv
 from jaxrs._problem.formulas import suggest
-
-_PRINT_STYLE: Any = {"font.family": "STIXGeneral", "mathtext.fontset": "stix", "font.size": 13}
 
 
 def describe(name: str | None, ansatz: str | None) -> None:
@@ -58,35 +57,18 @@ def solve(model: jaxrs.Model, every: bool, as_json: bool, **call: Any) -> None:
         click.echo("\n\n".join(map(repr, found)))
 
 
-def sweep(
-    model: jaxrs.Model,
-    tables: Sequence[pathlib.Path],
-    figure: pathlib.Path | None,
-    shown: str | None,
-    force: bool,
-    **call: Any,
-) -> None:
+def sweep(files: Files, shown: str | None, model: jaxrs.Model, **call: Any) -> None:
     """Sweep, write the files or else a table to standard output, and report on the points."""
-    from jaxrs._cli import files
-
-    for path in tables:
-        files.check_writable(path, files.TABLES, force)
-    if figure:
-        files.check_writable(figure, files.FIGURES, force)
-        shown = _plotted(model, shown, call["params"], call["options"])
-    elif shown:
-        raise ValueError("--show chooses what --plot draws: add --plot FILE.png")
+    files.check()
+    shown = _plotted(files, model, shown, call["options"])
+    scalars = [x for x in call["params"] if not getattr(model.parameters.get(x), "rank", 0)]
+    axes = sum(np.size(call["params"][name]) > 1 for name in scalars)
+    if files.figure and not 1 <= axes <= 3:
+        raise ValueError(f"--plot needs 1 to 3 parameters with several values, not {axes}")
     result = jaxrs.sweep(model, **call)
-    for path in tables:
-        files.save(result, path)
-    if figure and shown:
-        import matplotlib as mpl
-
-        mpl.use("agg")
-        with mpl.rc_context(_PRINT_STYLE), files.replacing(figure) as draft:
-            np.ravel(jaxrs.plot.sweep(result, shown))[0].figure.savefig(draft, dpi=200)
-    elif not tables:
-        files.write_csv(result, sys.stdout)
+    files.write(result, "status", lambda: jaxrs.plot.sweep(result, shown))
+    if not (files.tables or files.figure):
+        write_csv(result, "status", sys.stdout)
 
     counts = np.bincount(result["status"].values.ravel())
     for code in np.flatnonzero(counts):
@@ -96,16 +78,56 @@ def sweep(
         )
 
 
-def _plotted(model: jaxrs.Model, shown: str | None, params: Any, options: jaxrs.Options) -> str:
-    """The output to draw, checked before the sweep is paid for."""
+def trace(
+    files: Files,
+    shown: str | None,
+    as_json: bool,
+    zeros: Sequence[str],
+    model: jaxrs.Model,
+    **call: Any,
+) -> None:
+    """Print the critical points and write the files. A lost branch is a warning."""
+    files.check()
+    shown = _plotted(files, model, shown, call["options"])
+    for name in zeros:
+        if name not in model.outputs:
+            raise ValueError(f"{model.name} has no output {name!r}: {suggest(name, model.outputs)}")
+    with _without_lost_warnings():
+        curve = jaxrs.trace(model, **call)
+    found = {kind: curve.critical(kind).tolist() for kind in [*curve._request.kinds, *zeros]}
+    result = curve.to_xarray()
+    files.write(result, "stretch", lambda: jaxrs.plot.curve(result, shown))
+    width = max(map(len, found))
+    rows = [
+        f"{k:<{width}}  {', '.join(f'{x:.10g}' for x in v) or 'none'}" for k, v in found.items()
+    ]
+    click.echo(json.dumps(found, indent=2) if as_json else "\n".join(rows))
+    for message in curve.lost:
+        click.echo(f"jaxrs: warning: {message}", err=True)
+
+
+def phase(files: Files, model: jaxrs.Model, **call: Any) -> None:
+    """Print the ends of the lines, the cusps and what was lost, and write the files."""
+    files.check()
+    with _without_lost_warnings():
+        diagram = jaxrs.phase_diagram(model, **call)
+    result = diagram.to_xarray()
+    files.write(result, "line", lambda: jaxrs.plot.diagram(result))
+    click.echo(repr(diagram))
+
+
+def _without_lost_warnings() -> Any:
+    return warnings.catch_warnings(action="ignore", category=RuntimeWarning)
+
+
+def _plotted(files: Files, model: jaxrs.Model, shown: str | None, options: jaxrs.Options) -> str:
+    """The output to draw, checked before the work is paid for."""
+    if shown and not files.figure:
+        raise ValueError("--show chooses what --plot draws: add --plot FILE.png")
     outputs = options.outputs or model.outputs
     shown = shown or ("gen_error" if "gen_error" in outputs else outputs[0])
     if shown not in outputs:
         raise ValueError(f"cannot plot {shown!r}: {suggest(shown, outputs)}")
-    scalars = [name for name in params if not getattr(model.parameters.get(name), "rank", 0)]
-    axes = sum(np.size(params[name]) > 1 for name in scalars)
-    if not 1 <= axes <= 3:
-        raise ValueError(f"--plot needs 1 to 3 parameters with several values, not {axes}")
     return shown
 
 

@@ -4,21 +4,53 @@ import contextlib
 import os
 import pathlib
 import tempfile
-from collections.abc import Collection, Iterator
-from typing import TextIO
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 import xarray as xr
 
 from jaxrs._problem.status import Status
 
-TABLES = (".nc", ".csv")
-FIGURES = (".png", ".pdf", ".svg")
+_TABLES = (".nc", ".csv")
+_FIGURES = (".png", ".pdf", ".svg")
 
 _ROWS_AT_ONCE = 50_000
+_PRINT_STYLE: Any = {"font.family": "STIXGeneral", "mathtext.fontset": "stix", "font.size": 13}
 
 
-def check_writable(path: pathlib.Path, suffixes: Collection[str], force: bool) -> None:
+class Files(NamedTuple):
+    """Where a command's result goes."""
+
+    tables: Sequence[pathlib.Path]
+    figure: pathlib.Path | None
+    force: bool
+
+    def check(self) -> None:
+        """Raise unless all can be written."""
+        for path in self.tables:
+            _check_writable(path, _TABLES, self.force)
+        if self.figure:
+            _check_writable(self.figure, _FIGURES, self.force)
+
+    def write(self, result: xr.Dataset, rows: str, draw: Callable[[], Any]) -> None:
+        """A CSV file has a row for each element of the variable `rows`. `draw` returns axes."""
+        for path in self.tables:
+            with _replacing(path) as draft:
+                if path.suffix.lower() == ".nc":
+                    result.to_netcdf(draft, engine="h5netcdf")
+                else:
+                    with draft.open("w", newline="") as stream:
+                        write_csv(result, rows, stream)
+        if self.figure:
+            import matplotlib as mpl
+
+            mpl.use("agg")
+            with mpl.rc_context(_PRINT_STYLE), _replacing(self.figure) as draft:
+                np.ravel(draw())[0].figure.savefig(draft, dpi=200)
+
+
+def _check_writable(path: pathlib.Path, suffixes: Collection[str], force: bool) -> None:
     """Raise unless a file of one of these kinds can be written there."""
     if path.suffix.lower() not in suffixes:
         raise ValueError(f"cannot tell the format of {path}: end it in {' or '.join(suffixes)}")
@@ -36,29 +68,21 @@ def check_writable(path: pathlib.Path, suffixes: Collection[str], force: bool) -
 
 
 @contextlib.contextmanager
-def replacing(path: pathlib.Path) -> Iterator[pathlib.Path]:
+def _replacing(path: pathlib.Path) -> Iterator[pathlib.Path]:
     """A path to write to, which becomes `path` if all goes well."""
     with _draft(path) as draft:
         yield draft
         draft.replace(path.resolve())
 
 
-def save(result: xr.Dataset, path: pathlib.Path) -> None:
-    """Write a sweep as netCDF or CSV."""
-    with replacing(path) as draft:
-        if path.suffix.lower() == ".nc":
-            result.to_netcdf(draft, engine="h5netcdf")
-        else:
-            with draft.open("w", newline="") as stream:
-                write_csv(result, stream)
-
-
-def write_csv(result: xr.Dataset, stream: TextIO) -> None:
+def write_csv(result: xr.Dataset, like: str, stream: TextIO) -> None:
     """A row for each point; a column for each parameter, and for each element of each output."""
     import pandas as pd
 
-    grid = result["status"]
-    for start in range(0, grid.size, _ROWS_AT_ONCE):
+    grid = result[like]
+    if like == "line":  # A diagram's shading is no part of its table.
+        result = result.drop_dims([*result["phase"].dims, "phase_index"])
+    for start in range(0, max(grid.size, 1), _ROWS_AT_ONCE):
         rows = np.arange(start, min(start + _ROWS_AT_ONCE, grid.size))
         index = np.unravel_index(rows, grid.shape) if grid.ndim else ()
         part = result.isel({dim: ("row", i) for dim, i in zip(grid.dims, index, strict=True)})
@@ -68,7 +92,8 @@ def write_csv(result: xr.Dataset, stream: TextIO) -> None:
             values = variable.set_dims({"row": len(rows), **variable.sizes}).values
             for element in np.ndindex(values.shape[1:]):
                 columns["_".join(map(str, (name, *element)))] = values[(slice(None), *element)]
-        columns["status"] = np.array([code.name.lower() for code in Status])[columns["status"]]
+        if like == "status":
+            columns[like] = np.array([code.name.lower() for code in Status])[columns[like]]
         table = pd.DataFrame(columns)
         table.to_csv(stream, header=start == 0, index=False, na_rep="nan", lineterminator="\n")
 

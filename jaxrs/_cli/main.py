@@ -1,5 +1,6 @@
 """The arguments of the `jaxrs` command, and its one-line errors."""
 
+import functools
 import os
 import pathlib
 import sys
@@ -12,53 +13,61 @@ import jaxrs
 from jaxrs._cli.assignments import parse
 
 _PATH = click.Path(path_type=pathlib.Path)
-_ansatz = click.option("--ansatz", help='Of a built-in model: "rs" (the default), "frozen" or "high_t".')
+_ansatz = click.option(
+    "--ansatz", help='Of a built-in model: "rs" (the default), "frozen" or "high_t".'
+)
 
 
-def _problem(command: Callable[..., None]) -> Callable[..., None]:
-    """The arguments that say what to solve."""
-    decorators = [
-        click.argument("model"),
-        click.argument("parameters", nargs=-1, metavar="NAME=VALUE..."),
-        _ansatz,
-        click.option(
-            "--init",
-            multiple=True,
-            metavar="NAME=VALUE",
-            help="Follow the state that begins at this value of an order parameter.",
-        ),
-        click.option(
-            "--state", default=0, help="0 for the equilibrium, 1 for the best metastable state."
-        ),
-        click.option("--starts", type=int, help="How many starting points to search from."),
-        click.option("--outputs", metavar="A,B", help="Compute only these outputs."),
-    ]
-    for decorator in reversed(decorators):
-        command = decorator(command)
-    return command
+def _together(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda command: functools.reduce(lambda f, add: add(f), reversed(decorators), command)
+
+
+_problem = _together(
+    click.argument("model"),
+    click.argument("parameters", nargs=-1, metavar="NAME=VALUE..."),
+    _ansatz,
+    click.option("--starts", type=int, help="How many starting points to search from."),
+    click.option("--outputs", metavar="A,B", help="Compute only these outputs."),
+)
+_choice = _together(
+    click.option(
+        "--init",
+        multiple=True,
+        metavar="NAME=VALUE",
+        help="Follow the state that begins at this value of an order parameter.",
+    ),
+    click.option(
+        "--state", default=0, help="0 for the equilibrium, 1 for the best metastable state."
+    ),
+)
+_files = _together(
+    click.option("--out", "tables", multiple=True, type=_PATH, help="Write a .nc or .csv file."),
+    click.option("--plot", "figure", type=_PATH, help="Draw a .png, .pdf or .svg figure."),
+    click.option("--force", is_flag=True, help="Replace files that exist."),
+)
+_show = click.option(
+    "--show", "shown", metavar="OUTPUT", help="What to draw: gen_error or the first output."
+)
+_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 def _call(
     model: str,
     parameters: Sequence[str],
     ansatz: str | None,
-    init: Sequence[str],
     outputs: str | None,
+    init: Sequence[str] | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
-    """The arguments of `solve` or `sweep`."""
-    params, start = parse(parameters), parse(init) or None
+    """The arguments of the library's call. One that takes no `init` takes ranges as spans."""
+    params = parse(parameters, spans=init is None)
+    start = {} if init is None else {"init": parse(init) or None}
     options = jaxrs.Options(outputs=outputs.split(",") if outputs else None, **settings)
 
     from jaxrs._cli import loading
 
     loading.cache_compilations()
-    return {
-        "model": loading.load(model, ansatz),
-        "params": params,
-        "init": start,
-        "options": options,
-    }
+    return {"model": loading.load(model, ansatz), "params": params, "options": options, **start}
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -87,8 +96,9 @@ def models(model: str | None, ansatz: str | None) -> None:
 
 @cli.command()
 @_problem
+@_choice
 @click.option("--all", "every", is_flag=True, help="Print the metastable states too.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@_json
 def solve(every: bool, as_json: bool, **problem: Any) -> None:
     """Print the equilibrium state at one point.
 
@@ -104,12 +114,9 @@ def solve(every: bool, as_json: bool, **problem: Any) -> None:
 
 @cli.command()
 @_problem
-@click.option("--out", "tables", multiple=True, type=_PATH, help="Write a .nc or .csv file.")
-@click.option("--plot", "figure", type=_PATH, help="Draw a .png, .pdf or .svg figure.")
-@click.option(
-    "--show", "shown", metavar="OUTPUT", help="What to draw: gen_error or the first output."
-)
-@click.option("--force", is_flag=True, help="Replace files that exist.")
+@_choice
+@_files
+@_show
 @click.option(
     "--progress/--no-progress", default=None, help="Show a bar; the default in a terminal."
 )
@@ -132,8 +139,58 @@ def sweep(
     call = _call(**problem)
 
     from jaxrs._cli import commands
+    from jaxrs._cli.files import Files
 
-    commands.sweep(tables=tables, figure=figure, shown=shown, force=force, **call)
+    commands.sweep(Files(tables, figure, force), shown, **call)
+
+
+@cli.command()
+@_problem
+@_files
+@_show
+@_json
+@click.option("--zero", "zeros", multiple=True, metavar="OUTPUT", help="Find its zeros too.")
+def trace(
+    tables: Sequence[pathlib.Path],
+    figure: pathlib.Path | None,
+    force: bool,
+    shown: str | None,
+    as_json: bool,
+    zeros: Sequence[str],
+    **problem: Any,
+) -> None:
+    """Follow every branch over one range start:stop, and print the critical points.
+
+    \b
+    jaxrs trace binary-perceptron --ansatz frozen alpha=0.1:4 temperature=0 gamma=0.999 \\
+        --plot curve.png
+    """
+    call = _call(**problem)
+
+    from jaxrs._cli import commands
+    from jaxrs._cli.files import Files
+
+    commands.trace(Files(tables, figure, force), shown, as_json, zeros, **call)
+
+
+@cli.command()
+@_problem
+@_files
+def phase(
+    tables: Sequence[pathlib.Path], figure: pathlib.Path | None, force: bool, **problem: Any
+) -> None:
+    """Find the critical lines over two ranges start:stop, and print their ends and cusps.
+
+    \b
+    jaxrs phase binary-perceptron --ansatz frozen alpha=0.1:4 temperature=0:1 gamma=0.999 \\
+        --plot phases.png
+    """
+    call = _call(**problem)
+
+    from jaxrs._cli import commands
+    from jaxrs._cli.files import Files
+
+    commands.phase(Files(tables, figure, force), **call)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -132,7 +132,7 @@ def _to_limit(
 ) -> Path:
     def zero(k: int) -> Sample:
         return curves.locate(
-            system, samples[-1], beyond, lambda s: np.clip(course.limits(s)[k], -10, 10), 1e-11
+            system, samples[-1], beyond, lambda s: np.clip(course.limits(s)[k], -10, 10), 1e-10
         )
 
     ends = {int(k): zero(k) for k in fallen}

@@ -190,7 +190,9 @@ def resolve_dips(
             if bend * max(before, after) ** 2 > 2 * (centre - bend * offset**2):
                 span = after if offset > 0 else before
                 if abs(offset) < 0.1 * span or span < 0.2 * max(before, after):
-                    offset, span = (0.3 * after, after) if after > before else (-0.3 * before, before)
+                    offset, span = (
+                        (0.3 * after, after) if after > before else (-0.3 * before, before)
+                    )
                 first = k if offset > 0 else k - 1
                 new = between(system, samples[first], samples[first + 1], (offset / span) % 1)
                 samples.insert(first + 1, new)

@@ -6,6 +6,7 @@ further arcs, and seeds across the range lead to the branches that no node does.
 """
 
 import enum
+import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -16,7 +17,6 @@ from jaxrs._numerics.continuation import Course, End, Path, follow, passes
 from jaxrs._numerics.curves import Failure, Sample
 from jaxrs._phases.frame import Face, Frame
 from jaxrs._phases.locus import Locus, null_vector, reading_of
-from jaxrs._phases.probe import Reading
 from jaxrs._phases.seeds import Seeder, exists, places
 
 FAR = 20.0
@@ -99,21 +99,26 @@ def explore(frame: Frame, seeder: Seeder, seeds: int, margin: float) -> tuple[li
     ]
 
 
-def strides(position: np.ndarray, reading: Reading, heading: np.ndarray) -> np.ndarray:
-    """The longest step in each coordinate: longer in the tails, but not far past a wall."""
-    wide = np.clip(0.3 * (np.abs(position) - 1), 0.3, 20)
-    towards = heading * reading.side > 0
-    return np.where(towards, np.minimum(wide, np.maximum(reading.room, 0) + 0.3), wide)
+def strides(locus: Locus, sample: Sample) -> np.ndarray:
+    """The longest step in each element of z: longer in the tails, but not far past a wall."""
+    each = np.clip(0.3 * (np.abs(sample.z) - 1), 0.3, 20)
+    for face, part, reading in zip(locus.faces, locus.parts, sample.data, strict=True):
+        towards = sample.tangent[part] * reading.side[face.free] > 0
+        short = np.minimum(each[part], np.maximum(reading.room[face.free], 0) + 0.3)
+        each[part] = np.where(towards, short, each[part])
+    places = zip(locus.frame.axes, sample.z[locus.axes], strict=True)
+    each[locus.axes] = [axis.stride(place) for axis, place in places]
+    return each
+
+
+def walled(locus: Locus, sample: Sample) -> bool:
+    """Whether a free unknown is so near its wall that rounding hides where the axes are heading."""
+    return bool((reading_of(sample).room[locus.faces[0].free] < 7).any())
 
 
 def _course(locus: Locus, window: tuple[float, float]) -> Course:
     (face,), (axis,) = locus.faces, locus.frame.axes
     held, flat = face.held != 0, (face.held == 0) & ~face.free
-
-    def stride(sample: Sample) -> np.ndarray:
-        heading = face._replace(base=0 * face.base).position(sample.tangent)
-        each = strides(locus.position(sample.z), reading_of(sample), heading)
-        return np.append(each[face.free], axis.stride(sample.z[-1]))
 
     def limits(sample: Sample) -> np.ndarray:
         """For each unknown two ways to a junction and one to a dead end; then that it exists."""
@@ -130,8 +135,12 @@ def _course(locus: Locus, window: tuple[float, float]) -> Course:
         )
 
     def escaped(sample: Sample) -> bool:
-        return abs(sample.tangent[-1]) < 1e-10 and _runaway(face, sample) >= 0
+        speed, left = abs(sample.tangent[-1]), min(abs(sample.z[-1] - end) for end in window)
+        if not axis.ends[0] <= sample.z[-1] <= axis.ends[1]:  # Where it ends is of no interest.
+            return speed < 1e-3 and _runaway(face, sample, FAR / 4) >= 0
+        return max(speed, left) < 1e-9 or (speed < 1e-9 and _runaway(face, sample) >= 0)
 
+    stride = functools.partial(strides, locus)
     return Course(np.array(window[:1]), np.array(window[1:]), stride, limits, escaped)
 
 
@@ -145,9 +154,12 @@ def _runaway(face: Face, sample: Sample, far: float = FAR) -> int:
 def _tip(locus: Locus, path: Path, window: tuple[float, float]) -> Tip:
     (face,), last = locus.faces, path.samples[-1]
     reading, count = reading_of(last), len(face.free)
-    if path.end in (End.WINDOW, End.LOOP) or np.abs(last.z[-1] - np.array(window)).min() < 1e-7:
-        if not (path.end is End.LIMIT and 0 <= path.limit < count):
-            return Tip(Cause.CUT)
+    # A range that ends at 0 usually ends with the domain, whether or not the model says so.
+    borders = np.array([*window, *(end for end in locus.frame.axes[0].ends if end == 0)])
+    at_border = np.abs(last.z[-1] - borders).min() < 1e-7
+    at_node = path.end is End.CROSSING or 0 <= path.limit < 2 * count
+    if path.end in (End.WINDOW, End.LOOP) or (at_border and not at_node):
+        return Tip(Cause.CUT)
     if path.end is End.CROSSING:
         return Tip(Cause.CROSSING)
     reason = path.reason

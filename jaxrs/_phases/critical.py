@@ -92,20 +92,28 @@ def _at_tip(kind: str, stretch: Stretch, sample: Sample, tip: Tip, side: int) ->
     elif tip.cause is Cause.FLIP and face.free.any():
         conditions, auxiliary = loci.fold, loci.null_vector(loci.free_block(face, reading))
     z = np.concatenate([position[face.free], auxiliary, sample.z[-1:]])
-    return Critical(kind, place, (reading,), Locus(frame, (face,), conditions), z, sample.level, tip)
+    return Critical(
+        kind, place, (reading,), Locus(frame, (face,), conditions), z, sample.level, tip
+    )
 
 
-def _on_the_bound(branch: Locus, junction: Sample, unknown: int) -> float:
-    """The place at which the interior branch would meet the bound, seen from clear of the wall."""
+def clear_of_the_wall(branch: Locus, junction: Sample, unknown: int) -> tuple[Sample, float]:
+    """The interior branch a little way from a junction, and d place / d coordinate inwards."""
     position, side = branch.position(junction.z), reading_of(junction).side[unknown]
     face = branch.faces[0].holding(position, unknown, 0)
     inward = -side * np.append(np.arange(len(position))[face.free] == unknown, 0)
     guess = np.append(position[face.free], junction.z[-1]) + _CLEAR_OF_THE_WALL * inward
+    clear = curves.correct(Locus(branch.frame, (face,)), guess, inward, junction.level, 0.1)
+    return clear, float(clear.tangent[-1] / (clear.tangent @ inward))
+
+
+def _on_the_bound(branch: Locus, junction: Sample, unknown: int) -> float:
+    """The place at which the interior branch meets the bound itself, where it is linear in the gap."""
     try:
-        clear = curves.correct(Locus(branch.frame, (face,)), guess, inward, junction.level, 0.1)
+        clear, slope = clear_of_the_wall(branch, junction, unknown)
     except Failure:
         return float(junction.z[-1])
-    place = clear.z[-1] - clear.tangent[-1] / (clear.tangent @ inward)
+    place = clear.z[-1] - slope
     return float(place if abs(place - junction.z[-1]) < 5 * NEAR else junction.z[-1])
 
 

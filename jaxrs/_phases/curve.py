@@ -22,7 +22,7 @@ from jaxrs._problem.model import Model
 from jaxrs._problem.options import Options
 
 _SEEDS = 12
-_MARGIN = 0.5
+_MARGIN = 0.25
 
 
 class Curve:
@@ -61,7 +61,10 @@ class Curve:
     def critical_states(self, kind: str) -> xr.Dataset:
         """The outputs at those points. For "first_order", `side` is "below" or "above" the jump."""
         self._request.check_kind(kind)
-        points, size = self._section.critical(kind), self._request.frame.probe.landscape.outputs.size
+        points, size = (
+            self._section.critical(kind),
+            self._request.frame.probe.landscape.outputs.size,
+        )
         packed = np.array([[state.outputs for state in point.states] for point in points])
         coords: dict[str, Any] = {
             self._axis.name: ("point", [self._axis.value(point.place) for point in points])
@@ -75,20 +78,29 @@ class Curve:
         """Every output along the dimension `point`, with the parameter as a coordinate.
 
         `stretch` numbers the pieces, in each of which the parameter rises, and `stretch_kind` is
-        "equilibrium", "metastable" or "unstable". `critical_value` and `critical_kind` list the
-        critical points.
+        "equilibrium", "metastable" or "unstable". The critical points come last, with a `stretch`
+        of −1 and their `critical_kind`. A first-order point takes two rows: below, then above.
         """
         request, axis = self._request, self._axis
-        counts = [len(stretch.samples) for stretch, _ in self._marked]
-        places = [axis.value(place) for stretch, _ in self._marked for place in stretch.places]
-        empty = np.zeros((0, request.frame.probe.landscape.outputs.size))
-        packed = np.vstack([empty, *(_outputs(stretch) for stretch, _ in self._marked)])
-        points = [(kind, x.place) for kind in request.kinds for x in self._section.critical(kind)]
+        rows = [
+            (axis.value(place), outputs, number, kind, "")
+            for number, (stretch, kind) in enumerate(self._marked)
+            for place, outputs in zip(stretch.places, _outputs(stretch), strict=True)
+        ] + [
+            (axis.value(point.place), state.outputs, -1, "", kind)
+            for kind in request.kinds
+            for point in self._section.critical(kind)
+            for state in point.states
+        ]
+        places, packed, numbers, kinds, marks = (
+            np.array([row[k] for row in rows], kind)
+            for k, kind in enumerate((float, float, int, str, str))
+        )
+        packed = packed.reshape(-1, request.frame.probe.landscape.outputs.size)
         variables = {
-            "stretch": ("point", np.repeat(np.arange(len(counts)), counts)),
-            "stretch_kind": ("point", np.repeat(np.array([x for _, x in self._marked], str), counts)),
-            "critical_value": ("critical", np.array([axis.value(place) for _, place in points])),
-            "critical_kind": ("critical", np.array([kind for kind, _ in points], str)),
+            "stretch": ("point", numbers),
+            "stretch_kind": ("point", kinds),
+            "critical_kind": ("point", marks),
         }
         result = table(request, ["point"], packed, {axis.name: ("point", places)}, variables)
         return result.assign_attrs(
@@ -137,7 +149,6 @@ def _outputs(stretch: Stretch) -> np.ndarray:
     (face,), probe = stretch.locus.faces, stretch.locus.frame.probe
     packed = np.array([reading_of(sample).outputs for sample in stretch.samples])
     if face.boundary is None:
-        columns = probe.landscape.outputs.unpack(np.arange(packed.shape[1]))
         for name, flat in probe.chart.unknowns.unpack((face.held == 0) & ~face.free).items():
-            packed[:, columns[name][flat]] = np.nan
+            packed[:, probe.columns[name][flat]] = np.nan
     return packed

@@ -9,7 +9,6 @@ import numpy as np
 from jaxrs._phases.probe import Probe, Reading
 from jaxrs._problem.declarations import Parameter, in_domain
 
-_STEPS = 50  # Across an axis, at least.
 _NUDGE = 1e-7
 
 
@@ -21,6 +20,7 @@ class Axis(NamedTuple):
     high: float
     scale: float
     domain: Parameter
+    steps: int = 40  # Across the range, at least.
 
     @classmethod
     def over(cls, name: str, low: float, high: float, domain: Parameter) -> "Axis":
@@ -49,18 +49,18 @@ class Axis(NamedTuple):
         return self.coordinate(self.low), self.coordinate(self.high)
 
     def window(self, margin: float) -> tuple[float, float]:
-        """The ends with a margin, which stops halfway to the domain's edge and never crosses 0."""
+        """The ends with a margin, which stops halfway to the domain's edge. At 0 it is a hair."""
         edges = self.coordinate(self.domain.lower), self.coordinate(self.domain.upper)
         low, high = self.ends
         return (
-            low - min(margin, (low - edges[0]) / 2) * (low != 0),
-            high + min(margin, (edges[1] - high) / 2) * (high != 0),
+            low - min(margin, (low - edges[0]) / 2, margin if low else 1e-6),
+            high + min(margin, (edges[1] - high) / 2, margin if high else 1e-6),
         )
 
     def stride(self, coordinate: float) -> float:
         """The longest step that draws a smooth curve. Outside the range nothing is drawn."""
         low, high = self.ends
-        fine = min(high - low, (self.high - self.low) / self.slope(coordinate)) / _STEPS
+        fine = min(high - low, (self.high - self.low) / self.slope(coordinate)) / self.steps
         return min(fine, 0.25) + max(low - coordinate, coordinate - high, 0)
 
     def whole(self) -> "Axis":
@@ -120,6 +120,11 @@ class Frame:
         values = self.values(place)
         return ", ".join(f"{axis.name} = {values[axis.name]:.8g}" for axis in self.axes)
 
+    def shares(self, place: np.ndarray) -> np.ndarray:
+        """Coordinates as fractions of the ranges."""
+        low, high = np.transpose([axis.ends for axis in self.axes])
+        return (place - low) / (high - low)
+
     def along(self, axis: Axis, place: np.ndarray) -> "Frame":
         """The slice through a place."""
         return Frame(self.probe, self.values(place), (axis,))
@@ -145,10 +150,13 @@ class Frame:
         return np.array(columns).T
 
     def nudges(self, place: np.ndarray) -> np.ndarray:
-        """Steps for differences, towards the middle of each range."""
-        middles = np.array([np.mean(axis.ends) for axis in self.axes])
-        return np.where(place < middles, _NUDGE, -_NUDGE)
+        """Steps for differences: away from the nearer edge of each domain, and short beside it."""
+        edges = [[x.coordinate(x.domain.lower), x.coordinate(x.domain.upper)] for x in self.axes]
+        below, above = np.abs(np.transpose(edges) - place)
+        left = np.minimum(below, above)
+        size = np.where(left > 1e-12, np.clip(1e-3 * left, 1e-11, _NUDGE), _NUDGE)
+        return np.where(below <= above, size, -size)
 
     def output(self, reading: Reading, name: str) -> Any:
         """One output of a reading."""
-        return self.probe.landscape.outputs.unpack(reading.outputs)[name]
+        return reading.outputs[self.probe.columns[name]]

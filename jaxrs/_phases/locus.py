@@ -72,7 +72,9 @@ class Locus:
         readings = tuple(look(k) for k in range(len(self.faces)))
         jacobian, noise, row = np.zeros((len(residual), len(z))), np.zeros(len(residual)), 0
         for face, part, reading in zip(self.faces, self.parts, readings, strict=True):
-            rows = slice(row, row := row + int(face.equations.sum()))
+            if not (count := int(face.equations.sum())):
+                continue
+            rows = slice(row, row := row + count)
             slopes = self.frame.slopes(face, face.position(z[part]), z[self.axes], level, reading)
             jacobian[rows, part] = reading.jacobian[face.equations, : len(face.free)][:, face.free]
             jacobian[rows, self.axes] = slopes[face.equations]
@@ -86,7 +88,7 @@ class Locus:
         return Local(residual, jacobian, noise, readings)
 
     def finer(self, z: np.ndarray, level: int, local: Local) -> tuple[np.ndarray, bool]:
-        if not self.frame.probe.landscape.depth:
+        if not (self.frame.probe.landscape.depth and local.residual.size):
             return local.residual, True
         look = self.looker(z, level + 1, {})
         agreed = all(_agree(look(k), coarse) for k, coarse in enumerate(local.data))
@@ -119,7 +121,9 @@ def free_block(face: Face, reading: Reading) -> Any:
 def null_vector(matrix: np.ndarray) -> np.ndarray:
     """The unit vector that a matrix shrinks most. Its rows may differ widely in scale."""
     sizes = np.abs(matrix).sum(axis=1, keepdims=True)
-    return np.linalg.svd(matrix / np.maximum(sizes, 1e-4 * np.minimum(sizes.max(), 1) + 1e-300))[2][-1]
+    return np.linalg.svd(matrix / np.maximum(sizes, 1e-4 * np.minimum(sizes.max(), 1) + 1e-300))[2][
+        -1
+    ]
 
 
 def fold(locus: Locus, look: Look, null: Any) -> list[Any]:

@@ -37,11 +37,14 @@ class Reading(NamedTuple):
     noise: Any = np.zeros(0)
     side: Any = np.zeros(0)
     room: Any = np.zeros(0)  # How far the coordinate is from its wall.
-    pinnable: Any = np.zeros(0, bool)  # It can rest against its bound, which is included or singular.
+    pinnable: Any = np.zeros(
+        0, bool
+    )  # It can rest against its bound, which is included or singular.
     regular: Any = np.zeros(0, bool)
     rooted: Any = np.zeros(0, bool)  # Its force vanishes on the bound itself.
     depth: Any = np.zeros(0)  # Of its root behind the wall: 0 at the wall, 1 on the bound.
     inside: Any = True  # The state exists: no overlap has left its bounds.
+    upright: Any = True  # It is stable in the unknowns that are free.
     stable: Any = True
 
 
@@ -61,13 +64,16 @@ class Probe:
         self.equations, self.names = equations, names
         self.chart, self.landscape = equations.chart, equations.chart.landscape
         self.size = self.chart.unknowns.size
+        self.columns = self.landscape.outputs.unpack(np.arange(self.landscape.outputs.size))
         self._scalars = [k for k, like in self.landscape.examples[1].items() if not like.shape]
         self.smooth = jax.jit(self._smooth)
-        self._compiled: dict[Any, Callable[..., Any]] = {}
+        self._compiled = _compiled_for(equations)
 
     def read(self, position: Any, held: Any, params: Values, level: int) -> Reading:
         """`held` is −1 or +1 for an unknown at its lower or upper wall, else 0."""
-        return self._run(self._read, (), np.concatenate([position, held, [level]]), params)
+        return self._run(
+            self._read, (self.names,), np.concatenate([position, held, [level]]), params
+        )
 
     def boundary(self, index: int, params: Values) -> Reading:
         """A declared boundary state."""
@@ -81,12 +87,12 @@ class Probe:
         """Newton's method, drawn to stable states."""
         return self._run(self._descend, (), np.append(start, level), params)
 
-    def _read(self, numbers: Array, params: Values) -> Reading:
+    def _read(self, numbers: Array, params: Values, names: tuple[str, ...]) -> Reading:
         chart, size = self.chart, self.size
         position, held, level = numbers[:size], numbers[size:-1] != 0, numbers[-1].astype(int)
-        local = self.equations.linearise(position, params, level, self.names)
+        local = self.equations.linearise(position, params, level, names)
         side, gap, _, _, resolution, fall, rise = local.geometry
-        noise, regular, spent, stable = footing(self.equations, local, held, params)
+        noise, regular, spent, upright = footing(self.equations, local, held, params)
         near, push, own = gap < 1e-4, side * local.force, jnp.diag(local.stiffness)
         regular, closed = regular & near, chart.closed(side) & near
 
@@ -112,7 +118,8 @@ class Probe:
             rooted=rooted,
             depth=depth,
             inside=inside,
-            stable=stable & (~held | closed | (push >= 0)).all(),
+            upright=upright,
+            stable=upright & (~held | closed | (push >= 0)).all(),
         )
 
     def _smooth(self, position: Array, params: Values, level: Array) -> tuple[Array, Array, Array]:
@@ -124,11 +131,13 @@ class Probe:
     def _boundary(self, _: Array, params: Values, index: int) -> Reading:
         outputs = self.landscape.boundary(self.landscape.model._boundary_states[index], params)
         exists = boundary_exists(self.chart, index, params)
-        return Reading(jnp.zeros(0), jnp.zeros((0, len(self.names))), outputs, inside=exists)
+        return Reading(jnp.zeros(0), jnp.zeros((0, 0)), outputs, inside=exists)
 
     def _starts(self, level: Array, params: Values, scattered: int) -> Array:
         own = self.landscape.model._starts
-        return starting_positions(self.equations, own, scattered, params, level[0].astype(int), False)
+        return starting_positions(
+            self.equations, own, scattered, params, level[0].astype(int), False
+        )
 
     def _descend(self, numbers: Array, params: Values) -> Descent:
         level = numbers[-1].astype(int)
@@ -142,7 +151,7 @@ class Probe:
         return Descent(outcome.position, outcome.converged & ~root.blocked, root.held, root.flat)
 
     def _run(
-        self, method: Callable[..., Any], static: tuple[int, ...], numbers: Any, params: Values
+        self, method: Callable[..., Any], static: tuple[Any, ...], numbers: Any, params: Values
     ) -> Any:
         """Call a method with one vector in and one out, since each array costs microseconds."""
         arrays = {name: value for name, value in params.items() if name not in self._scalars}
@@ -153,7 +162,7 @@ class Probe:
         return self._compiled[key](inputs, arrays)
 
     def _compile(
-        self, method: Callable[..., Any], static: tuple[int, ...], inputs: Any, arrays: Values
+        self, method: Callable[..., Any], static: tuple[Any, ...], inputs: Any, arrays: Values
     ) -> Callable[..., Any]:
         count, results = len(inputs) - len(self._scalars), []
 
@@ -169,19 +178,23 @@ class Probe:
         likes, structure = jax.tree.flatten(results[0])
         stops = np.cumsum([like.size for like in likes]).tolist()
         fields = [
-            (slice(stop - like.size, stop), like.shape, like.dtype == bool)
+            (np.arange(stop - like.size, stop).reshape(like.shape)[()], like.dtype == bool)
             for stop, like in zip(stops, likes, strict=True)
         ]
 
         def call(inputs: Any, arrays: Values) -> Any:
             vector = np.asarray(compiled(inputs, arrays))
             flags = vector != 0
-            return structure.unflatten(
-                [(flags if flag else vector)[part].reshape(shape) for part, shape, flag in fields]
-            )
+            return structure.unflatten([(flags if flag else vector)[at] for at, flag in fields])
 
         return call
 
 
+@functools.lru_cache(maxsize=64)
+def _compiled_for(equations: Equations) -> dict[Any, Callable[..., Any]]:
+    """The code that the probes of one model share."""
+    return {}
+
+
 probe_for = functools.lru_cache(maxsize=64)(Probe)
-"""The probe of a solver's equations, kept with its compiled code."""
+"""The probe of a solver's equations, kept with its traced functions."""

@@ -8,7 +8,7 @@ from jaxrs._numerics import curves, rules
 from jaxrs._numerics.curves import Failure, Sample
 from jaxrs._phases.frame import Face, Frame
 from jaxrs._phases.locus import Locus, reading_of
-from jaxrs._phases.probe import Descent
+from jaxrs._phases.probe import Descent, Reading
 from jaxrs._problem.options import Options
 from jaxrs._solve.starts import usual_count
 
@@ -81,10 +81,11 @@ class Seeder:
             if exists(face, sample) and not known(face, sample.z):
                 yield locus, sample
 
-    def stable_states(self, frame: Frame, place: float) -> list[tuple[Locus, Sample]]:
-        """The distinct stable states at a place, the equilibrium first."""
-        found = [state for state in self.states(frame, place) if reading_of(state[1]).stable]
-        return sorted(found, key=lambda state: reading_of(state[1]).outputs[-1])
+    def stable_states(self, frame: Frame, place: np.ndarray) -> list[Reading]:
+        """The stable states at a place on any number of axes, the equilibrium first."""
+        found = self.states(frame.along(frame.axes[0], place), place[0])
+        readings = [reading_of(sample) for _, sample in found]
+        return sorted((x for x in readings if x.stable), key=lambda reading: reading.outputs[-1])
 
     def _descents(self, frame: Frame, at: np.ndarray, level: int) -> list[Descent]:
         probe, values = frame.probe, frame.values(at)

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxrs._numerics import curves
 from jaxrs._numerics.curves import Sample
-from jaxrs._phases.branches import Arc, Cause, Tip
+from jaxrs._phases.branches import Arc, Cause, Tip, walled
 from jaxrs._phases.locus import Locus, reading_of
 
 NEAR = 2e-7
@@ -47,17 +47,19 @@ class Stretch:
         ]
         first = self.samples[0] if whole[0] else self.at(low, 0)
         last = self.samples[-1] if whole[1] else self.at(high, 0)
-        start, stop = (tip if w else Tip(Cause.CUT) for tip, w in zip(self.tips, whole, strict=True))
+        start, stop = (
+            tip if w else Tip(Cause.CUT) for tip, w in zip(self.tips, whole, strict=True)
+        )
         return Stretch(self.locus, [first, *inner, last], (start, stop), self.stable)
 
 
 def stretches(arc: Arc) -> Iterator[Stretch]:
     """Split an arc at its folds, and wherever else its stability changes."""
-    locus, free = arc.locus, arc.locus.faces[0].free
+    locus = arc.locus
 
     def slope(sample: Sample) -> float:
-        walled = (reading_of(sample).room[free] < 7).any()
-        return 0.0 if walled and abs(sample.tangent[-1]) < 1e-3 else float(sample.tangent[-1])
+        rate = float(sample.tangent[-1])
+        return 0.0 if abs(rate) < 1e-3 and walled(locus, sample) else rate
 
     def stability(sample: Sample) -> float:
         return 1.0 if reading_of(sample).stable else -1.0
@@ -70,7 +72,11 @@ def stretches(arc: Arc) -> Iterator[Stretch]:
             piece.insert(1, curves.between(locus, piece[0], piece[1], 0.5))
         # At its tips, and where it is upright, a branch is too near marginal to judge.
         votes = [0, *(stability(s) * (abs(slope(s)) > _UPRIGHT) for s in piece[1:-1]), 0]
-        flips = [k for k in curves.sign_changes(votes, 0) if stability(piece[k]) != stability(piece[k + 1])]
+        flips = [
+            k
+            for k in curves.sign_changes(votes, 0)
+            if stability(piece[k]) != stability(piece[k + 1])
+        ]
         found = [(k, curves.locate(locus, piece[k], piece[k + 1], stability, 1e-10)) for k in flips]
         stable = next((vote for vote in votes if vote), stability(piece[len(piece) // 2])) > 0
         for part, ends in _split(piece, tips, found, Cause.FLIP):

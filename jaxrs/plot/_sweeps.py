@@ -1,6 +1,5 @@
-"""Figures of results, drawn on matplotlib axes."""
+"""Curves and maps of a sweep."""
 
-import math
 from collections.abc import Hashable
 from typing import Any
 
@@ -13,8 +12,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from jaxrs._problem.formulas import suggest
-
-__all__ = ["sweep"]
+from jaxrs.plot._axes import equation, fixed_values, label_of, new_axes, scale_of
 
 _MOST_CURVES = 8
 _MOST_PANELS = 6
@@ -48,7 +46,7 @@ def sweep(result: xr.Dataset, output: str, *, ax: Any = None) -> Any:
         count = values.sizes[dims[2]]
         chosen = np.linspace(0, count - 1, min(count, _MOST_PANELS)).round().astype(int)
         panels = [values.isel({dims[2]: k}) for k in chosen]
-    axes = _new_axes(len(panels)) if ax is None else list(np.ravel(ax))
+    axes = new_axes(len(panels)) if ax is None else list(np.ravel(ax))
     if len(axes) != len(panels):
         raise ValueError(f"this sweep needs {len(panels)} axes, one for each {dims[-1]} shown")
 
@@ -60,7 +58,7 @@ def sweep(result: xr.Dataset, output: str, *, ax: Any = None) -> Any:
     else:
         _maps(axes, panels, *dims[:2])
     for panel, on in zip(panels, axes, strict=True):
-        on.set_title(_fixed(panel), fontsize="medium")
+        on.set_title(fixed_values(panel), fontsize="medium")
         if ax is None:
             on.label_outer()
     return axes[0] if len(axes) == 1 else np.array(axes)
@@ -76,26 +74,14 @@ def _arranged(values: xr.DataArray) -> list[Hashable]:
     return sorted(values.dims, key=lambda dim: -min(values.sizes[dim], _MOST_CURVES + 1))
 
 
-def _new_axes(count: int) -> list[Axes]:
-    import matplotlib.pyplot as plt  # Loading it chooses a backend, which a caller may not want.
-
-    columns = count if count <= 3 else math.ceil(count / 2)
-    rows = math.ceil(count / columns)
-    size = (5.2, 3.7) if count == 1 else (3.0 * columns + 0.8, 2.7 * rows + 0.4)
-    figure = plt.figure(figsize=size, layout="constrained")
-    first = figure.add_subplot(rows, columns, 1)
-    shared = {"sharex": first, "sharey": first}
-    return [first, *(figure.add_subplot(rows, columns, k + 1, **shared) for k in range(1, count))]
-
-
 def _curves(ax: Axes, values: xr.DataArray, x: Hashable, hue: Hashable | None = None) -> None:
     curves = [values] if hue is None else list(values.transpose(hue, x))
     colours = mpl.colormaps["viridis"](np.linspace(0, 0.85, len(curves)))
     for curve, colour in zip(curves, colours, strict=True):
-        label = None if hue is None else _equation(curve[hue])
+        label = None if hue is None else equation(curve[hue])
         marker = "o" if curve.size < 12 else None
         ax.plot(curve[x], curve, color=colour, label=label, marker=marker, markersize=3)
-    ax.set(xlabel=_label(values[x]), ylabel=_label(values), xscale=_scale(values[x]))
+    ax.set(xlabel=label_of(values[x]), ylabel=label_of(values), xscale=scale_of(values[x]))
 
 
 def _maps(axes: list[Axes], panels: list[xr.DataArray], x: Hashable, y: Hashable) -> None:
@@ -111,31 +97,10 @@ def _maps(axes: list[Axes], panels: list[xr.DataArray], x: Hashable, y: Hashable
             levels = MaxNLocator(10).tick_values(finite.min(), finite.max())
             lines: Any = {"colors": "white", "linewidths": 0.5, "alpha": 0.7, "linestyles": "solid"}
             ax.contour(along, up, panel.transpose(y, x), levels, **lines)
-        ax.set(xlabel=_label(along), xscale=_scale(along), xlim=(along.min(), along.max()))
-        ax.set(ylabel=_label(up), yscale=_scale(up), ylim=(up.min(), up.max()))
-    axes[0].figure.colorbar(mesh, ax=axes, label=_label(panels[0]), pad=0.02, aspect=25)
+        ax.set(xlabel=label_of(along), xscale=scale_of(along), xlim=(along.min(), along.max()))
+        ax.set(ylabel=label_of(up), yscale=scale_of(up), ylim=(up.min(), up.max()))
+    axes[0].figure.colorbar(mesh, ax=axes, label=label_of(panels[0]), pad=0.02, aspect=25)
     for panel, ax in zip(panels, axes, strict=True):
         if not np.isfinite(panel).all():
             ax.legend(handles=[Patch(color=_FLAGGED, label="no value")], fontsize="small")
             break
-
-
-def _scale(axis: xr.DataArray) -> str:
-    """Logarithmic for values that were spaced so, over at least a decade."""
-    values = axis.values
-    if values.dtype.kind != "f" or len(values) < 3 or values[0] <= 0:
-        return "linear"
-    ratios = values[1:] / values[:-1]
-    return "log" if values[-1] >= 10 * values[0] and np.allclose(ratios, ratios[0]) else "linear"
-
-
-def _label(values: xr.DataArray) -> str:
-    return str(values.attrs.get("long_name", values.name))
-
-
-def _equation(value: xr.DataArray) -> str:
-    return f"{_label(value)} = {value.item():{'.6g' if value.dtype.kind == 'f' else ''}}"
-
-
-def _fixed(values: xr.DataArray) -> str:
-    return ",  ".join(_equation(value) for value in values.coords.values() if value.ndim == 0)

@@ -1,0 +1,238 @@
+"""Finding all critical lines in a plane.
+
+Slices across the plane give critical points, and each that is on no known line starts a new one.
+Where a line ends inside the plane, the sides of a small box around its end are sliced too: that
+finds whatever goes on from a corner, a triple point or a change of kind.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxrs._numerics import curves
+from jaxrs._numerics.continuation import End
+from jaxrs._numerics.curves import Failure, Sample
+from jaxrs._phases import critical, lines
+from jaxrs._phases.equilibrium import EQUILIBRIUM, METASTABLE
+from jaxrs._phases.frame import Frame
+from jaxrs._phases.lines import Line
+from jaxrs._phases.locus import Locus
+from jaxrs._phases.section import Section
+from jaxrs._phases.seeds import Seeder, fractions
+
+_SLICES = (5, 4)  # Along the first axis, and along the second.
+_SEEDS = 7
+_BOX = 0.007  # Half its side, as a fraction of the ranges.
+_SAME = 1e-4  # Ends this close, as such a fraction, meet.
+_MOST_LINES = 100
+_CHECKED = 6  # One sample in so many is compared with the equilibrium.
+
+
+class Piece(NamedTuple):
+    """Part of a line: places on the axes, and the packed outputs of its state."""
+
+    kind: str
+    state: str  # `EQUILIBRIUM` or `METASTABLE`; empty for a spinodal.
+    places: np.ndarray
+    outputs: np.ndarray
+
+
+class Atlas:
+    """The lines of a frame with two axes.
+
+    Attributes:
+        cusps: Each with the locus of folds that it lies on.
+    """
+
+    def __init__(self, frame: Frame, seeder: Seeder) -> None:
+        self.frame, self.seeder = frame, seeder
+        self.cusps: list[tuple[Locus, Sample]] = []
+        self._kinds: list[str] = []
+        self._lines: list[Line] = []
+        self._pieces: list[Piece] = []
+        self._slices: list[tuple[Section, np.ndarray, int]] = []
+        self._ends: list[tuple[str, np.ndarray, str]] = []  # Kind, place, and why it is lost there.
+        self._boxed: list[np.ndarray] = []
+        self._notes: list[str] = []
+        lower, upper = np.transpose([axis.ends for axis in frame.axes])
+        self._spans = upper - lower
+        for along, count in enumerate(_SLICES):
+            for share in fractions(count):
+                self._slice(lower + share * self._spans, along, lower[along], upper[along], _SEEDS)
+
+    def pieces(self, kind: str) -> list[Piece]:
+        """The lines of a kind, found first if they are not known."""
+        self.find([kind])
+        own = [self._closed(piece) for piece in self._pieces if piece.kind == kind]
+        whole = _joined(own, self._spans)
+        return [
+            piece for piece in whole if (np.ptp(piece.places, axis=0) > _SAME * self._spans).any()
+        ]
+
+    def find(self, kinds: Sequence[str]) -> None:
+        """Follow the lines of these kinds."""
+        new = [kind for kind in kinds if kind not in self._kinds]
+        self._kinds += new
+        for section in list(self._slices) if new else []:
+            self._harvest(*section)
+        for kind, place, _ in self._ends:  # The list grows meanwhile.
+            met = sum(k == kind and self._near(place, other, _SAME) for k, other, _ in self._ends)
+            if met != 2 and not any(self._near(place, other, _SAME) for other in self._boxed):
+                self._box(place)
+
+    @property
+    def lost(self) -> list[str]:
+        """The lines that stop with nothing to go on from them, and the slices' lost branches."""
+        loose = [
+            f"the {kind} line was lost at {self.frame.describe(place)}: {reason}"
+            for kind, place, reason in self._ends
+            if reason and sum(self._near(place, other, _BOX) for _, other, _ in self._ends) == 1
+        ]
+        return list(dict.fromkeys(loose + self._notes))
+
+    def _slice(self, place: np.ndarray, along: int, low: float, high: float, seeds: int) -> None:
+        axis, other = self.frame.axes[along], self.frame.axes[1 - along]
+        narrowed = axis._replace(low=axis.value(low), high=axis.value(high))
+        steps = axis.steps if seeds == _SEEDS else 2
+        frame = self.frame.along(narrowed._replace(steps=steps // 2), place)
+        section = Section(frame, self.seeder, seeds, 0.0)
+        where = f"{other.name} = {other.value(place[1 - along]):.8g}"
+        self._notes += [f"at {where}, {message}" for message in section.lost]
+        self._slices.append((section, place, along))
+        self._harvest(section, place, along)
+
+    def _box(self, centre: np.ndarray) -> None:
+        others = [np.abs((centre - x) / self._spans).max() for _, x, _ in self._ends]
+        half = min([_BOX, *(0.6 * gap for gap in others if gap > _SAME)]) * self._spans
+        lower, upper = np.transpose([axis.ends for axis in self.frame.axes])
+        corners = np.clip([centre - half, centre + 0.93 * half], lower, upper)
+        self._boxed.append(centre)
+        for corner in corners:
+            for along in (0, 1):
+                self._slice(corner, along, corners[0][along], corners[1][along], 2)
+
+    def _harvest(self, section: Section, origin: np.ndarray, along: int) -> None:
+        for point in [x for kind in self._kinds for x in section.critical(kind)]:
+            place = np.where(np.arange(2) == along, point.z[-1], origin)
+            if self._known(point.kind, place, along):
+                continue
+            try:
+                if len(self._lines) >= _MOST_LINES:
+                    self._notes.append(f"stopped after {_MOST_LINES} lines: narrow the ranges")
+                    return
+                self._add(lines.continued(point, self.frame, place, 1 - along))
+            except Failure as failure:
+                where = self.frame.describe(place)
+                self._notes.append(f"the {point.kind} at {where} cannot be continued: {failure}")
+
+    def _known(self, kind: str, place: np.ndarray, along: int) -> bool:
+        """Whether a line of this kind crosses the slice at this place."""
+        fixed = -1 - along
+        for line in (line for line in self._lines if line.kind == kind):
+            places = np.array([sample.z[-2:] for sample in line.samples])
+            offsets = places[:, fixed] - place[fixed]
+            for k in np.flatnonzero(offsets[:-1] * offsets[1:] <= 0):
+                a, b = line.samples[k : k + 2]
+                if np.abs(places[k] - place).max() < 2 * curves.distance(a, b):
+                    there = curves.cut(line.locus, a, b, fixed, place[fixed]).z[-2:]
+                    if abs(there[along] - place[along]) < 1e-5:
+                        return True
+        return False
+
+    def _add(self, line: Line) -> None:
+        samples = list(line.samples)
+        for k, cusp in reversed(list(lines.cusps(line))):
+            samples.insert(k + 1, cusp)
+            if not any(self._near(cusp.z[-2:], x.z[-2:], _SAME) for _, x in self.cusps):
+                self.cusps.append((line.locus, cusp))
+        self._lines.append(line := line._replace(samples=samples))
+        parts = list(self._by_state(line))
+        for state, part in parts:
+            if line.kind != critical.FIRST_ORDER or state == EQUILIBRIUM:
+                outputs = np.array([sample.data[0].outputs for sample in part])
+                outputs *= np.nan if line.kind == critical.FIRST_ORDER else 1
+                places = np.array([sample.z[-2:] for sample in part])
+                self._pieces.append(Piece(line.kind, state, places, outputs))
+        ends = [(x.samples[-1].z[-2:], x.reason) for x in line.ends if x.end is not End.LOOP]
+        if line.kind == critical.FIRST_ORDER:
+            ends += [(part[0].z[-2:], "") for _, part in parts[1:]]
+        for place, reason in ends:
+            # A line that is lost just short of an edge is running into a singular limit there.
+            if (np.abs(self.frame.shares(place) - 0.5) < 0.5 - (2e-3 if reason else 1e-5)).all():
+                self._ends.append((line.kind, place, reason))
+
+    def _by_state(self, line: Line) -> Iterator[tuple[str, list[Sample]]]:
+        """A line in parts, on each of which its state is the equilibrium or is not."""
+        samples = line.samples
+        if line.kind == critical.SPINODAL or len(samples) < 2:
+            yield "", samples
+            return
+
+        def leads(sample: Sample) -> float:
+            others = self.seeder.stable_states(self.frame, sample.z[-2:])
+            best = min((reading.outputs[-1] for reading in others), default=np.inf)
+            own = min(reading.outputs[-1] for reading in sample.data)
+            return 1.0 if own <= best + 1e-7 * (1 + abs(own)) else -1.0
+
+        checked = sorted({*range(1, len(samples) - 1, _CHECKED), len(samples) - 2})
+        start, part, now = checked[0], samples[: checked[0] + 1], leads(samples[checked[0]])
+        for stop in checked[1:]:
+            if leads(samples[stop]) != now:
+                k = next((k for k in range(start + 1, stop) if leads(samples[k]) != now), stop)
+                change = curves.locate(line.locus, samples[k - 1], samples[k], leads, 1e-7)
+                yield (
+                    EQUILIBRIUM if now > 0 else METASTABLE,
+                    [*part, *samples[start + 1 : k], change],
+                )
+                start, part, now = k - 1, [change], -now
+            part += samples[start + 1 : stop + 1]
+            start = stop
+        yield EQUILIBRIUM if now > 0 else METASTABLE, part + samples[start + 1 :]
+
+    def _closed(self, piece: Piece) -> Piece:
+        """A first-order line that stopped as its states merged, drawn on to its cusp."""
+        merged = [
+            end.samples[-1].z[-2:]
+            for line in self._lines
+            for end in line.ends
+            if line.kind == piece.kind and end.end is End.LIMIT and end.limit == lines.MERGED
+        ]
+        for _ in range(2):
+            piece = _reversed(piece)
+            tip = piece.places[-1]
+            near = [x.z[-2:] for _, x in self.cusps if self._near(tip, x.z[-2:], 0.05)]
+            if near and any((tip == place).all() for place in merged):
+                nearest = min(near, key=lambda place: np.abs((place - tip) / self._spans).max())
+                piece = _appended(
+                    piece, piece._replace(places=nearest[None], outputs=piece.outputs[:1])
+                )
+        return piece
+
+    def _near(self, a: np.ndarray, b: np.ndarray, within: float) -> bool:
+        return bool((np.abs(a - b) <= within * self._spans).all())
+
+
+def _reversed(piece: Piece) -> Piece:
+    return piece._replace(places=piece.places[::-1], outputs=piece.outputs[::-1])
+
+
+def _appended(first: Piece, second: Piece) -> Piece:
+    return Piece(*first[:2], *(np.vstack(pair) for pair in zip(first[2:], second[2:], strict=True)))
+
+
+def _joined(pieces: list[Piece], spans: np.ndarray) -> list[Piece]:
+    """Pieces that meet end to end as one, each rising in the second axis, from left to right."""
+    whole: list[Piece] = []
+    for piece in pieces:
+        for _ in range(2):
+            piece = _reversed(piece)
+            for k, other in [(k, way) for k, x in enumerate(whole) for way in (x, _reversed(x))]:
+                meets = (np.abs(piece.places[-1] - other.places[0]) <= _SAME * spans).all()
+                if meets and other.state == piece.state:
+                    piece = _appended(piece, other)
+                    del whole[k]
+                    break
+        whole.append(piece)
+    rising = [x if (*x.places[0, ::-1],) <= (*x.places[-1, ::-1],) else _reversed(x) for x in whole]
+    return sorted(rising, key=lambda piece: piece.places[:, 0].mean())

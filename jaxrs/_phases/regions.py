@@ -1,0 +1,106 @@
+"""The regions between the lines of a diagram, on a grid, for shading."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from jaxrs._phases.atlas import Atlas, Piece
+from jaxrs._phases.equilibrium import EQUILIBRIUM
+from jaxrs._phases.frame import Axis, Frame
+from jaxrs._phases.probe import Reading
+
+_SIDE = 400
+_SMALLEST = 20  # Cells. A smaller region is a sliver between lines that run together.
+
+
+class Regions(NamedTuple):
+    """Arrays run over the second axis, then the first."""
+
+    grids: list[np.ndarray]
+    phase: np.ndarray
+    names: list[str]
+    stable_states: np.ndarray
+
+
+def regions(atlas: Atlas, pieces: Sequence[Piece]) -> Regions:
+    """Each region is known by the states at its innermost point."""
+    frame = atlas.frame
+    grids = [_grid(axis) for axis in frame.axes]
+    coordinates = [np.arcsinh(grid / x.scale) for grid, x in zip(grids, frame.axes, strict=True)]
+    cells, depth = _enclosed(coordinates, pieces)
+    phases, _ = _enclosed(coordinates, [piece for piece in pieces if piece.state == EQUILIBRIUM])
+    counts, members = np.zeros(cells.max() + 1, np.int8), np.zeros(cells.max() + 1, int)
+    found: dict[tuple[int, bool], Reading | None] = {}
+    for cell in sorted(np.unique(cells), key=lambda cell: -(cells == cell).sum()):
+        row, column = ndimage.maximum_position(depth, cells, cell)
+        place = np.array([coordinates[0][column], coordinates[1][row]])
+        states = atlas.seeder.stable_states(frame, place)
+        key = phases[row, column], bool(states)
+        found.setdefault(key, states[0] if states else None)
+        counts[cell], members[cell] = len(states), list(found).index(key)
+    names = _names(frame, list(found.values()))
+    distinct = sorted(set(names))
+    index = np.array([distinct.index(name) for name in names], np.int8)
+    return Regions(grids, index[members[cells]], distinct, counts[cells])
+
+
+def _grid(axis: Axis) -> np.ndarray:
+    wide = axis.low > 0 and axis.high >= 100 * axis.low
+    return (np.geomspace if wide else np.linspace)(axis.low, axis.high, _SIDE)
+
+
+def _enclosed(
+    coordinates: list[np.ndarray], pieces: Sequence[Piece]
+) -> tuple[np.ndarray, np.ndarray]:
+    """A number for each region that the lines enclose, and every cell's distance from its edge."""
+    walls = np.zeros((_SIDE, _SIDE), bool)
+    for piece in pieces:
+        steps = np.arange(len(piece.places))
+        dense = np.linspace(0, steps[-1], 200 * len(steps))
+        columns, rows = (
+            np.interp(dense, steps, np.interp(places, grid, np.arange(_SIDE))).round().astype(int)
+            for places, grid in zip(piece.places.T, coordinates, strict=True)
+        )
+        walls[rows, columns] = True
+    labels, _ = ndimage.label(~ndimage.binary_dilation(walls))
+    labels[np.bincount(labels.ravel())[labels] < _SMALLEST] = 0
+    depth = ndimage.distance_transform_edt(np.pad(labels > 0, 1))[1:-1, 1:-1]
+    nearest = ndimage.distance_transform_edt(
+        labels == 0, return_distances=False, return_indices=True
+    )
+    return labels[tuple(nearest)], depth
+
+
+def _names(frame: Frame, states: Sequence[Reading | None]) -> list[str]:
+    """What tells each equilibrium from the others."""
+    chart, shapes = frame.probe.chart, frame.probe.landscape.outputs.shapes
+    direct = sorted(chart.direct.shapes, key=lambda name: chart.roles[name] != "min")
+    direct = [name for name in direct if not chart.landscape.model.order[name].include] or direct
+
+    def traits(state: Reading) -> list[str]:
+        if not state.force.size:
+            return ["boundary state"]
+        found = [
+            f"{x} {'≠' if np.abs(frame.output(state, x)).max() > 1e-9 else '='} 0" for x in direct
+        ]
+        if "entropy" in shapes:
+            entropy = frame.output(state, "entropy")
+            found.append("frozen" if entropy == 0 else f"entropy {'<' if entropy < 0 else '>'} 0")
+        if shapes.get("replicon") == ():
+            found.append(f"replicon {'<' if frame.output(state, 'replicon') < 0 else '>'} 0")
+        return found
+
+    described = [["no state"] if state is None else traits(state) for state in states]
+    interior = [x for x, state in zip(described, states, strict=True) if state and state.force.size]
+    shared = [trait for trait in sum(interior, []) if all(trait in other for other in interior)]
+    plain = [", ".join(trait for trait in own if trait not in shared) for own in described]
+    sizes = [np.mean(frame.output(state, direct[0])) if state else 0 for state in states]
+    names = []
+    for k, name in enumerate(plain):
+        alike = sorted((j for j in range(len(plain)) if plain[j] == name), key=lambda j: sizes[j])
+        rank = "low" if k == alike[0] else "high" if k == alike[-1] else "middle"
+        words = [f"{rank} {direct[0]}"] if len(alike) > 1 and states[k] else []
+        names.append(", ".join(filter(None, [*words, name])) or "interior state")
+    return names

@@ -75,7 +75,7 @@ def explore(frame: Frame, seeder: Seeder, seeds: int, margin: float) -> tuple[li
         return path.samples, _tip(locus, path, window)
 
     unconfirmed = len(seeder.failures)
-    for place in places(frame, seeds):
+    for place in places(frame, seeds, window):
         for locus, seed in seeder.states(frame, place, known):
             ahead, last = run(locus, seed)
             looped = len(ahead) > 1 and ahead[-1] is seed
@@ -199,6 +199,25 @@ def leads(locus: Locus, node: Sample, tip: Tip) -> Iterator[Lead]:
                 yield from _lead(other, z, inward, node.level, [0.2, 0.01])
 
 
+def _released(locus: Locus, node: np.ndarray, first: Sample) -> Lead | None:
+    """The lead from a crossing if it lifts a held unknown off its wall at once, as m does q ∝ m²."""
+    (face,), reading = locus.faces, reading_of(first)
+    lifted = (face.held != 0) & reading.regular & ~reading.rooted & (reading.depth < 0)
+    if not lifted.any():
+        return None
+    new = Face(face.base, face.held * ~lifted, face.free | lifted, face.free | lifted)
+    position = locus.position(first.z) - face.held * np.log1p(-np.where(lifted, reading.depth, 0))
+    other, start = Locus(locus.frame, (new,)), np.append(locus.position(node)[new.free], node[-1])
+    normal = np.append(face._replace(base=0 * face.base).position(first.tangent)[new.free], 0)
+    try:
+        guess = np.append(position[new.free], first.z[-1])
+        first = curves.correct(other, guess, normal, first.level, 0.5)
+    except Failure:
+        return None
+    chord = (first.z - start) / np.linalg.norm(first.z - start)
+    return Lead(other, Sample(start, chord, first.level, locus.linearise(node, first.level).data), first)
+
+
 def _lead(
     locus: Locus, z: np.ndarray, direction: np.ndarray, level: int, steps: list[float]
 ) -> Iterator[Lead]:
@@ -209,8 +228,11 @@ def _lead(
             first = curves.correct(locus, z + step * direction, direction, level, 0.5)
         except Failure:
             continue
-        in_domain = abs(axis.coordinate(axis.value(first.z[-1])) - first.z[-1]) < 1e-13
-        if in_domain and exists(locus.faces[0], first):
+        if abs(axis.coordinate(axis.value(first.z[-1])) - first.z[-1]) > 1e-13:
+            continue  # It is outside the domain.
+        if len(steps) == 1 and (released := _released(locus, z, first)):
+            yield released
+        elif exists(locus.faces[0], first):
             chord = (first.z - z) / np.linalg.norm(first.z - z)
             mirrored = 2 * (chord @ first.tangent) * chord - first.tangent
             tangent = mirrored if chord @ first.tangent > 0.99 else first.tangent

@@ -76,8 +76,7 @@ def _at_tip(kind: str, stretch: Stretch, sample: Sample, tip: Tip, side: int) ->
     if face.boundary is not None:
         pass
     elif tip.cause is Cause.JUNCTION:
-        if reading.rooted[tip.unknown] or kind == CAPACITY:
-            place = _on_the_bound(branch, sample, tip.unknown)
+        place = _on_the_bound(branch, sample, tip.unknown)
         face = face.holding(position, tip.unknown, reading.side[tip.unknown])
         face = face._replace(equations=face.free | (np.arange(len(position)) == tip.unknown))
     elif tip.cause is Cause.EDGE and tip.unknown >= 0:

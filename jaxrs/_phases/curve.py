@@ -84,7 +84,8 @@ class Curve:
         request, axis = self._request, self._axis
         rows = [
             (axis.value(place), outputs, number, kind, "")
-            for number, (stretch, kind) in enumerate(self._marked)
+            for number, (chain, kind) in enumerate(self._marked)
+            for stretch in chain
             for place, outputs in zip(stretch.places, _outputs(stretch), strict=True)
         ] + [
             (axis.value(point.place), state.outputs, -1, "", kind)

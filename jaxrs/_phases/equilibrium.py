@@ -9,6 +9,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from jaxrs._numerics.curves import Sample
+from jaxrs._phases.branches import Cause
 from jaxrs._phases.locus import Locus, reading_of
 from jaxrs._phases.stretches import NEAR, Stretch
 
@@ -28,16 +29,22 @@ def score(sample: Sample) -> float:
     return float(reading_of(sample).outputs[-1])
 
 
-def tie(locus: Locus, value: float) -> float:
-    """How far scores may differ and yet be equal."""
-    return (1e-9 if locus.frame.probe.landscape.depth else 1e-12) * (1 + abs(value))
+def _doubt(stretch: Stretch, sample: Sample, place: float) -> float:
+    """How far a sample's score may be from the stretch's at a place."""
+    others = np.flatnonzero(np.abs(stretch.places - place) > 1e-6)
+    slope = 0.0
+    if others.size:
+        k = others[np.abs(stretch.places[others] - place).argmin()]
+        slope = abs((score(stretch.samples[k]) - score(sample)) / (stretch.places[k] - place))
+    rounding = 1e-9 if stretch.locus.frame.probe.landscape.depth else 1e-12
+    return rounding * (1 + abs(score(sample))) + slope * (2e-9 + 2 * abs(sample.z[-1] - place))
 
 
 def same_state(locus: Locus, a: Sample, b: Sample) -> bool:
     """Whether two samples have the same order parameters, the conjugates aside."""
     for name in locus.frame.probe.chart.direct.shapes:
         x, y = (locus.frame.output(reading_of(sample), name) for sample in (a, b))
-        if (np.abs(x - y) > 1e-4 * (1 + np.abs(x))).any():
+        if (np.abs(x - y) > 5e-4 * (1 + np.abs(x))).any():
             return False
     return True
 
@@ -64,12 +71,16 @@ def _contest(rivals: list[Stretch], low: float, high: float) -> Iterator[Reign]:
         return
 
     @functools.cache
+    def state(rival: Stretch, place: float) -> Sample:
+        return rival.at(place, NEAR if place in (low, high) else 0)
+
     def value(rival: Stretch, place: float) -> float:
-        return score(rival.at(place, NEAR if place in (low, high) else 0))
+        return score(state(rival, place))
 
     def leaders(place: float) -> list[Stretch]:
-        least = min(value(rival, place) for rival in rivals)
-        return [x for x in rivals if value(x, place) <= least + tie(x.locus, least)]
+        doubts = {x: _doubt(x, state(x, place), place) for x in rivals}
+        least = min(value(x, place) + doubts[x] for x in rivals)
+        return [x for x in rivals if value(x, place) - doubts[x] <= least]
 
     def settle(start: float, stop: float, depth: int) -> Iterator[Reign]:
         before, after = leaders(start), leaders(stop)
@@ -107,9 +118,12 @@ def jumps(found: Sequence[Reign]) -> Iterator[tuple[tuple[Stretch, Sample], ...]
         below, above = (
             [(x, x.at(after.low)) for x in _by_size(reign.leaders)] for reign in (before, after)
         )
-        (stretch, a), (_, b) = below[0], above[0]
-        goes_on = any(same_state(stretch.locus, x, y) for _, x in below for _, y in above)
-        if not goes_on and abs(score(a) - score(b)) <= 1e-8 * (1 + abs(score(a))):
+        goes_on = any(
+            max(x.high - after.low, after.low - y.low) < 5 * NEAR and same_state(x.locus, a, b)
+            for (x, a), (y, b) in itertools.product(below, above)
+        )
+        doubt = sum(_doubt(*side[0], after.low) for side in (below, above))
+        if not goes_on and abs(score(below[0][1]) - score(above[0][1])) <= 10 * doubt:
             yield below[0], above[0]
 
 
@@ -123,7 +137,7 @@ def _by_size(tied: Sequence[Stretch]) -> list[Stretch]:
     return sorted(tied, key=order, reverse=True)
 
 
-def marked(stretch: Stretch, found: Sequence[Reign]) -> Iterator[tuple[Stretch, str]]:
+def _parts(stretch: Stretch, found: Sequence[Reign]) -> Iterator[tuple[Stretch, str]]:
     """A stretch in parts, each `EQUILIBRIUM`, `METASTABLE` or `UNSTABLE`."""
     if not stretch.stable:
         yield stretch, UNSTABLE
@@ -138,3 +152,23 @@ def marked(stretch: Stretch, found: Sequence[Reign]) -> Iterator[tuple[Stretch, 
     for leads, group in itertools.groupby(own, lambda reign: stretch in reign.leaders):
         span = list(group)
         yield stretch.part(span[0].low, span[-1].high), EQUILIBRIUM if leads else METASTABLE
+
+
+def marked(
+    stretches: Sequence[Stretch], found: Sequence[Reign], breaks: Sequence[float]
+) -> list[tuple[list[Stretch], str]]:
+    """Chains of stretches, each of one kind. They run on through a wall, unless at a break."""
+    chains: list[tuple[list[Stretch], str]] = []
+    parts = [part for stretch in stretches for part in _parts(stretch, found)]
+    for part, kind in sorted(parts, key=lambda part: (part[0].low, part[0].high)):
+        inert = part.tips[0].cause is Cause.JUNCTION
+        inert &= all(abs(place - part.low) > 5 * NEAR for place in breaks)
+        for chain, own in chains if inert else []:
+            last = chain[-1]
+            meets = abs(last.high - part.low) < 5 * NEAR and last.tips[1].cause is Cause.JUNCTION
+            if own == kind and meets and same_state(part.locus, last.samples[-1], part.samples[0]):
+                chain.append(part)
+                break
+        else:
+            chains.append(([part], kind))
+    return chains

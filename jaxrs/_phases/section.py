@@ -42,10 +42,9 @@ class Section:
         self._found = [*critical.at_tips(self._whole), *critical.first_order(self._reigns)]
         self._critical: dict[str, list[Critical]] = {}
 
-    def marked(self) -> list[tuple[Stretch, str]]:
+    def marked(self) -> list[tuple[list[Stretch], str]]:
         """The stretches in the range, in order, each equilibrium, metastable or unstable."""
-        parts = [part for x in self._inside for part in equilibrium.marked(x, self._reigns)]
-        return sorted(parts, key=lambda part: (part[0].low, part[0].high))
+        return equilibrium.marked(self._inside, self._reigns, [x.place for x in self._found])
 
     def critical(self, kind: str) -> list[Critical]:
         """The points of a kind, or the zeros of the output with that name."""

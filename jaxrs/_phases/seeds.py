@@ -24,15 +24,24 @@ def fractions(count: int) -> np.ndarray:
     return np.array([1e-3 * _IRRATIONAL, *inner, 1 - 1e-3 * _IRRATIONAL])
 
 
-def places(frame: Frame, count: int) -> list[float]:
-    """Coordinates on the only axis: spread evenly in them and, by turns, in the value."""
+def places(frame: Frame, count: int, window: tuple[float, float]) -> list[float]:
+    """Coordinates on the only axis: spread evenly in them and, by turns, in the value.
+
+    The first and the last lie just outside the range if they can, to catch what ends on its edge.
+    """
     (axis,), shares = frame.axes, fractions(count)
     low, high = axis.ends
-    return [
+    inside = [
         axis.coordinate(axis.low + share * (axis.high - axis.low))
         if k % 2
         else low + share * (high - low)
         for k, share in enumerate(shares)
+    ]
+    first, last = 2 * low - inside[0], 2 * high - inside[-1]
+    return [
+        first if first > window[0] else inside[0],
+        *inside[1:-1],
+        last if last < window[1] else inside[-1],
     ]
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from jaxrs._numerics import curves
-from jaxrs._numerics.curves import Sample
+from jaxrs._numerics.curves import Failure, Sample
 from jaxrs._phases.branches import Arc, Cause, Tip, walled
 from jaxrs._phases.locus import Locus, reading_of
 
@@ -35,7 +35,13 @@ class Stretch:
         if place <= self.low + near or place >= self.high - near:
             return self.samples[0 if place - self.low < self.high - place else -1]
         k = int(np.searchsorted(self.places, place))
-        return curves.cut(self.locus, self.samples[k - 1], self.samples[k], -1, place)
+        try:
+            return curves.cut(self.locus, self.samples[k - 1], self.samples[k], -1, place)
+        except Failure:  # As it may right beside a node.
+            nearest = min(self.samples, key=lambda sample: abs(sample.z[-1] - place))
+            if abs(nearest.z[-1] - place) > 1e-5:
+                raise
+            return nearest
 
     def part(self, low: float, high: float, near: float = NEAR) -> "Stretch":
         """What lies between two places."""
@@ -71,7 +77,13 @@ def stretches(arc: Arc) -> Iterator[Stretch]:
         if len(piece) == 2 and curves.distance(*piece):
             piece.insert(1, curves.between(locus, piece[0], piece[1], 0.5))
         # At its tips, and where it is upright, a branch is too near marginal to judge.
-        votes = [0, *(stability(s) * (abs(slope(s)) > _UPRIGHT) for s in piece[1:-1]), 0]
+        ends = zip((piece[0], piece[-1]), tips, strict=True)
+        nodes = [end for end, tip in ends if tip.cause is Cause.CROSSING]
+        clear = [
+            abs(slope(sample)) > _UPRIGHT and all(curves.distance(sample, x) > 5e-4 for x in nodes)
+            for sample in piece[1:-1]
+        ]
+        votes = [0, *(stability(s) * own for s, own in zip(piece[1:-1], clear, strict=True)), 0]
         flips = [
             k
             for k in curves.sign_changes(votes, 0)

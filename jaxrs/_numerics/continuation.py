@@ -12,6 +12,7 @@ from jaxrs._numerics.curves import Failure, Sample, System, Vector
 _TURN = 0.15  # Radians that the tangent should turn in a step. Thrice as many are refused.
 _SHORTEST = 1e-9
 _CROSSING = 1e-5  # Curves that come this near are taken to cross.
+_MARGINAL = 5e-4  # Samples this near a crossing served only to find it.
 _MOST_STEPS = 3000
 
 
@@ -77,7 +78,10 @@ def _walk(system: System, samples: list[Sample], course: Course) -> Path:
             continue
         if crossed:
             fraction = 1 / (1 + np.exp(new.volume - here.volume))
-            return Path([*samples, curves.between(system, here, new, fraction)], End.CROSSING)
+            node = curves.between(system, here, new, fraction)
+            while len(samples) > 1 and curves.distance(samples[-1], node) < _MARGINAL:
+                samples.pop()
+            return Path([*samples, node], End.CROSSING)
         reached = course.limits(new)
         if (fallen := np.flatnonzero((limits > 0) & (reached <= 0))).size:
             return _to_limit(system, samples, new, course, fallen)

@@ -72,6 +72,8 @@ def correct(system: System, guess: Vector, normal: Vector, level: int, reach: fl
         Failure: There is no such point.
     """
     z, last = guess, np.inf
+    # Steps are short near a crossing, and there the Jacobian changes within their square.
+    tolerance = min(_TOLERANCE, 0.01 * reach**2)
     for _ in range(40):
         local = system.linearise(z, level)
         rows = np.abs(local.jacobian).sum(axis=1)
@@ -85,7 +87,7 @@ def correct(system: System, guess: Vector, normal: Vector, level: int, reach: fl
         response = inverse[:, :-1] / rows
         step, blur = -response @ local.residual, np.abs(response) @ local.noise
         error = (np.abs(step) - blur).max()
-        if not error <= _TOLERANCE:
+        if not error <= tolerance:
             z = z + step
             if not (error < 0.7 * last and np.abs(z - guess).max() <= reach):
                 raise Failure(NOT_CONVERGED)

@@ -24,6 +24,7 @@ from jaxrs._phases.seeds import Seeder, fractions
 _SLICES = (5, 4)  # Along the first axis, and along the second.
 _SEEDS = 7
 _BOX = 0.007  # Half its side, as a fraction of the ranges.
+_SMALLEST_BOX = 0.002
 _SAME = 1e-4  # Ends this close, as such a fraction, meet.
 _MOST_LINES = 100
 _CHECKED = 6  # One sample in so many is compared with the equilibrium.
@@ -78,7 +79,7 @@ class Atlas:
             self._harvest(*section)
         for kind, place, _ in self._ends:  # The list grows meanwhile.
             met = sum(k == kind and self._near(place, other, _SAME) for k, other, _ in self._ends)
-            if met != 2 and not any(self._near(place, other, _SAME) for other in self._boxed):
+            if met != 2 and not any(self._near(place, x, _SMALLEST_BOX) for x in self._boxed):
                 self._box(place)
 
     @property
@@ -98,13 +99,14 @@ class Atlas:
         frame = self.frame.along(narrowed._replace(steps=steps // 2), place)
         section = Section(frame, self.seeder, seeds, 0.0)
         where = f"{other.name} = {other.value(place[1 - along]):.8g}"
-        self._notes += [f"at {where}, {message}" for message in section.lost]
+        if 0.01 < self.frame.shares(place)[1 - along] < 0.99:  # An edge is often a singular limit.
+            self._notes += [f"at {where}, {message}" for message in section.lost]
         self._slices.append((section, place, along))
         self._harvest(section, place, along)
 
     def _box(self, centre: np.ndarray) -> None:
         others = [np.abs((centre - x) / self._spans).max() for _, x, _ in self._ends]
-        half = min([_BOX, *(0.6 * gap for gap in others if gap > _SAME)]) * self._spans
+        half = min([_BOX, *(0.7 * gap for gap in others if gap > _SMALLEST_BOX)]) * self._spans
         lower, upper = np.transpose([axis.ends for axis in self.frame.axes])
         corners = np.clip([centre - half, centre + 0.93 * half], lower, upper)
         self._boxed.append(centre)
@@ -115,9 +117,9 @@ class Atlas:
     def _harvest(self, section: Section, origin: np.ndarray, along: int) -> None:
         for point in [x for kind in self._kinds for x in section.critical(kind)]:
             place = np.where(np.arange(2) == along, point.z[-1], origin)
-            if self._known(point.kind, place, along):
-                continue
             try:
+                if self._known(point.kind, place, along):
+                    continue
                 if len(self._lines) >= _MOST_LINES:
                     self._notes.append(f"stopped after {_MOST_LINES} lines: narrow the ranges")
                     return
@@ -146,8 +148,8 @@ class Atlas:
             samples.insert(k + 1, cusp)
             if not any(self._near(cusp.z[-2:], x.z[-2:], _SAME) for _, x in self.cusps):
                 self.cusps.append((line.locus, cusp))
-        self._lines.append(line := line._replace(samples=samples))
-        parts = list(self._by_state(line))
+        parts = list(self._by_state(line := line._replace(samples=samples)))
+        self._lines.append(line)
         for state, part in parts:
             if line.kind != critical.FIRST_ORDER or state == EQUILIBRIUM:
                 outputs = np.array([sample.data[0].outputs for sample in part])
@@ -191,17 +193,19 @@ class Atlas:
         yield EQUILIBRIUM if now > 0 else METASTABLE, part + samples[start + 1 :]
 
     def _closed(self, piece: Piece) -> Piece:
-        """A first-order line that stopped as its states merged, drawn on to its cusp."""
+        """A first-order line that stopped as its states merged, drawn on to where spinodals meet."""
         merged = [
             end.samples[-1].z[-2:]
             for line in self._lines
             for end in line.ends
             if line.kind == piece.kind and end.end is End.LIMIT and end.limit == lines.MERGED
         ]
+        meetings = [sample.z[-2:] for _, sample in self.cusps]
+        meetings += [place for kind, place, _ in self._ends if kind == critical.SPINODAL]
         for _ in range(2):
             piece = _reversed(piece)
             tip = piece.places[-1]
-            near = [x.z[-2:] for _, x in self.cusps if self._near(tip, x.z[-2:], 0.05)]
+            near = [place for place in meetings if self._near(tip, place, 0.05)]
             if near and any((tip == place).all() for place in merged):
                 nearest = min(near, key=lambda place: np.abs((place - tip) / self._spans).max())
                 piece = _appended(

@@ -22,6 +22,7 @@ from jaxrs._phases.seeds import Seeder, exists, places
 FAR = 20.0
 """A coordinate beyond this, and beyond every regular wall, is on its way to infinity."""
 
+_ARRIVED = 3e-7  # At this speed the rest of the way there is extrapolated, before rounding grows.
 _MOST_ARCS = 200
 
 
@@ -106,6 +107,8 @@ def strides(locus: Locus, sample: Sample) -> np.ndarray:
         towards = sample.tangent[part] * reading.side[face.free] > 0
         short = np.minimum(each[part], np.maximum(reading.room[face.free], 0) + 0.3)
         each[part] = np.where(towards, short, each[part])
+    if np.abs(sample.tangent[locus.axes]).max() < 1e-4:
+        each = np.minimum(each, 3)
     places = zip(locus.frame.axes, sample.z[locus.axes], strict=True)
     each[locus.axes] = [axis.stride(place) for axis, place in places]
     return each
@@ -138,7 +141,7 @@ def _course(locus: Locus, window: tuple[float, float]) -> Course:
         speed, left = abs(sample.tangent[-1]), min(abs(sample.z[-1] - end) for end in window)
         if not axis.ends[0] <= sample.z[-1] <= axis.ends[1]:  # Where it ends is of no interest.
             return speed < 1e-3 and _runaway(face, sample, FAR / 4) >= 0
-        return max(speed, left) < 1e-9 or (speed < 1e-9 and _runaway(face, sample) >= 0)
+        return max(speed, left) < 1e-9 or (speed < _ARRIVED and _runaway(face, sample) >= 0)
 
     stride = functools.partial(strides, locus)
     return Course(np.array(window[:1]), np.array(window[1:]), stride, limits, escaped)
@@ -156,7 +159,7 @@ def _tip(locus: Locus, path: Path, window: tuple[float, float]) -> Tip:
     reading, count = reading_of(last), len(face.free)
     # A range that ends at 0 usually ends with the domain, whether or not the model says so.
     borders = np.array([*window, *(end for end in locus.frame.axes[0].ends if end == 0)])
-    at_border = np.abs(last.z[-1] - borders).min() < 1e-7
+    at_border = np.abs(last.z[-1] - borders).min() < (1e-5 if path.end is End.ESCAPE else 1e-7)
     at_node = path.end is End.CROSSING or 0 <= path.limit < 2 * count
     if path.end in (End.WINDOW, End.LOOP) or (at_border and not at_node):
         return Tip(Cause.CUT)
@@ -168,7 +171,7 @@ def _tip(locus: Locus, path: Path, window: tuple[float, float]) -> Tip:
             return Tip(Cause.EDGE if count else Cause.FLIP)
         row, unknown = divmod(path.limit, count)
         if row == 2:
-            return Tip(Cause.EDGE if face.held[unknown] else Cause.FLIP)
+            return Tip(Cause.EDGE, unknown) if face.held[unknown] else Tip(Cause.FLIP)
         if face.held[unknown] or reading.regular[unknown] or reading.pinnable[unknown]:
             return Tip(Cause.JUNCTION, unknown)
         reason = "an order parameter is too near its bound for floating point: take one_minus_…"
@@ -192,8 +195,9 @@ def leads(locus: Locus, node: Sample, tip: Tip) -> Iterator[Lead]:
             new = face.holding(position, tip.unknown, hold)
             other, z = Locus(frame, (new,)), np.append(position[new.free], node.z[-1])
             if hold:
-                for direction in np.outer([1, -1], curves.unit(len(z), -1)):
-                    yield from _lead(other, z, direction, node.level, [1e-5, 1e-7, 1e-9])
+                along = null_vector(other.linearise(z, node.level).jacobian)
+                for direction in (along, -along):
+                    yield from _lead(other, z, direction, node.level, [1e-5, 1e-7, 1e-9, 1e-11])
             else:
                 inward = -side * np.append(np.arange(len(position))[new.free] == tip.unknown, 0)
                 yield from _lead(other, z, inward, node.level, [0.2, 0.01])
@@ -215,7 +219,9 @@ def _released(locus: Locus, node: np.ndarray, first: Sample) -> Lead | None:
     except Failure:
         return None
     chord = (first.z - start) / np.linalg.norm(first.z - start)
-    return Lead(other, Sample(start, chord, first.level, locus.linearise(node, first.level).data), first)
+    return Lead(
+        other, Sample(start, chord, first.level, locus.linearise(node, first.level).data), first
+    )
 
 
 def _lead(

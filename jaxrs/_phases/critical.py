@@ -35,10 +35,14 @@ class Critical(NamedTuple):
 
 def at_tips(stretches: Sequence[Stretch]) -> Iterator[Critical]:
     """Where stable states end, or go over into one another."""
-    ends = [
-        [(x, x.samples[-side], x.tips[side]) for x in stretches if x.stable and x.high > x.low]
-        for side in (0, 1)
+    # Between two nodes that close, a stretch is made by a wall and is no state of its own.
+    stable = [
+        x
+        for x in stretches
+        if x.stable
+        and (x.high - x.low > 2 * NEAR or {Cause.CUT, Cause.EDGE} & {tip.cause for tip in x.tips})
     ]
+    ends = [[(x, x.samples[-side], x.tips[side]) for x in stable] for side in (0, 1)]
     for side in (0, 1):
         for stretch, sample, tip in ends[side]:
             if tip.cause in (Cause.CUT, Cause.LOST):
@@ -62,8 +66,7 @@ def _kinds(stretch: Stretch, sample: Sample, tip: Tip, goes_on: bool) -> Iterato
             if has_entropy and abs(frame.output(reading, "entropy")) < 1e-7:
                 yield from [ZERO_ENTROPY] if goes_on else [ZERO_ENTROPY, SPINODAL]
                 return
-        elif not reading.rooted[k]:  # Only the wall ends here, or else the state leaves the domain.
-            yield from [] if goes_on else [CAPACITY]
+        elif not reading.rooted[k]:  # The state goes on; only its wall begins or ends.
             return
     yield CONTINUOUS if goes_on else CAPACITY if tip.cause is Cause.EDGE else SPINODAL
 
@@ -75,7 +78,7 @@ def _at_tip(kind: str, stretch: Stretch, sample: Sample, tip: Tip, side: int) ->
     conditions: loci.Conditions | None = None
     if face.boundary is not None:
         pass
-    elif tip.cause is Cause.JUNCTION:
+    elif tip.cause is Cause.JUNCTION or (tip.unknown >= 0 and face.held[tip.unknown]):
         place = _on_the_bound(branch, sample, tip.unknown)
         face = face.holding(position, tip.unknown, reading.side[tip.unknown])
         face = face._replace(equations=face.free | (np.arange(len(position)) == tip.unknown))
@@ -154,9 +157,10 @@ def zeros(stretches: Sequence[Stretch], output: str, kind: str) -> Iterator[Crit
 def distinct(points: Sequence[Critical]) -> list[Critical]:
     """In order, with one of each that several stretches share or that a symmetry repeats."""
 
-    def preference(point: Critical) -> tuple[bool, list[float]]:
+    def preference(point: Critical) -> tuple[bool, int, list[float]]:
         defined = point.tip.cause not in (Cause.FLIP, Cause.FOLD) or point.kind != CONTINUOUS
-        return defined, np.round(point.states[0].outputs, 6).tolist()
+        held = np.count_nonzero(point.locus.faces[0].held)
+        return defined, held, np.round(point.states[0].outputs, 6).tolist()
 
     groups: list[list[Critical]] = []
     for point in sorted(points, key=lambda point: point.place):

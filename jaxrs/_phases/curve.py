@@ -26,20 +26,21 @@ _MARGIN = 0.25
 
 
 class Curve:
-    """The states of a model along one parameter, and their critical points. `trace` makes it.
-
-    Attributes:
-        lost: For each branch that could not be followed to its end, where and why.
-    """
+    """The states of a model along one parameter, and their critical points. `trace` makes it."""
 
     def __init__(self, request: Request) -> None:
         self._request, (self._axis,) = request, request.frame.axes
         seeder = Seeder(request.frame, request.options)
         self._section = Section(request.frame, seeder, _SEEDS, _MARGIN)
         self._marked = self._section.marked()
-        self.lost = tuple(self._section.lost)
-        if not self._marked and not self.lost:
-            self.lost = ("no state was found in this range: `solve` says why at any one point",)
+        for kind in request.kinds:
+            self._section.critical(kind)
+
+    @property
+    def lost(self) -> tuple[str, ...]:
+        """For each branch that could not be followed to its end, where and why."""
+        empty = [] if self._marked else ["no state was found in this range: `solve` says why"]
+        return tuple(self._section.lost or empty)
 
     def critical(self, kind: str) -> Array:
         """The sorted values of the parameter at the critical points of a kind. There may be none.
@@ -53,7 +54,9 @@ class Curve:
                 the name of a scalar output, such as "replicon", for its zeros on stable states.
         """
         self._request.check_kind(kind)
+        known = len(self._section.lost)
         points, traced = self._section.critical(kind), self._request.traced
+        requests.warn_of(self._section.lost[known:])
         if not traced:
             return jnp.asarray(np.array([self._axis.value(point.place) for point in points]))
         return jnp.array([sensitivity.position(point, traced) for point in points], float)

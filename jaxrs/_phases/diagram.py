@@ -100,7 +100,7 @@ class Diagram:
 
         `line` numbers the lines, `line_kind` and `line_state` are as for `lines`, and a cusp is a
         line of one point with the kind "cusp". `phase` indexes `phase_name`, and `stable_states`
-        counts the stable states. The grid is for drawing: use `sweep` for numbers.
+        counts the stable states, mirror images once. The grid is for drawing, not for numbers.
         """
         pieces = self._pieces + [
             Piece("cusp", "", sample.z[None, -2:], sample.data[0].outputs[None])

@@ -47,6 +47,8 @@ def continued(point: Critical, frame: Frame, place: np.ndarray, fixed: int) -> L
     """The line through a point at a place, found on a slice with the axis `fixed` held constant."""
     locus = Locus(frame, point.locus.faces, point.locus.conditions)
     z = np.concatenate([point.z[:-1], place])
+    if len(locus.linearise(z, point.level).residual) != len(z) - 1:
+        raise Failure("no equation defines it")
     seed = curves.correct(locus, z, curves.unit(len(z), fixed - 2), point.level, 0.1)
     two = locus.conditions is loci.coexistence
 
@@ -152,7 +154,3 @@ def cusps(line: Line) -> Iterator[tuple[int, Sample]]:
             turns = all((found.z - sample.z)[-2:] @ heading > 0 for sample in near)
             if turns and np.abs(found.tangent[-2:]).max() < 10 * _STILL:
                 yield k, found
-    for k, path in zip((-1, len(samples) - 1), line.ends, strict=True):
-        # A symmetry makes a cusp of the point at which a fold meets its mirror image.
-        if path.end is End.CROSSING and np.abs(path.samples[-1].tangent[-2:]).max() < 1e-3:
-            yield k, path.samples[-1]

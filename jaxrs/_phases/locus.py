@@ -121,9 +121,8 @@ def free_block(face: Face, reading: Reading) -> Any:
 def null_vector(matrix: np.ndarray) -> np.ndarray:
     """The unit vector that a matrix shrinks most. Its rows may differ widely in scale."""
     sizes = np.abs(matrix).sum(axis=1, keepdims=True)
-    return np.linalg.svd(matrix / np.maximum(sizes, 1e-4 * np.minimum(sizes.max(), 1) + 1e-300))[2][
-        -1
-    ]
+    least = 1e-4 * min(sizes.max(initial=0), 1) + 1e-300  # A row that vanishes must stay small.
+    return np.linalg.svd(matrix / np.maximum(sizes, least))[2][-1]
 
 
 def fold(locus: Locus, look: Look, null: Any) -> list[Any]:

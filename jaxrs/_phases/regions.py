@@ -39,11 +39,13 @@ def regions(atlas: Atlas, pieces: Sequence[Piece]) -> Regions:
         states = atlas.seeder.stable_states(frame, place)
         key = phases[row, column], bool(states)
         found.setdefault(key, states[0] if states else None)
-        counts[cell], members[cell] = len(states), list(found).index(key)
+        scores = np.array([state.outputs[-1] for state in states])
+        distinct = np.diff(scores, prepend=-np.inf) > 1e-8 * (1 + np.abs(scores))
+        counts[cell], members[cell] = distinct.sum(), list(found).index(key)
     names = _names(frame, list(found.values()))
-    distinct = sorted(set(names))
-    index = np.array([distinct.index(name) for name in names], np.int8)
-    return Regions(grids, index[members[cells]], distinct, counts[cells])
+    listed = sorted(set(names))
+    index = np.array([listed.index(name) for name in names], np.int8)
+    return Regions(grids, index[members[cells]], listed, counts[cells])
 
 
 def _grid(axis: Axis) -> np.ndarray:

@@ -1,12 +1,17 @@
 """All states along one axis, with their critical points."""
 
-from jaxrs._numerics.curves import Failure
+import contextlib
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from jaxrs._numerics.curves import Failure, Sample
 from jaxrs._phases import critical, equilibrium
 from jaxrs._phases.branches import Cause, explore
-from jaxrs._phases.critical import Critical
+from jaxrs._phases.critical import CAPACITY, Critical
 from jaxrs._phases.frame import Frame
 from jaxrs._phases.seeds import Seeder
-from jaxrs._phases.stretches import Stretch, stretches
+from jaxrs._phases.stretches import NEAR, Stretch, stretches
 
 _AT_THE_END = 1e-9  # A critical point this near the range is in it.
 
@@ -26,25 +31,35 @@ class Section:
         arcs, self.lost = explore(frame, seeder, seeds, margin)
         self._whole: list[Stretch] = []
         for arc in arcs:
-            try:
-                self._whole += list(stretches(arc)) if len(arc.samples) > 1 else []
-            except Failure as failure:
-                self._lose(arc.samples[0].z[-1], f"further on, {failure}")
+            with self._noting("a branch was lost", arc.samples):
+                self._whole.extend(stretches(arc) if len(arc.samples) > 1 else [])
             for sample, tip in zip((arc.samples[0], arc.samples[-1]), arc.tips, strict=True):
                 if tip.cause is Cause.LOST and self._covers(sample.z[-1]):
-                    self._lose(sample.z[-1], tip.reason)
-        self._inside = [
-            stretch.part(self._low, self._high, 1e-13)
-            for stretch in self._whole
-            if stretch.high > self._low + 1e-13 and stretch.low < self._high - 1e-13
-        ]
-        self._reigns = equilibrium.reigns(self._inside)
-        self._found = [*critical.at_tips(self._whole), *critical.first_order(self._reigns)]
+                    where = frame.describe(sample.z[-1:])
+                    self.lost.append(f"a branch was lost at {where}: {tip.reason}")
+        self._found = list(critical.at_tips(self._whole))
+        self._inside: list[Stretch] = []
+        for stretch in self._whole:
+            if stretch.high > self._low + 1e-13 and stretch.low < self._high - 1e-13:
+                with self._noting("a branch was lost", stretch.samples):
+                    self._inside.append(stretch.part(self._low, self._high, 1e-13))
+        self._reigns: list[equilibrium.Reign] | None = None
+        with self._noting("the equilibrium is unknown", []):
+            reigns = equilibrium.reigns(self._inside)
+            self._found += critical.first_order(reigns)
+            self._reigns = reigns
+        if 0 in (self._low, self._high):  # Where α = 0, say, it is the domain that ends.
+            self._found = [x for x in self._found if x.kind != CAPACITY or abs(x.place) > NEAR]
         self._critical: dict[str, list[Critical]] = {}
 
     def marked(self) -> list[tuple[list[Stretch], str]]:
         """The stretches in the range, in order, each equilibrium, metastable or unstable."""
-        return equilibrium.marked(self._inside, self._reigns, [x.place for x in self._found])
+        if self._reigns is not None:
+            with self._noting("the equilibrium is unknown", []):
+                return equilibrium.marked(
+                    self._inside, self._reigns, [x.place for x in self._found]
+                )
+        return [([x], "stable" if x.stable else equilibrium.UNSTABLE) for x in self._inside]
 
     def critical(self, kind: str) -> list[Critical]:
         """The points of a kind, or the zeros of the output with that name."""
@@ -54,12 +69,20 @@ class Section:
             points = [point for point in self._found if point.kind == same]
             if kind not in critical.STRUCTURAL:
                 near = [x for x in self._whole if x.high >= self._low and x.low <= self._high]
-                points += critical.zeros(near, output, same)
+                with self._noting(f"a zero of {output} was lost", []):
+                    points.extend(critical.zeros(near, output, same))
             self._critical[kind] = critical.distinct([x for x in points if self._covers(x.place)])
         return self._critical[kind]
 
     def _covers(self, place: float) -> bool:
         return self._low - _AT_THE_END <= place <= self._high + _AT_THE_END
 
-    def _lose(self, place: float, reason: str) -> None:
-        self.lost.append(f"a branch was lost at {self.frame.describe([place])}: {reason}")
+    @contextlib.contextmanager
+    def _noting(self, what: str, samples: Sequence[Sample]) -> Iterator[None]:
+        """Note a failure between samples that had been found, and go on."""
+        try:
+            yield
+        except Failure as failure:
+            places = [sample.z[-1] for sample in samples] or [self._low, self._high]
+            low, high = (self.frame.describe(np.array([f(places)])) for f in (min, max))
+            self.lost.append(f"{what} between {low} and {high}: {failure}")

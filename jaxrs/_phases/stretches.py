@@ -71,19 +71,16 @@ def stretches(arc: Arc) -> Iterator[Stretch]:
         return 1.0 if reading_of(sample).stable else -1.0
 
     samples = curves.resolve_dips(locus, arc.samples, slope, _UPRIGHT)
-    folds = curves.sign_changes([slope(sample) for sample in samples], _UPRIGHT)
+    slopes = [slope(sample) for sample in samples]
+    for end, tip in zip((0, -1), arc.tips, strict=True):
+        slopes[end] *= tip.cause is not Cause.CROSSING  # A crossing's tangent is only estimated.
+    folds = curves.sign_changes(slopes, _UPRIGHT)
     found = [(k, curves.locate(locus, samples[k], samples[k + 1], slope)) for k in folds]
     for piece, tips in _split(samples, arc.tips, found, Cause.FOLD):
         if len(piece) == 2 and curves.distance(*piece):
             piece.insert(1, curves.between(locus, piece[0], piece[1], 0.5))
         # At its tips, and where it is upright, a branch is too near marginal to judge.
-        ends = zip((piece[0], piece[-1]), tips, strict=True)
-        nodes = [end for end, tip in ends if tip.cause is Cause.CROSSING]
-        clear = [
-            abs(slope(sample)) > _UPRIGHT and all(curves.distance(sample, x) > 5e-4 for x in nodes)
-            for sample in piece[1:-1]
-        ]
-        votes = [0, *(stability(s) * own for s, own in zip(piece[1:-1], clear, strict=True)), 0]
+        votes = [0, *(stability(s) * (abs(slope(s)) > _UPRIGHT) for s in piece[1:-1]), 0]
         flips = [
             k
             for k in curves.sign_changes(votes, 0)

@@ -12,6 +12,7 @@ from jaxrs.plot._axes import fixed_values, label_of, new_axes
 _STRETCHES: dict[str, dict[str, Any]] = {
     "equilibrium": {"linestyle": "-"},
     "metastable": {"linestyle": ":"},
+    "stable": {"linestyle": "-."},  # Where the equilibrium could not be decided.
     "unstable": {"linestyle": (0, (4, 2)), "linewidth": 0.7, "alpha": 0.55},
 }
 _MARK: dict[str, Any] = {"markersize": 4, "markerfacecolor": "white", "linestyle": "none"}

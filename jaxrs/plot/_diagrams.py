@@ -65,7 +65,7 @@ def diagram(result: Any, *, ax: Any = None) -> Any:
     patches = patches if len(names) > 1 else []
     if several.any():
         shade = _SHADE * (np.ones(3) if patches else colours[0])
-        patches.append(Patch(fc=shade, ec="0.6", label="several stable states"))
+        patches.append(Patch(fc=shade, ec="0.6", label="with a metastable state"))
 
     ax.set(xlabel=label_of(x), xscale=scale_of(along), xlim=along.values[[0, -1]])
     ax.set(ylabel=label_of(y), yscale=scale_of(up), ylim=up.values[[0, -1]])

@@ -109,7 +109,7 @@ def cusps():
     for name, (model, plane, printed) in planes.items():
         (cusp,) = jaxrs.phase_diagram(model, **plane).cusps
         load, gamma = cusp.values()
-        print(f"perceptron, {name:<15} γ₀ = {gamma:.6f} at {load:.6f}  (printed {printed})")
+        print(f"perceptron, {name:<15} γ₀ = {gamma:.6f} at {load:.6f}  (the paper shows {printed})")
     symmetric = jaxrs.phase_diagram(NET, alpha=(1.5, 4), gamma=(0.97, 0.995), temperature=1)
     temperatures = [0, 0.5, 1, 10, 1000]
     heated = symmetric.cusp_line(temperature=temperatures)["gamma"].sel(temperature=temperatures)

@@ -54,7 +54,7 @@ def cusp_line(line):
     ax = new_axes(5.5)
     ax.plot(line["gamma"], line["delta"], color="black")
     ax.fill_between(line["gamma"].values, line["delta"].values, 1, color="#cfe3f5")
-    ax.set(xlabel=r"$\gamma$", ylabel=r"$\delta_0$", xlim=(0, 1), ylim=(None, 1))
+    ax.set(xlabel=r"$\gamma$", ylabel=r"$\delta_0$", xmargin=0, ylim=(None, 1))
     ax.text(0.95, 0.92, "a first-order jump", ha="right", transform=ax.transAxes)
     ax.text(0.05, 0.08, "smooth learning", transform=ax.transAxes)
     return ax

@@ -18,6 +18,7 @@ INACCURATE = "an integral does not converge there: give gaussian_mean its center
 
 _TOLERANCE = 1e-9
 _MOST_BLUR = 1e-3
+_SLACK = 300  # By how much a formula may magnify the rounding that a system expects.
 _STRAIGHT = 2e-5  # Interpolation over a chord this short is exact.
 
 
@@ -87,16 +88,17 @@ def correct(system: System, guess: Vector, normal: Vector, level: int, reach: fl
         response = inverse[:, :-1] / rows
         step, blur = -response @ local.residual, np.abs(response) @ local.noise
         error = (np.abs(step) - blur).max()
-        if not error <= tolerance:
+        stalled = not error < 0.7 * last
+        if not (error <= tolerance or (stalled and (np.abs(step) <= _SLACK * blur).all())):
             z = z + step
-            if not (error < 0.7 * last and np.abs(z - guess).max() <= reach):
+            if stalled or np.abs(z - guess).max() > reach:
                 raise Failure(NOT_CONVERGED)
             last = error
             continue
         if blur.max() > _MOST_BLUR:
             raise Failure(SINGULAR)
         residual, agreed = system.finer(z, level, local)
-        moved = np.abs(response @ (residual - local.residual)) - blur
+        moved = np.abs(response @ (residual - local.residual)) - _SLACK * blur
         if agreed and (moved <= _TOLERANCE).all():
             sign, volume = np.linalg.slogdet(bordered)
             tangent = inverse[:, -1] / np.linalg.norm(inverse[:, -1])

@@ -18,7 +18,7 @@ from jaxrs._phases.equilibrium import EQUILIBRIUM, METASTABLE
 from jaxrs._phases.frame import Frame
 from jaxrs._phases.lines import Line
 from jaxrs._phases.locus import Locus
-from jaxrs._phases.section import Section
+from jaxrs._phases.section import UNSTABLE_BRANCH, Section
 from jaxrs._phases.seeds import Seeder, fractions
 
 _SLICES = (5, 4)  # Along the first axis, and along the second.
@@ -99,8 +99,9 @@ class Atlas:
         frame = self.frame.along(narrowed._replace(steps=steps // 2), place)
         section = Section(frame, self.seeder, seeds, 0.0)
         where = f"{other.name} = {other.value(place[1 - along]):.8g}"
+        lost = [message for message in section.lost if not message.startswith(UNSTABLE_BRANCH)]
         if 0.01 < self.frame.shares(place)[1 - along] < 0.99:  # An edge is often a singular limit.
-            self._notes += [f"at {where}, {message}" for message in section.lost]
+            self._notes += [f"at {where}, {message}" for message in lost]
         self._slices.append((section, place, along))
         self._harvest(section, place, along)
 

@@ -15,7 +15,7 @@ import numpy as np
 from jaxrs._numerics import curves
 from jaxrs._numerics.continuation import Course, End, Path, follow, passes
 from jaxrs._numerics.curves import Failure, Sample
-from jaxrs._phases.frame import Face, Frame
+from jaxrs._phases.frame import Axis, Face, Frame
 from jaxrs._phases.locus import Locus, null_vector, reading_of
 from jaxrs._phases.seeds import Seeder, exists, places
 
@@ -24,6 +24,7 @@ FAR = 20.0
 
 _ARRIVED = 3e-7  # At this speed the rest of the way there is extrapolated, before rounding grows.
 _MOST_ARCS = 200
+_MOST_VISITS = 6
 
 
 class Cause(enum.Enum):
@@ -66,6 +67,7 @@ def explore(frame: Frame, seeder: Seeder, seeds: int, margin: float) -> tuple[li
     """The arcs over the frame's only axis and a margin around it, and what else went wrong."""
     window = frame.axes[0].window(margin)
     arcs: list[Arc] = []
+    visited: list[np.ndarray] = []
 
     def known(face: Face, z: np.ndarray, tangent: np.ndarray | None = None) -> bool:
         same = (arc for arc in arcs if arc.locus.faces[0].key == face.key)
@@ -86,7 +88,11 @@ def explore(frame: Frame, seeder: Seeder, seeds: int, margin: float) -> tuple[li
             nodes = [(locus, behind[-1], first), (locus, ahead[-1], last)]
             while nodes and len(arcs) < _MOST_ARCS:
                 origin, node, tip = nodes.pop()
-                for lead in leads(origin, node, tip):
+                # Where only rounding makes the nodes, they would go on without end.
+                visited.append(np.append(origin.position(node.z), node.z[-1]))
+                alike = [x for x in visited if len(x) == len(visited[-1])]
+                crowded = (np.abs(alike - visited[-1]).max(axis=1) < 1e-4).sum() > _MOST_VISITS
+                for lead in [] if crowded else leads(origin, node, tip):
                     inside = window[0] <= lead.first.z[-1] <= window[1]
                     if inside and not known(lead.locus.faces[0], *lead.first[:2]):
                         ahead, last = run(lead.locus, lead.first)
@@ -121,7 +127,7 @@ def walled(locus: Locus, sample: Sample) -> bool:
 
 def _course(locus: Locus, window: tuple[float, float]) -> Course:
     (face,), (axis,) = locus.faces, locus.frame.axes
-    held, flat = face.held != 0, (face.held == 0) & ~face.free
+    held, flat = face.held != 0, face.flat
 
     def limits(sample: Sample) -> np.ndarray:
         """For each unknown two ways to a junction and one to a dead end; then that it exists."""
@@ -138,13 +144,21 @@ def _course(locus: Locus, window: tuple[float, float]) -> Course:
         )
 
     def escaped(sample: Sample) -> bool:
-        speed, left = abs(sample.tangent[-1]), min(abs(sample.z[-1] - end) for end in window)
-        if not axis.ends[0] <= sample.z[-1] <= axis.ends[1]:  # Where it ends is of no interest.
+        speed, (low, high) = abs(sample.tangent[-1]), axis.ends
+        if abs(sample.z[-1] - (low + high) / 2) > 0.501 * (high - low):  # Beyond every seed.
             return speed < 1e-3 and _runaway(face, sample, FAR / 4) >= 0
-        return max(speed, left) < 1e-9 or (speed < _ARRIVED and _runaway(face, sample) >= 0)
+        left = _to_border(axis, window, sample)
+        converged = speed < min(_ARRIVED, left / 1000) and _runaway(face, sample) >= 0
+        return converged or max(speed, left) < 1e-9
 
     stride = functools.partial(strides, locus)
     return Course(np.array(window[:1]), np.array(window[1:]), stride, limits, escaped)
+
+
+def _to_border(axis: Axis, window: tuple[float, float], sample: Sample) -> float:
+    """A range that ends at 0 usually ends with the domain, whether or not the model says so."""
+    borders = [*window, *(end for end in axis.ends if end == 0)]
+    return float(min(abs(sample.z[-1] - border) for border in borders))
 
 
 def _runaway(face: Face, sample: Sample, far: float = FAR) -> int:
@@ -157,11 +171,9 @@ def _runaway(face: Face, sample: Sample, far: float = FAR) -> int:
 def _tip(locus: Locus, path: Path, window: tuple[float, float]) -> Tip:
     (face,), last = locus.faces, path.samples[-1]
     reading, count = reading_of(last), len(face.free)
-    # A range that ends at 0 usually ends with the domain, whether or not the model says so.
-    borders = np.array([*window, *(end for end in locus.frame.axes[0].ends if end == 0)])
-    at_border = np.abs(last.z[-1] - borders).min() < (1e-5 if path.end is End.ESCAPE else 1e-7)
+    left = _to_border(locus.frame.axes[0], window, last)
     at_node = path.end is End.CROSSING or 0 <= path.limit < 2 * count
-    if path.end in (End.WINDOW, End.LOOP) or (at_border and not at_node):
+    if path.end in (End.WINDOW, End.LOOP) or (left < 1e-7 and not at_node):
         return Tip(Cause.CUT)
     if path.end is End.CROSSING:
         return Tip(Cause.CROSSING)
@@ -176,7 +188,7 @@ def _tip(locus: Locus, path: Path, window: tuple[float, float]) -> Tip:
             return Tip(Cause.JUNCTION, unknown)
         reason = "an order parameter is too near its bound for floating point: take one_minus_…"
     runaway = _runaway(face, last, FAR / 2)
-    if runaway >= 0 and abs(last.tangent[-1]) < 1e-6:
+    if runaway >= 0 and abs(last.tangent[-1]) < min(1e-5, left / 1000):
         return Tip(Cause.EDGE, runaway)
     return Tip(Cause.LOST, reason=reason)
 

@@ -158,7 +158,7 @@ def distinct(points: Sequence[Critical]) -> list[Critical]:
     """In order, with one of each that several stretches share or that a symmetry repeats."""
 
     def preference(point: Critical) -> tuple[bool, int, list[float]]:
-        defined = point.tip.cause not in (Cause.FLIP, Cause.FOLD) or point.kind != CONTINUOUS
+        defined = point.tip.cause in (Cause.JUNCTION, Cause.CROSSING) or point.kind != CONTINUOUS
         held = np.count_nonzero(point.locus.faces[0].held)
         return defined, held, np.round(point.states[0].outputs, 6).tolist()
 

@@ -16,7 +16,7 @@ from jaxrs._phases.locus import reading_of
 from jaxrs._phases.request import Request
 from jaxrs._phases.section import Section
 from jaxrs._phases.seeds import Seeder
-from jaxrs._phases.stretches import Stretch
+from jaxrs._phases.stretches import Stretch, for_drawing
 from jaxrs._phases.tables import table
 from jaxrs._problem.model import Model
 from jaxrs._problem.options import Options
@@ -88,7 +88,7 @@ class Curve:
         rows = [
             (axis.value(place), outputs, number, kind, "")
             for number, (chain, kind) in enumerate(self._marked)
-            for stretch in chain
+            for stretch in map(for_drawing, chain)
             for place, outputs in zip(stretch.places, _outputs(stretch), strict=True)
         ] + [
             (axis.value(point.place), state.outputs, -1, "", kind)
@@ -153,6 +153,6 @@ def _outputs(stretch: Stretch) -> np.ndarray:
     (face,), probe = stretch.locus.faces, stretch.locus.frame.probe
     packed = np.array([reading_of(sample).outputs for sample in stretch.samples])
     if face.boundary is None:
-        for name, flat in probe.chart.unknowns.unpack((face.held == 0) & ~face.free).items():
+        for name, flat in probe.chart.unknowns.unpack(face.flat).items():
             packed[:, probe.columns[name][flat]] = np.nan
     return packed

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxrs._phases.probe import Probe, Reading
+from jaxrs._phases.probe import FLAT, Probe, Reading
 from jaxrs._problem.declarations import Parameter, in_domain
 
 _NUDGE = 1e-7
@@ -90,6 +90,11 @@ class Face(NamedTuple):
         """Equal for faces whose curves can coincide."""
         return self.boundary, tuple(self.held), tuple(self.free)
 
+    @property
+    def flat(self) -> np.ndarray:
+        """The unknowns that the free energy does not depend on."""
+        return (self.held == 0) & ~self.free & ~self.equations
+
     def position(self, coordinates: np.ndarray) -> np.ndarray:
         """All coordinates, given a vector that begins with the free ones."""
         position = self.base.copy()
@@ -132,7 +137,7 @@ class Frame:
     def read(self, face: Face, position: np.ndarray, place: np.ndarray, level: int) -> Reading:
         if face.boundary is not None:
             return self.probe.boundary(face.boundary, self.values(place))
-        return self.probe.read(position, face.held, self.values(place), level)
+        return self.probe.read(position, face.held + FLAT * face.flat, self.values(place), level)
 
     def slopes(
         self, face: Face, position: np.ndarray, place: np.ndarray, level: int, reading: Reading

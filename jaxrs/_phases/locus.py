@@ -81,7 +81,7 @@ class Locus:
             noise[rows] = reading.noise[face.equations]
         if self.conditions:
             jacobian[row:] = self._differences(z, level, seen, residual)[row:]
-            rounding = 1e-10 if self.conditions is cusp else 1e-13
+            rounding = 1e-9 if self.conditions is cusp else 1e-13
             noise[row:] = rounding * np.abs(jacobian[row:]).sum(axis=1)
             if self.conditions is coexistence:
                 noise[row:] += 4e-15 * (1 + abs(readings[0].outputs[-1]))
@@ -132,7 +132,7 @@ def fold(locus: Locus, look: Look, null: Any) -> list[Any]:
 
 def cusp(locus: Locus, look: Look, auxiliary: Any) -> list[Any]:
     """A fold whose curvature along the null vector can be undone by a move `mend` across it."""
-    face, (null, mend), step = locus.faces[0], auxiliary.reshape(2, -1), 1e-4
+    face, (null, mend), step = locus.faces[0], auxiliary.reshape(2, -1), 1e-3
     ahead, behind = (free_block(face, look(0, sign * step * null)) for sign in (1, -1))
     curvature = (ahead - behind) @ null / (2 * step)
     undone = free_block(face, look(0)) @ mend + curvature

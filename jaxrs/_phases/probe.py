@@ -24,6 +24,9 @@ from jaxrs._solve.starts import starting_positions, with_detours
 from jaxrs._solve.step import footing, propose
 
 WALL = EDGE / 2
+FLAT = 2
+"""Marks an unknown that is held because the free energy does not depend on it."""
+
 _COARSEST = 1e-5  # The resolution of a coordinate at which a singular bound has its wall.
 _PATIENCE = 30
 
@@ -70,7 +73,7 @@ class Probe:
         self._compiled = _compiled_for(equations)
 
     def read(self, position: Any, held: Any, params: Values, level: int) -> Reading:
-        """`held` is −1 or +1 for an unknown at its lower or upper wall, else 0."""
+        """`held` is −1 or +1 for an unknown at its lower or upper wall, `FLAT`, or else 0."""
         return self._run(
             self._read, (self.names,), np.concatenate([position, held, [level]]), params
         )
@@ -89,10 +92,11 @@ class Probe:
 
     def _read(self, numbers: Array, params: Values, names: tuple[str, ...]) -> Reading:
         chart, size = self.chart, self.size
-        position, held, level = numbers[:size], numbers[size:-1] != 0, numbers[-1].astype(int)
+        position, marks, level = numbers[:size], numbers[size:-1], numbers[-1].astype(int)
+        held = jnp.abs(marks) == 1
         local = self.equations.linearise(position, params, level, names)
         side, gap, _, _, resolution, fall, rise = local.geometry
-        noise, regular, spent, upright = footing(self.equations, local, held, params)
+        noise, regular, spent, upright = footing(self.equations, local, marks != 0, params)
         near, push, own = gap < 1e-4, side * local.force, jnp.diag(local.stiffness)
         regular, closed = regular & near, chart.closed(side) & near
 
@@ -105,10 +109,13 @@ class Probe:
         root = local.point + linear.product(local.tangent, shift)
         touching = jnp.where(held & (depth > 1 - 1e-6), side, 0)
         point, inside = edges.settle(chart, root, touching, params)
+        # An equation that vanishes with the gap, as that of q does at m = 1, is kept at the wall.
+        jacobian = jnp.hstack([-local.stiffness, local.drift])
+        as_it_is = held | ((held & closed).any() & (jnp.abs(jacobian).sum(axis=1) < 1e8 * noise))
         room = jnp.minimum(jnp.log(_COARSEST / resolution), jnp.minimum(fall, rise) - 2)
         return Reading(
-            force=local.force - jnp.where(held, 0, linear.product(local.stiffness, shift)),
-            jacobian=jnp.hstack([-local.stiffness, local.drift]),
+            force=local.force - jnp.where(as_it_is, 0, linear.product(local.stiffness, shift)),
+            jacobian=jacobian,
             outputs=edges.observe(chart, point, (held & ~closed).any(), params, level),
             noise=noise + linear.product(jnp.abs(local.stiffness), resolution),
             side=side,
@@ -119,7 +126,7 @@ class Probe:
             depth=depth,
             inside=inside,
             upright=upright,
-            stable=upright & (~held | closed | (push >= 0)).all(),
+            stable=upright & (~held | closed | (push >= -noise)).all(),
         )
 
     def _smooth(self, position: Array, params: Values, level: Array) -> tuple[Array, Array, Array]:

@@ -10,8 +10,11 @@ from jaxrs._phases import critical, equilibrium
 from jaxrs._phases.branches import Cause, explore
 from jaxrs._phases.critical import CAPACITY, Critical
 from jaxrs._phases.frame import Frame
+from jaxrs._phases.locus import reading_of
 from jaxrs._phases.seeds import Seeder
 from jaxrs._phases.stretches import NEAR, Stretch, stretches
+
+UNSTABLE_BRANCH = "an unstable branch"
 
 _AT_THE_END = 1e-9  # A critical point this near the range is in it.
 
@@ -36,7 +39,11 @@ class Section:
             for sample, tip in zip((arc.samples[0], arc.samples[-1]), arc.tips, strict=True):
                 if tip.cause is Cause.LOST and self._covers(sample.z[-1]):
                     where = frame.describe(sample.z[-1:])
-                    self.lost.append(f"a branch was lost at {where}: {tip.reason}")
+                    stable = any(
+                        reading_of(sample).stable for sample in arc.samples[1:-1] or [sample]
+                    )
+                    which = "a branch" if stable else UNSTABLE_BRANCH
+                    self.lost.append(f"{which} was lost at {where}: {tip.reason}")
         self._found = list(critical.at_tips(self._whole))
         self._inside: list[Stretch] = []
         for stretch in self._whole:

@@ -28,6 +28,7 @@ def places(frame: Frame, count: int, window: tuple[float, float]) -> list[float]
     """Coordinates on the only axis: spread evenly in them and, by turns, in the value.
 
     The first and the last lie just outside the range if they can, to catch what ends on its edge.
+    The edge of a domain is often singular, with states that exist only very near it.
     """
     (axis,), shares = frame.axes, fractions(count)
     low, high = axis.ends
@@ -42,6 +43,8 @@ def places(frame: Frame, count: int, window: tuple[float, float]) -> list[float]
         first if first > window[0] else inside[0],
         *inside[1:-1],
         last if last < window[1] else inside[-1],
+        *([low + 1e-6 * (high - low)] if axis.low == axis.domain.lower != 0 else []),
+        *([high - 1e-6 * (high - low)] if axis.high == axis.domain.upper else []),
     ]
 
 

@@ -1,7 +1,9 @@
 """Arcs, cut into stretches over which the parameter rises and the stability stays."""
 
+import contextlib
 import dataclasses
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -57,6 +59,20 @@ class Stretch:
             tip if w else Tip(Cause.CUT) for tip, w in zip(self.tips, whole, strict=True)
         )
         return Stretch(self.locus, [first, *inner, last], (start, stop), self.stable)
+
+
+def for_drawing(stretch: Stretch) -> Stretch:
+    """With further samples wherever the state moves fast, so that a polyline looks smooth."""
+    low, high = stretch.locus.frame.axes[0].ends
+    samples = stretch.samples[:1]
+    for a, b in itertools.pairwise(stretch.samples):
+        bow = abs(curves.interpolate(a, b, 0.5)[-1] - (a.z[-1] + b.z[-1]) / 2) / (high - low)
+        moved = (np.abs(b.z - a.z) / (1 + (a.z / 4) ** 4))[:-1].max(initial=0)
+        count = min(math.ceil(max(moved / 0.1, math.sqrt(bow / 1e-4))), 6)
+        with contextlib.suppress(Failure):
+            samples += [curves.between(stretch.locus, a, b, k / count) for k in range(1, count)]
+        samples.append(b)
+    return dataclasses.replace(stretch, samples=samples)
 
 
 def stretches(arc: Arc) -> Iterator[Stretch]:

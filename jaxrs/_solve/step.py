@@ -60,7 +60,9 @@ def propose(equations: Equations, position: Array, params: Values, level: Array)
     stiffness = jnp.where(pinned[:, None], identity, local.stiffness + jnp.diag(friction))
     force = jnp.where(pinned, side, local.force)
     upright = _upright(equations, local, pinned, _ROUNDING * size)
-    step, pivots, flat = _step(equations, stiffness, force, noise, upright.all())
+    descent = _step(equations, stiffness, force, noise, upright.all())
+    stable = _stable(equations, upright, stiffness, descent.pivots)
+    step, pivots, flat = _unhinged(equations, descent, stiffness, force, noise, stable)
 
     blur = jnp.where(flat, 0, noise / jnp.maximum(jnp.abs(pivots), noise)) + resolution
     outward = side * step
@@ -83,7 +85,7 @@ def propose(equations: Equations, position: Array, params: Values, level: Array)
         flat=flat | (lost & ~pinned),
         blur=jnp.where(held, 0, blur),
         softness=stiff.min(),
-        stable=upright.all() | _past_a_pole(equations, upright, pivots),
+        stable=stable,
         blocked=(pinned & regular & ~chart.closed(side)).any(),
         uncertainty=jnp.where(touching, 0, (blur - resolution) * slope).max(),
     )
@@ -116,12 +118,13 @@ def footing(equations: Equations, local: Linearisation, held: Array, params: Val
     noise = _ROUNDING * jnp.where(chart.paired, 1, size)
     upright = _upright(equations, local, held, _ROUNDING * size)
     stiffness = jnp.where(held[:, None], jnp.eye(len(held)), local.stiffness)
-    pivots = _step(equations, stiffness, jnp.zeros(len(held)), noise, upright.all()).pivots
+    descent = _step(equations, stiffness, jnp.zeros(len(held)), noise, upright.all())
     return Footing(
-        noise,
+        # A paired conjugate's force is a ratio, which loses digits as it goes to its bound.
+        noise / jnp.where(chart.paired, jnp.minimum(local.geometry.gap, 1), 1),
         _regular(equations, local, params),
         ~chart.paired & (jnp.abs(local.force) * local.geometry.gap < 1e-9 * size),
-        upright.all() | _past_a_pole(equations, upright, pivots),
+        _stable(equations, upright, stiffness, descent.pivots),
     )
 
 
@@ -169,18 +172,48 @@ def _upright(equations: Equations, local: Linearisation, pinned: Array, noise: A
     return pivots >= -2 * noise
 
 
-def _past_a_pole(equations: Equations, upright: Array, pivots: Array) -> Array:
-    """Whether a state is stable although its "max" block has the wrong sign.
+def _stable(equations: Equations, upright: Array, stiffness: Array, pivots: Array) -> Array:
+    """Whether the curvatures are right, allowing for a pole of the reduced Hessian.
 
     In a strong field an overlap q falls as the variance q̂ grows. Where dq/dq̂ changes sign, the
     reduced Hessian does too, but through infinity: no eigenvalue of the full Hessian crosses zero,
-    and the state goes on. The pivots of the map q̂ → q → q̂ have no such pole.
+    and the state stays as stable or as unstable as it was. The map q̂ → q → q̂ has no such pole.
     """
     chart = equations.chart
     if not chart.variances.any():
-        return jnp.asarray(False)
+        return upright.all()
     maximised = chart.direct.each(lambda name: chart.roles[name] == "max")
-    return (upright | maximised).all() & (pivots > 0).all()
+    volume = jnp.linalg.det(stiffness / (jnp.abs(stiffness).sum(axis=1, keepdims=True) + 1e-6))
+    if chart.free:
+        volume *= jnp.sign(jnp.linalg.det(equations.conjugate_block(stiffness)))
+    return (upright.all() & (volume > -1e-8)) | ((upright | maximised).all() & (pivots > 0).all())
+
+
+def _unhinged(
+    equations: Equations,
+    descent: linear.Descent,
+    stiffness: Array,
+    force: Array,
+    noise: Array,
+    stable: Array,
+) -> linear.Descent:
+    """Mend an elimination that met a zero pivot in a regular matrix.
+
+    The free energy may be linear in a "max" variable, as e − T s(e) is in T.
+    """
+    chart = equations.chart
+    maximised = chart.unknowns.each(lambda name: chart.roles[name] == "max")
+    if not maximised[:-1].any():
+        return descent
+    inverse = linear.solve(stiffness, jnp.eye(len(force)))
+    newton, spread = linear.product(inverse, force), linear.product(jnp.abs(inverse), noise)
+    vanishing = jnp.abs(descent.pivots) < 1e-6 * jnp.abs(stiffness).sum(axis=1)
+    hinged = (maximised & vanishing).any() & (spread < 1e-6).all()
+    return linear.Descent(
+        jnp.where(hinged & stable & (jnp.abs(newton) < 1).all(), newton, descent.step),
+        jnp.where(hinged, noise / spread, descent.pivots),
+        descent.flat & ~hinged,
+    )
 
 
 def _step(

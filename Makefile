@@ -3,13 +3,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: demo test lint benchmark install
+.PHONY: demo sporre test lint benchmark install
 
 demo: $(READY)
 	mkdir -p results
 	$(BIN)/jaxrs sweep binary-perceptron alpha=0.1:4:300 temperature=0.25:1.5:200 \
 		gamma=0.9,0.99,0.999 --out results/demo.nc --plot results/demo.png --force
 	@echo "The figure is results/demo.png"
+
+sporre: $(READY)
+	$(BIN)/python experiments/sporre.py
 
 test: $(READY)
 	$(BIN)/pytest -q -n 2 --dist loadfile

@@ -1,3 +1,5 @@
+import pathlib
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
@@ -37,3 +39,33 @@ def test_what_cannot_be_drawn():
         jaxrs.plot.sweep(jaxrs.sweep(MAGNET, temperature=[1, 2]), "entrop")
     with pytest.raises(ValueError, match="1 to 3 dimensions"):
         jaxrs.plot.sweep(jaxrs.sweep(MAGNET, temperature=1), "m")
+
+
+def test_curves_share_their_axes():
+    _, ax = plt.subplots()
+    for temperature in (0.5, 0.8):
+        curve = jaxrs.trace(MAGNET, field=(-1, 1), temperature=temperature)
+        assert curve.plot("m", ax=ax, label=f"at {temperature}") is ax
+    assert [text.get_text() for text in ax.get_legend().texts] == [
+        *("at 0.5", "at 0.8", "equilibrium", "metastable", "unstable", "spinodal", "first order")
+    ]
+    assert (ax.get_xlabel(), ax.get_ylabel(), ax.get_title()) == ("field", "m", "")
+    for line in (line for line in ax.lines if len(line.get_xdata()) > 2):
+        favoured = line.get_xdata() * line.get_ydata() > -1e-9
+        if line.get_linestyle() in ("-", ":"):
+            assert favoured.all() == (line.get_linestyle() == "-")
+    with pytest.raises(ValueError, match="no scalar output 'mm'"):
+        curve.plot("mm")
+
+
+def test_saved_curves_and_diagrams_can_be_drawn():
+    folder = pathlib.Path(__file__).parent / "data"
+    curve, diagram = (xr.load_dataset(folder / f"{x}_format_1.nc") for x in ("curve", "diagram"))
+    assert jaxrs.plot.curve(curve, "entropy").get_title() == "$T$ = 0.5"
+    ax = jaxrs.plot.diagram(diagram)
+    assert [text.get_text() for text in ax.get_legend().texts] == [
+        *("cusp", "first order", "spinodal", "with a metastable state")
+    ]
+    assert (ax.get_xlim(), ax.get_ylabel()) == ((-0.5, 0.5), "$T$")
+    with pytest.raises(TypeError, match="result of trace"):
+        jaxrs.plot.curve(diagram, "m")

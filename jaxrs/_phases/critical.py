@@ -35,13 +35,7 @@ class Critical(NamedTuple):
 
 def at_tips(stretches: Sequence[Stretch]) -> Iterator[Critical]:
     """Where stable states end, or go over into one another."""
-    # Between two nodes that close, a stretch is made by a wall and is no state of its own.
-    stable = [
-        x
-        for x in stretches
-        if x.stable
-        and (x.high - x.low > 2 * NEAR or {Cause.CUT, Cause.EDGE} & {tip.cause for tip in x.tips})
-    ]
+    stable = [stretch for stretch in stretches if stretch.stable]
     ends = [[(x, x.samples[-side], x.tips[side]) for x in stable] for side in (0, 1)]
     for side in (0, 1):
         for stretch, sample, tip in ends[side]:

@@ -35,7 +35,7 @@ class Section:
         self._whole: list[Stretch] = []
         for arc in arcs:
             with self._noting("a branch was lost", arc.samples):
-                self._whole.extend(stretches(arc) if len(arc.samples) > 1 else [])
+                self._whole.extend(x for x in stretches(arc) if not x.is_sliver)
             for sample, tip in zip((arc.samples[0], arc.samples[-1]), arc.tips, strict=True):
                 if tip.cause is Cause.LOST and self._covers(sample.z[-1]):
                     where = frame.describe(sample.z[-1:])

@@ -32,6 +32,12 @@ class Stretch:
         self.places = np.maximum.accumulate([sample.z[-1] for sample in self.samples])
         self.low, self.high = float(self.places[0]), float(self.places[-1])
 
+    @property
+    def is_sliver(self) -> bool:
+        """Between two nodes this close, a stretch is made by a wall and is no state of its own."""
+        ends = {tip.cause for tip in self.tips}
+        return self.high - self.low < 2 * NEAR and ends <= {Cause.JUNCTION, Cause.CROSSING}
+
     def at(self, place: float, near: float = NEAR) -> Sample:
         """The state at a place, or at a tip that is `near` it."""
         if place <= self.low + near or place >= self.high - near:
@@ -77,6 +83,8 @@ def for_drawing(stretch: Stretch) -> Stretch:
 
 def stretches(arc: Arc) -> Iterator[Stretch]:
     """Split an arc at its folds, and wherever else its stability changes."""
+    if len(arc.samples) < 2:
+        return
     locus = arc.locus
 
     def slope(sample: Sample) -> float:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
-    """Settings for `solve`, `states` and `sweep`. The defaults need no tuning.
+    """Settings of a search, for every call that solves a model. The defaults need no tuning.
 
     Args:
         state: Which stable state to give: 0 is the equilibrium, 1 the best metastable state, and so

@@ -39,6 +39,7 @@ class Chart:
         direct: Those that are not conjugates, "max" first.
         unknowns: Those that Newton's method moves.
         free: How many unknowns are conjugates that determine no overlap.
+        maximised: How many follow them that are, or determine, "max" variables.
         paired: Which unknowns are conjugates that determine an overlap.
         variances: Which of those have only a lower bound, and a "max" overlap.
     """
@@ -60,6 +61,7 @@ class Chart:
             groups[role] += [x for x in by_role[role] if x not in pairing.overlaps.shapes]
         self.unknowns = landscape.layout(name for group in groups.values() for name in group)
         self.free = landscape.layout(groups["conjugate"]).size
+        self.maximised = landscape.layout(groups["max"]).size
         self.paired = self.unknowns.each(lambda x: pairing.found and x in by_role["conjugate"])
         self.variances = self.paired & self.unknowns.each(
             lambda x: x in groups["max"] and order[x].lower is not None and order[x].upper is None

@@ -22,6 +22,7 @@ ACCURACY = 1e-8
 
 _ROUNDING = 4e-15
 _GLIDE = 16.0  # The step that friction allows along a direction with no stiffness.
+_UNREST = 0.03  # The step of the "max" unknowns at which that of the "min" ones is halved.
 _REGULAR = 1e-6  # The most that a slope may change across the gap, for it to count as linear.
 _DERIVATIVE_GAP = 1e-5  # Balances extrapolation against rounding in second derivatives.
 
@@ -92,6 +93,9 @@ def propose(equations: Equations, position: Array, params: Values, level: Array)
 
     step = jnp.where(held, 0, step)
     error = jnp.maximum(jnp.abs(step) - blur, 0).sum()
+    step = jnp.where(
+        held, 0, _maxima_first(equations, step, stiffness, force, noise, slope * ~held)
+    )
     escaped = (((step < 0) & (fall < 0.01)) | ((step > 0) & (rise < 0.01))) & (error > ACCURACY)
     escaped |= (gap > 0.99) & (jnp.abs(position) > 15) & (flat | (blur > 0.01))  # A far plateau.
     # A root on the bound makes every step exactly 1. Hurry there, but look before passing the edge.
@@ -214,6 +218,23 @@ def _unhinged(
         jnp.where(hinged, noise / spread, descent.pivots),
         descent.flat & ~hinged,
     )
+
+
+def _maxima_first(
+    equations: Equations, step: Array, stiffness: Array, force: Array, noise: Array, slope: Array
+) -> Array:
+    """Hold the "min" unknowns back while the "max" ones are far from their places.
+
+    Their force is wrong until then, and near a cusp it would carry them over a shallow state.
+    """
+    chart = equations.chart
+    inner = chart.maximised
+    if chart.free or chart.paired[:inner].all() or inner == len(step):
+        return step
+    own = linear.descend(stiffness[:inner, :inner], force[:inner], noise[:inner], LONGEST_STEP).step
+    unrest = (jnp.abs(own) * jnp.where(chart.paired, 1, jnp.minimum(slope, 1))[:inner]).max()
+    alone = jnp.pad(own, (0, len(step) - inner))
+    return alone + (step - alone) / (1 + (unrest / _UNREST) ** 2)
 
 
 def _step(

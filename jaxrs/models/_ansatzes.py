@@ -182,7 +182,7 @@ def frozen(net: Architecture) -> dict[str, Any]:
             dataclasses.replace(parts["boundary_states"][0], free_energy=perfect_excess)
         ],
         "equilibrium": formula(lambda _f, alpha, noise: MAGNIFIED * (_f + floor(alpha, noise))),
-        "starts": _starts(net, frozen_starts, ("R_hat", "q_hat", EFFECTIVE), 2),
+        "starts": _starts(net, frozen_starts, ("R_hat", "q_hat", EFFECTIVE), 3),
     }
 
 

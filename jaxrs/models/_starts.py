@@ -10,6 +10,8 @@ from jaxrs.models import _error_count as channel
 from jaxrs.models._architectures import Architecture
 from jaxrs.models._overlap import Overlap
 
+_POOR, _BETWEEN = 0.7, 0.03
+
 
 def descent(net: Architecture, distance: Array, noise: dict[str, Array]) -> Array:
     """−dε_g/dR at R = 1 − distance."""
@@ -32,42 +34,52 @@ def rs_starts(
     """
     gain = channel.gain(temperature)
     only = jnp.maximum((1 + alpha * gain * descent(net, jnp.ones(()), noise)) ** -2, 0.02)
-    return _conjugates(net, alpha, gain, _distances(net, only, noise), noise)
+    distances = _distances(net, only, noise)
+    R_hat = alpha * gain * jax.vmap(lambda distance: descent(net, distance, noise))(distances)
+    # The state between has sharper fields than that theory knows, and must be met from beyond.
+    cold = jnp.where(distances == _BETWEEN, (gain / 2) ** 4, 0)
+    R_hat *= 1 + 2.5 * cold
+    return R_hat, _variance(alpha, gain, R_hat, distances) + cold * R_hat**2 / 8
 
 
 @functools.partial(jax.jit, static_argnums=0, inline=True)
 def frozen_starts(
     net: Architecture, alpha: Array, temperature: Array, noise: dict[str, Array]
 ) -> tuple[Array, Array, Array]:
-    """R̂, q̂ and a temperature for the poor and the good state, a little above where they freeze.
+    """R̂, q̂ and a temperature for the same three states, near where they freeze.
 
-    A state freezes once its field αβ|dε_g/dR| is that of its distance from the teacher or, with
-    much noise, once the examples have used up the entropy, at T ∝ √α.
+    A good state freezes once its field αβ|dε_g/dR| is that of its distance from the teacher; a
+    poor one once the examples have used up its entropy, at T ∝ √α. Newton's method must come upon
+    the poor state from a weaker field and with little entropy, or near a cusp it steps over it.
     """
     onset = descent(net, jnp.ones(()), noise)
     signal = alpha * onset**2
-    distances = _distances(net, jnp.maximum(1 / (1 + 3 * signal), 0.02), noise)[:2]
+    distances = _distances(net, jnp.maximum(1 / (1 + 3 * signal), 0.02), noise)
     # The poor state ends before the signal reaches 0.4 and the unfrozen field 1.
     learnt = (signal > 1) & (alpha * channel.gain(temperature) * onset > 3)
     distances = jnp.where(learnt, distances[1], distances)
-    slopes = jax.vmap(lambda distance: descent(net, distance, noise))(distances)
-    field = jnp.maximum(jnp.log(2 / distances), 2 * jnp.log1p(signal)) + 0.5
-    freezing = jnp.maximum(alpha * slopes / field, jnp.sqrt(alpha) / 4)
-    effective = jnp.maximum(freezing, 1.05 * temperature + 0.05)
-    return *_conjugates(net, alpha, channel.gain(effective), distances, noise), effective
+    drive = alpha * jax.vmap(lambda distance: descent(net, distance, noise))(distances)
+
+    poor, depth = (distances == _POOR) | (distances == _BETWEEN), jnp.log(2 / distances)
+    field = jnp.where(poor, depth / 2.2, jnp.maximum(depth, 2 * jnp.log1p(signal)) + 0.5)
+    good = jnp.maximum(drive / field, jnp.sqrt(alpha) / 4)
+    freezing = jnp.where(poor, jnp.sqrt(alpha) * (0.25 + 0.12 * field), good)
+    # Near its freezing line a poor state may exist both frozen and not, so one start is unfrozen.
+    lowest = jnp.where(distances == _POOR, 1.001 * temperature, 1.05 * temperature + 0.05)
+    effective = jnp.maximum(freezing, lowest)
+    gain = channel.gain(effective)
+    R_hat = jnp.where(poor, jnp.minimum(gain * drive, field), gain * drive)
+    return R_hat, _variance(alpha, gain, R_hat, distances) * jnp.where(poor, 0.7, 1), effective
 
 
 def _distances(net: Architecture, only: Array, noise: dict[str, Array]) -> Array:
     """1 − R of the poor state, the good one and the one between, or thrice that of the only one."""
     quality = noise[net.perfect_if]
-    poor, between, good = 0.7, 0.03, (1 - quality) / 2 + (1 - noise["gamma"]) ** 2 / 100
+    poor, between, good = _POOR, _BETWEEN, (1 - quality) / 2 + (1 - noise["gamma"]) ** 2 / 100
     several = jnp.array([poor, jnp.where(good > 0, good, poor), between])
     return jnp.where(quality < net.smooth_below, only, several)
 
 
-def _conjugates(
-    net: Architecture, alpha: Array, gain: Array, distances: Array, noise: dict[str, Array]
-) -> tuple[Array, Array]:
-    R_hat = alpha * gain * jax.vmap(lambda distance: descent(net, distance, noise))(distances)
-    # With a smaller q̂, more weights would be right than the distance allows.
-    return R_hat, alpha * gain**2 / (2 * jnp.pi) + R_hat**2 / (6 - 2 * jnp.log(distances))
+def _variance(alpha: Array, gain: Array, R_hat: Array, distances: Array) -> Array:
+    """q̂. With less, more weights would be right than the distance allows."""
+    return alpha * gain**2 / (2 * jnp.pi) + R_hat**2 / (6 - 2 * jnp.log(distances))

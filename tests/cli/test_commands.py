@@ -13,7 +13,7 @@ import xarray as xr
 
 import jaxrs
 from jaxrs._cli.main import main
-from tests.examples import close, magnetisation
+from tests.examples import close, magnet_spinodal, magnetisation
 
 HOT = "binary-perceptron --ansatz high_t"
 MAGNET = f"{pathlib.Path(__file__).parents[1] / 'examples.py'}:MAGNET"
@@ -146,3 +146,44 @@ def test_help_does_not_load_jax():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "start:stop:count" in done.stdout
     assert not {"jax", "numpy"} & set(done.stderr.split())
+
+
+def test_trace(run):
+    code, out, err = run(
+        "trace MAGNET field=-1:1 temperature=0.5 --zero energy --json --out a.csv --out a.nc --plot a.png"
+    )
+    assert (code, err) == (0, "")
+    edge, found = magnet_spinodal(0.5), json.loads(out)
+    close(found["spinodal"], [-edge, edge])
+    assert (found["continuous"], found["energy"]) == ([], [])
+    table, saved = pd.read_csv("a.csv"), xr.load_dataset("a.nc")
+    close(table["m"], saved["m"])
+    assert {*table["stretch_kind"].dropna()} == {"equilibrium", "metastable", "unstable"}
+    assert plt.imread("a.png").std() > 0
+    assert "spinodal      none" in run("trace MAGNET temperature=2:3:50")[1]
+
+
+def test_phase(run):
+    code, out, _ = run(
+        "phase MAGNET field=-0.5:0.5 temperature=0.3:1.5 --out a.csv --out a.nc --plot a.png"
+    )
+    assert code == 0
+    assert "temperature = 1\n" in out.partition("cusp")[2]
+    assert {*pd.read_csv("a.csv")["line_kind"]} == {"spinodal", "first_order", "cusp"}
+    assert xr.load_dataset("a.nc")["stable_states"].max() == 2
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("trace MAGNET temperature=1", "needs one range"),
+        ("trace MAGNET temperature=1:x", "a range start:stop"),
+        ("trace MAGNET temperature=1:2 --zero mm", "no output 'mm'"),
+        ("phase MAGNET temperature=1:2", "needs two ranges"),
+        ("phase MAGNET temperature=1:2 field=0:1 --out no/a.nc", "cannot write"),
+    ],
+)
+def test_errors_of_trace_and_phase(run, command, message):
+    code, out, err = run(command)
+    assert (code, out, err.count("\n")) == (1, "", 1)
+    assert message in err

@@ -170,3 +170,16 @@ def test_models_of_one_kind_share_their_code_and_pickle():
     copy = pickle.loads(pickle.dumps(NET))
     point = {"alpha": 1, "temperature": 1, "gamma": 0.5}
     assert dict(solve(copy, **point)) == dict(solve(NET, **point))
+
+
+@pytest.mark.parametrize(
+    ("noise", "alpha", "powers"),
+    [({}, 1e5, [1, 2]), ({"delta": 1}, 1e3, [1, 4]), ({"delta": 0.9}, 1e5, [1 / 3, 4 / 3])],
+)
+def test_powers_at_large_alpha(noise, alpha, powers):
+    model = (jaxrs.models.TreeCommittee if noise else jaxrs.models.BinaryPerceptron)()
+    least = np.arccos(0.9 * (2 / np.pi * np.arcsin(noise["delta"]) if noise else 1)) / np.pi
+    alphas = alpha * np.array([0.99, 1.01])
+    states = [jaxrs.solve(model, alpha=a, temperature=1, gamma=0.9, **noise) for a in alphas]
+    logs = np.log([[state["gen_error"] - least, state["one_minus_q"]] for state in states])
+    close(-np.diff(logs, axis=0)[0] / np.diff(np.log(alphas / np.log(alphas))), powers, rtol=0.05)

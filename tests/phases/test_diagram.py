@@ -64,7 +64,6 @@ def test_the_glass_with_a_ferromagnetic_bias():
 
     model = Model(beta_f, {"m": Order(-1, 1, "min"), "q": Order(0, 1, "max")})
     diagram = phase_diagram(model, bias=(0.3, 2), temperature=(0.5, 2))
-    print(diagram)
     bias, temperature = np.hstack(
         [[x["bias"], x["temperature"]] for x in diagram.lines("continuous")]
     )

@@ -250,3 +250,27 @@ def test_a_vector_parameter_of_two_elements_is_no_range():
     )
     data = trace(model, a=(0, 1), pull=(1, 2)).to_xarray()
     close(data["x"], np.outer(data["a"], [1, 2]))
+
+
+def test_hopfield_retrieval():
+    """Past its fold the reduced Hessian has a pole, which must not make the branch stable."""
+
+    def f(m, response, r, alpha):
+        spread = jnp.sqrt(alpha * r)
+        field = m * (1 - 2 * jaxrs.H(m / spread))
+        field += spread * jnp.sqrt(2 / jnp.pi) * jnp.exp(-((m / spread) ** 2) / 2)
+        return m**2 / 2 + alpha / 2 * (r * response - response / (1 - response)) - field
+
+    order = {"m": Order(-1, 1, "min"), "response": Order(0, 1, "max")}
+    model = Model(f, order | {"r": Order(0, None, "conjugate")}, ground_state=True)
+    end = trace(model, alpha=(0.01, 0.2)).critical_states("spinodal")
+    close(end["alpha"], [0.1379055665], atol=1e-10)
+    close(end["m"], [0.967417], atol=1e-6)
+
+
+def test_a_pitchfork_that_lifts_an_overlap_off_its_bound():
+    def beta_f(m, q, temperature):
+        return 0.6 * m**2 / temperature + SK.free_energy(q, temperature, 1.2 * m)
+
+    model = Model(beta_f, {"m": Order(-1, 1, "min"), "q": Order(0, 1, "max")})
+    only(trace(model, temperature=(0.5, 2)), continuous=[1.2])

@@ -1,4 +1,4 @@
-"""Time `trace` and `phase_diagram` once compiled, and one fold beside JaxCont if it is installed."""
+"""Time `trace` and `phase_diagram` once compiled, and one fold beside JaxCont, if installed."""
 
 import statistics
 import time

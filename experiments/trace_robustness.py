@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import itertools
 import warnings
 
 import numpy as np
@@ -43,7 +44,7 @@ def faults(model, call, random):
     stable = data.isel(point=data["stretch_kind"].isin(["equilibrium", "metastable"]))
     stretches = [part for _, part in stable.groupby("stretch")] if stable.sizes["point"] else []
     critical = np.sort([low, high, *data[name].values[data["critical_kind"] != ""]])
-    for start, stop in zip(critical, critical[1:], strict=False):
+    for start, stop in itertools.pairwise(critical):
         if stop - start < 1e-6 * abs(stop):
             continue
         value = random.uniform(start, stop)
@@ -58,6 +59,13 @@ def faults(model, call, random):
                 yield "another equilibrium", f"{name} = {value}"
         if len(here) > len(states):
             yield "a state that the search misses", f"{name} = {value}"
+    jumps = curve.critical_states("first_order")
+    for value, sides in zip(jumps[name].values, jumps["R"].values, strict=True):
+        for side, R in zip((-1e-6, 1e-6), sides, strict=True):
+            near = min(value * (1 + side), high)
+            found = jaxrs.solve(model, **call | {name: near})["R"]
+            if not abs(found - R) < abs(sides[1] - sides[0]) / 2:
+                yield "solve jumps elsewhere", f"{name} = {near}"
 
 
 def main(count, seed):

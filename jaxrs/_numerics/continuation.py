@@ -35,6 +35,7 @@ class Course(NamedTuple):
     stride: Callable[[Sample], Vector]  # The most that each coordinate may change in a step.
     limits: Callable[[Sample], Vector]  # The path ends where one of them falls through zero.
     escaped: Callable[[Sample], bool]
+    matters: Callable[[Sample], bool] = lambda sample: True  # Elsewhere a crossing just ends it.
 
 
 class Path(NamedTuple):
@@ -73,6 +74,8 @@ def _walk(system: System, samples: list[Sample], course: Course) -> Path:
             continue
         # A flip is a crossing, or else a jump to a curve nearby, which shorter steps do not make.
         crossed = new.orientation * here.orientation < 0
+        if crossed and not (course.matters(here) or course.matters(new)):
+            return Path(samples, End.WINDOW)
         if crossed and step > _CROSSING:
             suspect, step = step, step / 2
             continue
@@ -151,7 +154,7 @@ def passes(samples: Sequence[Sample], z: Vector, tangent: Vector | None = None) 
     squares = (chords**2).sum(axis=1) + 1e-300
     fractions = (offsets * chords).sum(axis=1) / squares
     beside = (fractions >= 0) & (fractions <= 1) & ((offsets**2).sum(axis=1) < 1.5 * squares)
-    for k in np.flatnonzero(beside):
+    for k in np.flatnonzero(beside).tolist():
         a, b, fraction = samples[k], samples[k + 1], fractions[k]
         heading = (1 - fraction) * a.tangent + fraction * b.tangent
         miss = z - curves.interpolate(a, b, fraction)

@@ -4,6 +4,7 @@ This runs in NumPy, around compiled evaluations of G. The work is sequential and
 and each step costs far less than compiling it would.
 """
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -67,7 +68,7 @@ def unit(size: int, index: int) -> Vector:
 
 
 def correct(system: System, guess: Vector, normal: Vector, level: int, reach: float) -> Sample:
-    """Where the curve meets the plane through `guess`, within `reach` of it, heading along `normal`.
+    """Where the curve meets the plane through `guess`, within `reach`, heading along `normal`.
 
     Raises:
         Failure: There is no such point.
@@ -212,7 +213,7 @@ def sign_changes(values: Sequence[float], floor: float) -> list[int]:
     numbers = np.asarray(values)
     clear = np.flatnonzero(np.abs(numbers) > floor)
     found = []
-    for start, stop in zip(clear[:-1], clear[1:], strict=True):
+    for start, stop in itertools.pairwise(clear):
         if (numbers[start] > 0) != (numbers[stop] > 0):
             flips = np.flatnonzero(numbers[start + 1 : stop + 1] * np.sign(numbers[start]) <= 0)
             found.append(int(start + flips[0]))

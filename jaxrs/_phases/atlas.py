@@ -95,9 +95,7 @@ class Atlas:
     def _slice(self, place: np.ndarray, along: int, low: float, high: float, seeds: int) -> None:
         axis, other = self.frame.axes[along], self.frame.axes[1 - along]
         narrowed = axis._replace(low=axis.value(low), high=axis.value(high))
-        steps = axis.steps if seeds == _SEEDS else 2
-        frame = self.frame.along(narrowed._replace(steps=steps // 2), place)
-        section = Section(frame, self.seeder, seeds, 0.0)
+        section = Section(self.frame.along(narrowed, place), self.seeder, seeds, 2 * seeds, 0.0)
         where = f"{other.name} = {other.value(place[1 - along]):.8g}"
         lost = [message for message in section.lost if not message.startswith(UNSTABLE_BRANCH)]
         if 0.01 < self.frame.shares(place)[1 - along] < 0.99:  # An edge is often a singular limit.
@@ -194,7 +192,7 @@ class Atlas:
         yield EQUILIBRIUM if now > 0 else METASTABLE, part + samples[start + 1 :]
 
     def _closed(self, piece: Piece) -> Piece:
-        """A first-order line that stopped as its states merged, drawn on to where spinodals meet."""
+        """A first-order line whose states merged, drawn on to where the spinodals meet."""
         merged = [
             end.samples[-1].z[-2:]
             for line in self._lines

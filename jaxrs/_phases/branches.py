@@ -143,16 +143,21 @@ def _course(locus: Locus, window: tuple[float, float]) -> Course:
             ]
         )
 
+    def matters(sample: Sample) -> bool:
+        """Whether it is within the range or its outermost seeds."""
+        low, high = axis.ends
+        return bool(abs(sample.z[-1] - (low + high) / 2) <= 0.501 * (high - low))
+
     def escaped(sample: Sample) -> bool:
-        speed, (low, high) = abs(sample.tangent[-1]), axis.ends
-        if abs(sample.z[-1] - (low + high) / 2) > 0.501 * (high - low):  # Beyond every seed.
+        speed = abs(sample.tangent[-1])
+        if not matters(sample):
             return speed < 1e-3 and _runaway(face, sample, FAR / 4) >= 0
         left = _to_border(axis, window, sample)
         converged = speed < min(_ARRIVED, left / 1000) and _runaway(face, sample) >= 0
         return converged or max(speed, left) < 1e-9
 
     stride = functools.partial(strides, locus)
-    return Course(np.array(window[:1]), np.array(window[1:]), stride, limits, escaped)
+    return Course(np.array(window[:1]), np.array(window[1:]), stride, limits, escaped, matters)
 
 
 def _to_border(axis: Axis, window: tuple[float, float], sample: Sample) -> float:
@@ -216,7 +221,7 @@ def leads(locus: Locus, node: Sample, tip: Tip) -> Iterator[Lead]:
 
 
 def _released(locus: Locus, node: np.ndarray, first: Sample) -> Lead | None:
-    """The lead from a crossing if it lifts a held unknown off its wall at once, as m does q ∝ m²."""
+    """The lead from a crossing that lifts an unknown off its wall at once, as m does q ∝ m²."""
     (face,), reading = locus.faces, reading_of(first)
     lifted = (face.held != 0) & reading.regular & ~reading.rooted & (reading.depth < 0)
     if not lifted.any():

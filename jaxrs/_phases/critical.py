@@ -104,7 +104,7 @@ def clear_of_the_wall(branch: Locus, junction: Sample, unknown: int) -> tuple[Sa
 
 
 def _on_the_bound(branch: Locus, junction: Sample, unknown: int) -> float:
-    """The place at which the interior branch meets the bound itself, where it is linear in the gap."""
+    """The place at which the interior branch meets the bound itself. It is linear in the gap."""
     try:
         clear, slope = clear_of_the_wall(branch, junction, unknown)
     except Failure:
@@ -153,7 +153,7 @@ def distinct(points: Sequence[Critical]) -> list[Critical]:
 
     def preference(point: Critical) -> tuple[bool, int, list[float]]:
         defined = point.tip.cause in (Cause.JUNCTION, Cause.CROSSING) or point.kind != CONTINUOUS
-        held = np.count_nonzero(point.locus.faces[0].held)
+        held = int(np.count_nonzero(point.locus.faces[0].held))
         return defined, held, np.round(point.states[0].outputs, 6).tolist()
 
     groups: list[list[Critical]] = []

@@ -22,6 +22,7 @@ from jaxrs._problem.model import Model
 from jaxrs._problem.options import Options
 
 _SEEDS = 12
+_STEPS = 12  # A drawing gets more, when it is asked for.
 _MARGIN = 0.25
 
 
@@ -31,7 +32,7 @@ class Curve:
     def __init__(self, request: Request) -> None:
         self._request, (self._axis,) = request, request.frame.axes
         seeder = Seeder(request.frame, request.options)
-        self._section = Section(request.frame, seeder, _SEEDS, _MARGIN)
+        self._section = Section(request.frame, seeder, _SEEDS, _STEPS, _MARGIN)
         self._marked = self._section.marked()
         for kind in request.kinds:
             self._section.critical(kind)
@@ -96,15 +97,13 @@ class Curve:
             for point in self._section.critical(kind)
             for state in point.states
         ]
-        places, packed, numbers, kinds, marks = (
-            np.array([row[k] for row in rows], kind)
-            for k, kind in enumerate((float, float, int, str, str))
-        )
-        packed = packed.reshape(-1, request.frame.probe.landscape.outputs.size)
+        columns = [[row[k] for row in rows] for k in range(5)]
+        places = np.array(columns[0])
+        packed = np.reshape(columns[1], (-1, request.frame.probe.landscape.outputs.size))
         variables = {
-            "stretch": ("point", numbers),
-            "stretch_kind": ("point", kinds),
-            "critical_kind": ("point", marks),
+            "stretch": ("point", np.array(columns[2], int)),
+            "stretch_kind": ("point", np.array(columns[3], str)),
+            "critical_kind": ("point", np.array(columns[4], str)),
         }
         result = table(request, ["point"], packed, {axis.name: ("point", places)}, variables)
         return result.assign_attrs(

@@ -9,6 +9,9 @@ import numpy as np
 from jaxrs._phases.probe import FLAT, Probe, Reading
 from jaxrs._problem.declarations import Parameter, in_domain
 
+DRAWN = 40
+"""Steps across a range that make a smooth drawing."""
+
 _NUDGE = 1e-7
 
 
@@ -20,7 +23,7 @@ class Axis(NamedTuple):
     high: float
     scale: float
     domain: Parameter
-    steps: int = 40  # Across the range, at least.
+    steps: int = DRAWN  # Across the range, at least.
 
     @classmethod
     def over(cls, name: str, low: float, high: float, domain: Parameter) -> "Axis":
@@ -58,7 +61,7 @@ class Axis(NamedTuple):
         )
 
     def stride(self, coordinate: float) -> float:
-        """The longest step that draws a smooth curve. Outside the range nothing is drawn."""
+        """The longest step. It grows outside the range, where nothing is wanted in detail."""
         low, high = self.ends
         fine = min(high - low, (self.high - self.low) / self.slope(coordinate)) / self.steps
         return min(fine, 0.25) + max(low - coordinate, coordinate - high, 0)

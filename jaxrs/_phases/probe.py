@@ -192,7 +192,9 @@ class Probe:
         def call(inputs: Any, arrays: Values) -> Any:
             vector = np.asarray(compiled(inputs, arrays))
             flags = vector != 0
-            return structure.unflatten([(flags if flag else vector)[at] for at, flag in fields])
+            return jax.tree.unflatten(
+                structure, [(flags if flag else vector)[at] for at, flag in fields]
+            )
 
         return call
 

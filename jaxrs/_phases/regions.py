@@ -96,7 +96,9 @@ def _names(frame: Frame, states: Sequence[Reading | None]) -> list[str]:
 
     described = [["no state"] if state is None else traits(state) for state in states]
     interior = [x for x, state in zip(described, states, strict=True) if state and state.force.size]
-    shared = [trait for trait in sum(interior, []) if all(trait in other for other in interior)]
+    shared = [
+        trait for own in interior for trait in own if all(trait in other for other in interior)
+    ]
     plain = [", ".join(trait for trait in own if trait not in shared) for own in described]
     sizes = [np.mean(frame.output(state, direct[0])) if state else 0 for state in states]
     names = []

@@ -61,7 +61,8 @@ def read(
     options = arguments.checked_options(model, options, None)
     if options.state:
         raise ValueError(f"{call} finds every state, so Options(state=...) has no meaning for it")
-    values, traced, axes = {}, {}, []
+    values, axes = {}, []
+    traced: dict[str, Any] = {}
     for name, value in given.items():
         array = arguments.as_real(name, value)
         values[name] = numbers = _numbers(call, array)

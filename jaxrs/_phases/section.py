@@ -1,6 +1,7 @@
 """All states along one axis, with their critical points."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -12,7 +13,7 @@ from jaxrs._phases.critical import CAPACITY, Critical
 from jaxrs._phases.frame import Frame
 from jaxrs._phases.locus import reading_of
 from jaxrs._phases.seeds import Seeder
-from jaxrs._phases.stretches import NEAR, Stretch, stretches
+from jaxrs._phases.stretches import NEAR, Stretch, for_drawing, stretches
 
 UNSTABLE_BRANCH = "an unstable branch"
 
@@ -28,8 +29,9 @@ class Section:
         lost: What could not be followed, where and why.
     """
 
-    def __init__(self, frame: Frame, seeder: Seeder, seeds: int, margin: float) -> None:
-        self.frame = frame
+    def __init__(self, frame: Frame, seeder: Seeder, seeds: int, steps: int, margin: float) -> None:
+        axis = frame.axes[0]._replace(steps=steps)
+        self.frame = frame = dataclasses.replace(frame, axes=(axis,))
         self._low, self._high = frame.axes[0].ends
         arcs, self.lost = explore(frame, seeder, seeds, margin)
         self._whole: list[Stretch] = []
@@ -76,6 +78,7 @@ class Section:
             points = [point for point in self._found if point.kind == same]
             if kind not in critical.STRUCTURAL:
                 near = [x for x in self._whole if x.high >= self._low and x.low <= self._high]
+                near = near if output in ("entropy", "replicon") else list(map(for_drawing, near))
                 with self._noting(f"a zero of {output} was lost", []):
                     points.extend(critical.zeros(near, output, same))
             self._critical[kind] = critical.distinct([x for x in points if self._covers(x.place)])

@@ -11,6 +11,7 @@ import numpy as np
 from jaxrs._numerics import curves
 from jaxrs._numerics.curves import Failure, Sample
 from jaxrs._phases.branches import Arc, Cause, Tip, walled
+from jaxrs._phases.frame import DRAWN
 from jaxrs._phases.locus import Locus, reading_of
 
 NEAR = 2e-7
@@ -68,13 +69,15 @@ class Stretch:
 
 
 def for_drawing(stretch: Stretch) -> Stretch:
-    """With further samples wherever the state moves fast, so that a polyline looks smooth."""
-    low, high = stretch.locus.frame.axes[0].ends
+    """With further samples so that a polyline looks smooth."""
+    axis = stretch.locus.frame.axes[0]._replace(steps=DRAWN)
+    low, high = axis.ends
     samples = stretch.samples[:1]
     for a, b in itertools.pairwise(stretch.samples):
         bow = abs(curves.interpolate(a, b, 0.5)[-1] - (a.z[-1] + b.z[-1]) / 2) / (high - low)
         moved = (np.abs(b.z - a.z) / (1 + (a.z / 4) ** 4))[:-1].max(initial=0)
-        count = min(math.ceil(max(moved / 0.1, math.sqrt(bow / 1e-4))), 6)
+        strides = abs(b.z[-1] - a.z[-1]) / axis.stride(a.z[-1])
+        count = min(math.ceil(max(strides, moved / 0.1, math.sqrt(bow / 1e-4))), 8)
         with contextlib.suppress(Failure):
             samples += [curves.between(stretch.locus, a, b, k / count) for k in range(1, count)]
         samples.append(b)

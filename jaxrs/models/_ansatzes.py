@@ -147,8 +147,9 @@ def frozen(net: Architecture) -> dict[str, Any]:
     """
     formula, symmetric = _formulas_of(net), replica_symmetric(net)
     exists = formula(lambda noise: (noise[net.perfect_if] == 1) & (noise["gamma"] > 0))
-    perfect = dataclasses.replace(symmetric["boundary_states"][0], exists=exists)
-    parts = frozen_parts(Model(**symmetric | {"boundary_states": [perfect]}))
+    (perfect,) = symmetric.pop("boundary_states")
+    perfect = dataclasses.replace(perfect, exists=exists)
+    parts = frozen_parts(Model(**symmetric, boundary_states=[perfect]))
 
     def floor(alpha: Array, noise: dict[str, Array]) -> Array:
         teacher = net.teacher(Overlap(jnp.ones(()), jnp.full((), 1e-200)), **noise)

@@ -150,7 +150,8 @@ def test_help_does_not_load_jax():
 
 def test_trace(run):
     code, out, err = run(
-        "trace MAGNET field=-1:1 temperature=0.5 --zero energy --json --out a.csv --out a.nc --plot a.png"
+        "trace MAGNET field=-1:1 temperature=0.5 --zero energy --json "
+        "--out a.csv --out a.nc --plot a.png"
     )
     assert (code, err) == (0, "")
     edge, found = magnet_spinodal(0.5), json.loads(out)

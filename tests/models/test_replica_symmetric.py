@@ -183,3 +183,11 @@ def test_powers_at_large_alpha(noise, alpha, powers):
     states = [jaxrs.solve(model, alpha=a, temperature=1, gamma=0.9, **noise) for a in alphas]
     logs = np.log([[state["gen_error"] - least, state["one_minus_q"]] for state in states])
     close(-np.diff(logs, axis=0)[0] / np.diff(np.log(alphas / np.log(alphas))), powers, rtol=0.05)
+
+
+def test_the_cold_state_with_more_overlap_than_R_is_not_missed():
+    call = {"alpha": 1.465, "temperature": 0, "gamma": 0.99992}
+    state = jaxrs.solve(jaxrs.models.BinaryPerceptron(), **call)
+    poor = jaxrs.solve(jaxrs.models.BinaryPerceptron(), **call, init={"R": 0.8, "q": 0.8})
+    assert state["q"] > state["R"] > 0.97
+    assert state["beta_f"] < poor["beta_f"]

@@ -1,10 +1,12 @@
 """Small hand-written models, with answers found by other means."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy.optimize import brentq
 
 import jaxrs
+from jaxrs._numerics import compiler
 
 Z = np.linspace(-12, 12, 48001)
 DZ = np.exp(-(Z**2) / 2) / np.exp(-(Z**2) / 2).sum()
@@ -53,6 +55,10 @@ def magnet_spinodal(temperature):
     """The field that the opposed state can withstand."""
     m = np.sqrt(1 - temperature)
     return m - temperature * np.arctanh(m)
+
+
+def quickly_compiled(function):
+    return jax.jit(function, compiler_options=compiler.settings("point"))
 
 
 def close(actual, expected, rtol=1e-8, atol=1e-11):

@@ -120,11 +120,6 @@ def strides(locus: Locus, sample: Sample) -> np.ndarray:
     return each
 
 
-def walled(locus: Locus, sample: Sample) -> bool:
-    """Whether a free unknown is so near its wall that rounding hides where the axes are heading."""
-    return bool((reading_of(sample).room[locus.faces[0].free] < 7).any())
-
-
 def _course(locus: Locus, window: tuple[float, float]) -> Course:
     (face,), (axis,) = locus.faces, locus.frame.axes
     held, flat = face.held != 0, face.flat

@@ -6,19 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxrs._numerics import curves
-from jaxrs._numerics.curves import Failure, Sample
+from jaxrs._numerics.curves import Sample
 from jaxrs._phases import locus as loci
 from jaxrs._phases.branches import Cause, Tip
 from jaxrs._phases.equilibrium import Reign, jumps, same_state
 from jaxrs._phases.locus import Locus, reading_of
 from jaxrs._phases.probe import Reading
-from jaxrs._phases.stretches import NEAR, Stretch
+from jaxrs._phases.stretches import Stretch
+from jaxrs._phases.walls import NEAR, on_the_bound
 
 SPINODAL, FIRST_ORDER, CONTINUOUS = "spinodal", "first_order", "continuous"
 CAPACITY, ZERO_ENTROPY = "capacity", "zero_entropy"
 STRUCTURAL = (SPINODAL, FIRST_ORDER, CONTINUOUS, CAPACITY)
-
-_CLEAR_OF_THE_WALL = 6.5  # In the coordinate. It balances rounding against extrapolation.
 
 
 class Critical(NamedTuple):
@@ -73,11 +72,11 @@ def _at_tip(kind: str, stretch: Stretch, sample: Sample, tip: Tip, side: int) ->
     if face.boundary is not None:
         pass
     elif tip.cause is Cause.JUNCTION or (tip.unknown >= 0 and face.held[tip.unknown]):
-        place = _on_the_bound(branch, sample, tip.unknown)
+        place = place if tip.cause is Cause.JUNCTION else on_the_bound(branch, sample, tip.unknown)
         face = face.holding(position, tip.unknown, reading.side[tip.unknown])
         face = face._replace(equations=face.free | (np.arange(len(position)) == tip.unknown))
     elif tip.cause is Cause.EDGE and tip.unknown >= 0:
-        place = _at_infinity(sample, stretch.samples[-2 if side else 1])
+        place, reading = _at_infinity(sample, stretch.samples[-2 if side else 1])
         face = face.holding(position, tip.unknown, 1)._replace(held=face.held, equations=face.free)
     elif tip.cause is Cause.CROSSING:
         left = np.linalg.svd(branch.linearise(sample.z, sample.level).jacobian)[0][:, -1]
@@ -93,31 +92,19 @@ def _at_tip(kind: str, stretch: Stretch, sample: Sample, tip: Tip, side: int) ->
     )
 
 
-def clear_of_the_wall(branch: Locus, junction: Sample, unknown: int) -> tuple[Sample, float]:
-    """The interior branch a little way from a junction, and d place / d coordinate inwards."""
-    position, side = branch.position(junction.z), reading_of(junction).side[unknown]
-    face = branch.faces[0].holding(position, unknown, 0)
-    inward = -side * np.append(np.arange(len(position))[face.free] == unknown, 0)
-    guess = np.append(position[face.free], junction.z[-1]) + _CLEAR_OF_THE_WALL * inward
-    clear = curves.correct(Locus(branch.frame, (face,)), guess, inward, junction.level, 0.1)
-    return clear, float(clear.tangent[-1] / (clear.tangent @ inward))
-
-
-def _on_the_bound(branch: Locus, junction: Sample, unknown: int) -> float:
-    """The place at which the interior branch meets the bound itself. It is linear in the gap."""
-    try:
-        clear, slope = clear_of_the_wall(branch, junction, unknown)
-    except Failure:
-        return float(junction.z[-1])
-    place = clear.z[-1] - slope
-    return float(place if abs(place - junction.z[-1]) < 5 * NEAR else junction.z[-1])
-
-
-def _at_infinity(last: Sample, before: Sample) -> float:
-    """The limit of a place that converges geometrically in the arclength."""
+def _at_infinity(last: Sample, before: Sample) -> tuple[float, Reading]:
+    """The limit of a place that converges geometrically in the arclength, and of the outputs."""
     ratio = last.tangent[-1] / before.tangent[-1] if before.tangent[-1] else 0
-    rest = (last.z[-1] - before.z[-1]) * ratio / (1 - ratio) if 0 < ratio < 0.95 else 0
-    return float(last.z[-1] + rest)
+    rest = ratio / (1 - ratio) if 0 < ratio < 0.95 else 0
+    now, then = reading_of(last).outputs, reading_of(before).outputs
+    with np.errstate(invalid="ignore"):
+        limits = np.where(
+            np.abs(now) < np.abs(then) * abs(ratio) ** 0.5, 0, now + rest * (now - then)
+        )
+        growing = np.abs(now) > np.abs(then) + 0.01
+    limits = np.where(growing, np.copysign(np.inf, now), np.where(np.isinf(now), now, limits))
+    place = float(last.z[-1] + rest * (last.z[-1] - before.z[-1]))
+    return place, reading_of(last)._replace(outputs=limits if rest else now)
 
 
 def first_order(found: Sequence[Reign]) -> Iterator[Critical]:

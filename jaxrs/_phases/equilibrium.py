@@ -11,7 +11,8 @@ from scipy.optimize import brentq
 from jaxrs._numerics.curves import Sample
 from jaxrs._phases.branches import Cause
 from jaxrs._phases.locus import Locus, reading_of
-from jaxrs._phases.stretches import NEAR, Stretch
+from jaxrs._phases.stretches import Stretch
+from jaxrs._phases.walls import NEAR
 
 EQUILIBRIUM, METASTABLE, UNSTABLE = "equilibrium", "metastable", "unstable"
 

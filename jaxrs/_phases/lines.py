@@ -11,11 +11,12 @@ from jaxrs._numerics.continuation import Course, End, Path, follow
 from jaxrs._numerics.curves import Failure, Sample
 from jaxrs._phases import critical
 from jaxrs._phases import locus as loci
-from jaxrs._phases.branches import Cause, Tip, leads, strides, walled
+from jaxrs._phases.branches import Cause, Tip, leads, strides
 from jaxrs._phases.critical import Critical
 from jaxrs._phases.frame import Face, Frame
 from jaxrs._phases.locus import Locus, reading_of
 from jaxrs._phases.probe import Reading
+from jaxrs._phases.walls import clear_of_the_wall, walled
 
 MERGED = 0
 """The limit at which the two states of a first-order line have become one."""
@@ -120,7 +121,7 @@ def _stable_sides(locus: Locus, sample: Sample, tip: Tip) -> int:
     node = sample._replace(z=z)
     if tip.cause is Cause.JUNCTION:
         try:
-            interior, _ = critical.clear_of_the_wall(branch, node, tip.unknown)
+            interior, _ = clear_of_the_wall(branch, node, tip.unknown)
         except Failure:
             return 0
         return int(reading_of(sample).upright) + int(reading_of(interior).stable)

@@ -13,7 +13,8 @@ from jaxrs._phases.critical import CAPACITY, Critical
 from jaxrs._phases.frame import Frame
 from jaxrs._phases.locus import reading_of
 from jaxrs._phases.seeds import Seeder
-from jaxrs._phases.stretches import NEAR, Stretch, for_drawing, stretches
+from jaxrs._phases.stretches import Stretch, for_drawing, stretches
+from jaxrs._phases.walls import NEAR
 
 UNSTABLE_BRANCH = "an unstable branch"
 

@@ -10,12 +10,10 @@ import numpy as np
 
 from jaxrs._numerics import curves
 from jaxrs._numerics.curves import Failure, Sample
-from jaxrs._phases.branches import Arc, Cause, Tip, walled
+from jaxrs._phases.branches import Arc, Cause, Tip
 from jaxrs._phases.frame import DRAWN
 from jaxrs._phases.locus import Locus, reading_of
-
-NEAR = 2e-7
-"""Places on an axis this close are one. A wall moves a node by less."""
+from jaxrs._phases.walls import NEAR, on_the_bound, walled
 
 _UPRIGHT = 1e-6  # A branch steeper than this has no direction that stands clear of rounding.
 
@@ -98,6 +96,8 @@ def stretches(arc: Arc) -> Iterator[Stretch]:
         return 1.0 if reading_of(sample).stable else -1.0
 
     samples = curves.resolve_dips(locus, arc.samples, slope, _UPRIGHT)
+    for end, tip in zip((0, -1), arc.tips, strict=True):
+        samples[end] = _on_its_transition(locus, samples[end], tip)
     slopes = [slope(sample) for sample in samples]
     for end, tip in zip((0, -1), arc.tips, strict=True):
         slopes[end] *= tip.cause is not Cause.CROSSING  # A crossing's tangent is only estimated.
@@ -120,6 +120,18 @@ def stretches(arc: Arc) -> Iterator[Stretch]:
                 part, ends = [sample.reversed() for sample in part[::-1]], (ends[1], ends[0])
             yield Stretch(locus, part, ends, stable)
             stable = not stable
+
+
+def _on_its_transition(locus: Locus, end: Sample, tip: Tip) -> Sample:
+    """A junction that is a transition lies on the bound itself, and not on the wall."""
+    reading, k = reading_of(end), tip.unknown
+    if (
+        tip.cause is Cause.JUNCTION
+        and reading.regular[k]
+        and (reading.rooted | reading.pinnable)[k]
+    ):
+        return end._replace(z=np.append(end.z[:-1], on_the_bound(locus, end, k)))
+    return end
 
 
 def _split(

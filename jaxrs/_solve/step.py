@@ -22,6 +22,7 @@ ACCURACY = 1e-8
 
 _ROUNDING = 4e-15
 _GLIDE = 16.0  # The step that friction allows along a direction with no stiffness.
+_HINGE = 1e-6  # A pivot this small beside its row counts as zero.
 _UNREST = 0.03  # The step of the "max" unknowns at which that of the "min" ones is halved.
 _REGULAR = 1e-6  # The most that a slope may change across the gap, for it to count as linear.
 _DERIVATIVE_GAP = 1e-5  # Balances extrapolation against rounding in second derivatives.
@@ -211,7 +212,7 @@ def _unhinged(
         return descent
     inverse = linear.solve(stiffness, jnp.eye(len(force)))
     newton, spread = linear.product(inverse, force), linear.product(jnp.abs(inverse), noise)
-    vanishing = jnp.abs(descent.pivots) < 1e-6 * jnp.abs(stiffness).sum(axis=1)
+    vanishing = jnp.abs(descent.pivots) < _HINGE * jnp.abs(stiffness).sum(axis=1)
     hinged = (maximised & vanishing).any() & (spread < 1e-6).all()
     return linear.Descent(
         jnp.where(hinged & stable & (jnp.abs(newton) < 1).all(), newton, descent.step),
@@ -231,8 +232,11 @@ def _maxima_first(
     inner = chart.maximised
     if chart.free or chart.paired[:inner].all() or inner == len(step):
         return step
-    own = linear.descend(stiffness[:inner, :inner], force[:inner], noise[:inner], LONGEST_STEP).step
+    block = stiffness[:inner, :inner]
+    own, pivots, _ = linear.descend(block, force[:inner], noise[:inner], LONGEST_STEP)
     unrest = (jnp.abs(own) * jnp.where(chart.paired, 1, jnp.minimum(slope, 1))[:inner]).max()
+    # Where the free energy is linear in them, they have no place of their own.
+    unrest *= (jnp.abs(pivots) >= _HINGE * jnp.abs(stiffness[:inner]).sum(axis=1)).all()
     alone = jnp.pad(own, (0, len(step) - inner))
     return alone + (step - alone) / (1 + (unrest / _UNREST) ** 2)
 

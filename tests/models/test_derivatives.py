@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxrs
-from tests.examples import close
+from tests.examples import close, quickly_compiled
 
 NET = jaxrs.models.BinaryPerceptron()
 NAMES = ("R", "one_minus_q", "q_hat", "beta_f", "entropy", "gen_error", "train_error", "replicon")
@@ -17,7 +17,7 @@ def outputs(point):
     return jnp.array([state[name] for name in NAMES])
 
 
-slopes = jax.jacfwd(outputs)
+slopes = quickly_compiled(jax.jacfwd(outputs))
 
 
 def differences(function, point, step):
@@ -46,8 +46,9 @@ def test_second_derivatives():
     def gradient(point):
         return slopes(point)[NAMES.index("gen_error")]
 
+    hessian = quickly_compiled(jax.hessian(error))
     for point in np.array([(1.3, 0.4, 0.8), (40.0, 1.0, 0.9)]):
-        close(jax.hessian(error)(point), differences(gradient, point, 2e-3), rtol=1e-6, atol=1e-10)
+        close(hessian(point), differences(gradient, point, 2e-3), rtol=1e-6, atol=1e-10)
 
 
 def test_at_the_edges():

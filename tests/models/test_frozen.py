@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import jaxrs
 from jaxrs import BoundaryState, Model, Order, frozen, solve
 from jaxrs.models import BinaryPerceptron, TreeCommittee
-from tests.examples import SK, close
+from tests.examples import SK, close, quickly_compiled
 
 REFERENCE = json.loads((pathlib.Path(__file__).parents[1] / "data/binary.json").read_text())
 NET, TREE, RS = BinaryPerceptron("frozen"), TreeCommittee("frozen"), BinaryPerceptron()
@@ -84,7 +84,7 @@ def test_derivatives():
         state = solve(NET, alpha=x[0], temperature=x[1], gamma=x[2])
         return jnp.stack([state[name] for name in ("gen_error", "f", "entropy")])
 
-    slopes = jax.jit(jax.jacfwd(outputs))
+    slopes = quickly_compiled(jax.jacfwd(outputs))
     for point in np.array([[2, 0.1, 0.9], [2, 0.6, 0.9], [0.7, 0, 0.9]]):
         ahead, farther = (
             np.array([outputs(point + h * e) for e in np.eye(3)]) for h in (1e-4, 2e-4)
@@ -97,7 +97,7 @@ RANDOM_ENERGY = {
         lambda e, temperature: e / temperature + e**2 - jnp.log(2), {"e": Order(None, None, "min")}
     ),
     "inverse": Model(
-        lambda x, beta, coupling=1.0: (x - beta) ** 2 - (beta * coupling) ** 2 / 4 - jnp.log(2),
+        lambda x, beta, coupling=1.0: beta * (x - 1) ** 2 - (beta * coupling) ** 2 / 4 - jnp.log(2),
         {"x": Order(None, None, "min")},
         temperature="1/beta",
     ),

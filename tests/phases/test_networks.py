@@ -65,6 +65,7 @@ def test_capacity(gamma, alpha, R):
     end = trace(BinaryPerceptron(), alpha=(1, 3), temperature=0, gamma=gamma)
     state = end.critical_states("capacity")
     digits([state["alpha"], state["R"], state["q"]], [[alpha], [R], [1]])
+    assert (state["q_hat"], state["entropy"], state["one_minus_q"]) == (np.inf, -np.inf, 0)
 
 
 def test_storage():
@@ -114,7 +115,9 @@ def test_the_diagram_agrees_with_its_slices():
     assert sorted(states) == ["equilibrium", "metastable", "metastable"]
     for kind in ("spinodal", "first_order", "zero_entropy"):
         for line in diagram.lines(kind):
-            point = line.isel(point=line.sizes["point"] // 2)
+            point = line.isel(
+                point=abs(line["temperature"] - line["temperature"][[0, -1]].mean()).argmin("point")
+            )
             curve = trace(
                 FROZEN, alpha=(1, 3), temperature=point["temperature"].item(), gamma=0.999
             )

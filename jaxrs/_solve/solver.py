@@ -109,7 +109,7 @@ def solver_for(
     """The solver of a model, built anew only if something that it compiles in has changed."""
     request = _Request(
         model=model,
-        identity=(model._identity, fingerprint(list(model._formulas()))),
+        identity=(model._identity, fingerprint([*model._formulas(), *model._origins])),
         shapes=tuple(sorted(shapes.items())),
         outputs=tuple(options.outputs or model.outputs),
         starts=options.starts,

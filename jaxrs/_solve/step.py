@@ -13,17 +13,17 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrs._numerics import linear
-from jaxrs._numerics.newton import LONGEST_STEP, Proposal
+from jaxrs._numerics.newton import Proposal
 from jaxrs._problem.landscape import Values
 from jaxrs._solve.chart import EDGE
+from jaxrs._solve.elimination import descend, maxima_first, unhinged
 from jaxrs._solve.equations import Equations, Linearisation
+from jaxrs._solve.stability import is_stable, upright_variables
 
 ACCURACY = 1e-8
 
 _ROUNDING = 4e-15
 _GLIDE = 16.0  # The step that friction allows along a direction with no stiffness.
-_HINGE = 1e-6  # A pivot this small beside its row counts as zero.
-_UNREST = 0.03  # The step of the "max" unknowns at which that of the "min" ones is halved.
 _REGULAR = 1e-6  # The most that a slope may change across the gap, for it to count as linear.
 _DERIVATIVE_GAP = 1e-5  # Balances extrapolation against rounding in second derivatives.
 
@@ -61,10 +61,10 @@ def propose(equations: Equations, position: Array, params: Values, level: Array)
     friction = jnp.where(flowing, jnp.abs(local.force), 0).max() / _GLIDE * flowing
     stiffness = jnp.where(pinned[:, None], identity, local.stiffness + jnp.diag(friction))
     force = jnp.where(pinned, side, local.force)
-    upright = _upright(equations, local, pinned, _ROUNDING * size)
-    descent = _step(equations, stiffness, force, noise, upright.all())
-    stable = _stable(equations, upright, stiffness, descent.pivots)
-    step, pivots, flat = _unhinged(equations, descent, stiffness, force, noise, stable)
+    upright = upright_variables(equations, local, pinned, _ROUNDING * size)
+    descent = descend(equations, stiffness, force, noise, upright.all())
+    stable = is_stable(equations, upright, stiffness, descent.pivots)
+    step, pivots, flat = unhinged(equations, descent, stiffness, force, noise, stable)
 
     blur = jnp.where(flat, 0, noise / jnp.maximum(jnp.abs(pivots), noise)) + resolution
     outward = side * step
@@ -94,9 +94,7 @@ def propose(equations: Equations, position: Array, params: Values, level: Array)
 
     step = jnp.where(held, 0, step)
     error = jnp.maximum(jnp.abs(step) - blur, 0).sum()
-    step = jnp.where(
-        held, 0, _maxima_first(equations, step, stiffness, force, noise, slope * ~held)
-    )
+    step = jnp.where(held, 0, maxima_first(equations, step, stiffness, force, noise, slope * ~held))
     escaped = (((step < 0) & (fall < 0.01)) | ((step > 0) & (rise < 0.01))) & (error > ACCURACY)
     escaped |= (gap > 0.99) & (jnp.abs(position) > 15) & (flat | (blur > 0.01))  # A far plateau.
     # A root on the bound makes every step exactly 1. Hurry there, but look before passing the edge.
@@ -121,15 +119,15 @@ def footing(equations: Equations, local: Linearisation, held: Array, params: Val
     chart = equations.chart
     size = _size(local, chart.paired)
     noise = _ROUNDING * jnp.where(chart.paired, 1, size)
-    upright = _upright(equations, local, held, _ROUNDING * size)
+    upright = upright_variables(equations, local, held, _ROUNDING * size)
     stiffness = jnp.where(held[:, None], jnp.eye(len(held)), local.stiffness)
-    descent = _step(equations, stiffness, jnp.zeros(len(held)), noise, upright.all())
+    descent = descend(equations, stiffness, jnp.zeros(len(held)), noise, upright.all())
     return Footing(
         # A paired conjugate's force is a ratio, which loses digits as it goes to its bound.
         noise / jnp.where(chart.paired, jnp.minimum(local.geometry.gap, 1), 1),
         _regular(equations, local, params),
         ~chart.paired & (jnp.abs(local.force) * local.geometry.gap < 1e-9 * size),
-        _stable(equations, upright, stiffness, descent.pivots),
+        is_stable(equations, upright, stiffness, descent.pivots),
     )
 
 
@@ -165,106 +163,3 @@ def _pinned(equations: Equations, local: Linearisation, regular: Array, size: Ar
     out_of_room = jnp.where(side < 0, fall, rise) < 0.01
     nothing_to_gain = (push > 0) & (push * gap < 1e-12 * size)
     return allowed & jnp.where(regular, overshoots, out_of_room & nothing_to_gain)
-
-
-def _upright(equations: Equations, local: Linearisation, pinned: Array, noise: Array) -> Array:
-    """Which direct variables have the curvature that their roles ask for, or none."""
-    chart = equations.chart
-    fixed = chart.direct.pack(chart.spread(pinned))
-    identity = jnp.eye(chart.direct.size)
-    curvature = jnp.where(fixed[:, None] | fixed, identity, local.curvature)
-    pivots = linear.descend(curvature, jnp.zeros(len(fixed)), noise, 1.0).pivots
-    return pivots >= -2 * noise
-
-
-def _stable(equations: Equations, upright: Array, stiffness: Array, pivots: Array) -> Array:
-    """Whether the curvatures are right, allowing for a pole of the reduced Hessian.
-
-    In a strong field an overlap q falls as the variance q̂ grows. Where dq/dq̂ changes sign, the
-    reduced Hessian does too, but through infinity: no eigenvalue of the full Hessian crosses zero,
-    and the state stays as stable or as unstable as it was. The map q̂ → q → q̂ has no such pole.
-    """
-    chart = equations.chart
-    if not chart.variances.any():
-        return upright.all()
-    maximised = chart.direct.each(lambda name: chart.roles[name] == "max")
-    volume = jnp.linalg.det(stiffness / (jnp.abs(stiffness).sum(axis=1, keepdims=True) + 1e-6))
-    if chart.free:
-        volume *= jnp.sign(jnp.linalg.det(equations.conjugate_block(stiffness)))
-    return (upright.all() & (volume > -1e-8)) | ((upright | maximised).all() & (pivots > 0).all())
-
-
-def _unhinged(
-    equations: Equations,
-    descent: linear.Descent,
-    stiffness: Array,
-    force: Array,
-    noise: Array,
-    stable: Array,
-) -> linear.Descent:
-    """Mend an elimination that met a zero pivot in a regular matrix.
-
-    The free energy may be linear in a "max" variable, as e − T s(e) is in T.
-    """
-    chart = equations.chart
-    maximised = chart.unknowns.each(lambda name: chart.roles[name] == "max")
-    if not maximised[:-1].any():
-        return descent
-    inverse = linear.solve(stiffness, jnp.eye(len(force)))
-    newton, spread = linear.product(inverse, force), linear.product(jnp.abs(inverse), noise)
-    vanishing = jnp.abs(descent.pivots) < _HINGE * jnp.abs(stiffness).sum(axis=1)
-    hinged = (maximised & vanishing).any() & (spread < 1e-6).all()
-    return linear.Descent(
-        jnp.where(hinged & stable & (jnp.abs(newton) < 1).all(), newton, descent.step),
-        jnp.where(hinged, noise / spread, descent.pivots),
-        descent.flat & ~hinged,
-    )
-
-
-def _maxima_first(
-    equations: Equations, step: Array, stiffness: Array, force: Array, noise: Array, slope: Array
-) -> Array:
-    """Hold the "min" unknowns back while the "max" ones are far from their places.
-
-    Their force is wrong until then, and near a cusp it would carry them over a shallow state.
-    """
-    chart = equations.chart
-    inner = chart.maximised
-    if chart.free or chart.paired[:inner].all() or inner == len(step):
-        return step
-    block = stiffness[:inner, :inner]
-    own, pivots, _ = linear.descend(block, force[:inner], noise[:inner], LONGEST_STEP)
-    unrest = (jnp.abs(own) * jnp.where(chart.paired, 1, jnp.minimum(slope, 1))[:inner]).max()
-    # Where the free energy is linear in them, they have no place of their own.
-    unrest *= (jnp.abs(pivots) >= _HINGE * jnp.abs(stiffness[:inner]).sum(axis=1)).all()
-    alone = jnp.pad(own, (0, len(step) - inner))
-    return alone + (step - alone) / (1 + (unrest / _UNREST) ** 2)
-
-
-def _step(
-    equations: Equations, stiffness: Array, force: Array, noise: Array, stable: Array
-) -> linear.Descent:
-    """Newton's step near a stable state; elsewhere, one that leads to a stable state."""
-    chart, free = equations.chart, equations.chart.free
-    if free:
-        right = jnp.column_stack([stiffness[:free, free:], force[:free]])
-        follow = linear.solve(equations.conjugate_block(stiffness), right)
-        rest = jnp.column_stack([stiffness[free:, free:], force[free:]])
-        rest -= linear.product(stiffness[free:, :free], follow)
-        stiffness, force = rest[:, :-1], rest[:, -1]
-    step, pivots, flat = linear.descend(stiffness, force, noise[free:], LONGEST_STEP)
-    if chart.pairing.found or any(map(chart.landscape.bounded_by, chart.direct.shapes)):
-        # Here the pivots of a stable state need not be positive.
-        newton = linear.solve(stiffness, force[:, None])[:, 0]
-        length, oriented = jnp.abs(newton).max(), jnp.sign(pivots).prod() > 0
-        trusted = jnp.where(
-            stable,
-            oriented | (length < 0.01),
-            oriented & (length > 1) & ((newton * force).sum() > 0),
-        )
-        step = jnp.where(trusted & (pivots < 0).any() & ~flat.any(), newton, step)
-    if free:
-        step = jnp.concatenate([follow[:, -1] - linear.product(follow[:, :-1], step), step])
-        pivots = jnp.concatenate([jnp.ones(free), pivots])
-        flat = jnp.concatenate([jnp.zeros(free, bool), flat])
-    return linear.Descent(step, pivots, flat)

@@ -43,7 +43,7 @@ def frozen(model: Model) -> Model:
     if not isinstance(model, Model):
         raise TypeError(f"frozen takes a Model, not {model!r}")
     result = Model(**frozen_parts(model), name=f"frozen({model.name})")
-    result._defaults = dict(model._defaults)
+    result._defaults, result._origins = dict(model._defaults), tuple(model._formulas())
     return result
 
 

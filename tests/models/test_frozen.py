@@ -124,6 +124,16 @@ def test_a_boundary_state_is_carried_over():
     assert solve(model, temperature=2)["entropy"] > 0
 
 
+def test_a_changed_global_is_noticed_through_the_transformation():
+    levels = [np.log(2)]
+    own = Model(
+        lambda e, temperature: e / temperature + e**2 - levels[0], {"e": Order(-9, 9, "min")}
+    )
+    model = frozen(own)
+    for levels[0] in (np.log(2), np.log(3)):
+        close(solve(model, temperature=0)["f"], -np.sqrt(levels[0]))
+
+
 def test_what_cannot_be_frozen():
     assert frozen(TreeCommittee()).name == TREE.name
     with pytest.raises(ValueError, match="only a replica-symmetric"):

@@ -1,0 +1,87 @@
+"""The direction of a step: Newton's near a stable state, and towards one elsewhere."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrs._numerics import linear
+from jaxrs._numerics.newton import LONGEST_STEP
+from jaxrs._solve.equations import Equations
+
+_HINGE = 1e-6  # A pivot this small beside its row counts as zero.
+_UNREST = 0.03  # The step of the "max" unknowns at which that of the "min" ones is halved.
+
+
+def descend(
+    equations: Equations, stiffness: Array, force: Array, noise: Array, stable: Array
+) -> linear.Descent:
+    """Newton's step near a stable state; elsewhere, one that leads to a stable state."""
+    chart, free = equations.chart, equations.chart.free
+    if free:
+        right = jnp.column_stack([stiffness[:free, free:], force[:free]])
+        follow = linear.solve(equations.conjugate_block(stiffness), right)
+        rest = jnp.column_stack([stiffness[free:, free:], force[free:]])
+        rest -= linear.product(stiffness[free:, :free], follow)
+        stiffness, force = rest[:, :-1], rest[:, -1]
+    step, pivots, flat = linear.descend(stiffness, force, noise[free:], LONGEST_STEP)
+    if chart.pairing.found or any(map(chart.landscape.bounded_by, chart.direct.shapes)):
+        # Here the pivots of a stable state need not be positive.
+        newton = linear.solve(stiffness, force[:, None])[:, 0]
+        length, oriented = jnp.abs(newton).max(), jnp.sign(pivots).prod() > 0
+        trusted = jnp.where(
+            stable,
+            oriented | (length < 0.01),
+            oriented & (length > 1) & ((newton * force).sum() > 0),
+        )
+        step = jnp.where(trusted & (pivots < 0).any() & ~flat.any(), newton, step)
+    if free:
+        step = jnp.concatenate([follow[:, -1] - linear.product(follow[:, :-1], step), step])
+        pivots = jnp.concatenate([jnp.ones(free), pivots])
+        flat = jnp.concatenate([jnp.zeros(free, bool), flat])
+    return linear.Descent(step, pivots, flat)
+
+
+def unhinged(
+    equations: Equations,
+    descent: linear.Descent,
+    stiffness: Array,
+    force: Array,
+    noise: Array,
+    stable: Array,
+) -> linear.Descent:
+    """Mend an elimination that met a zero pivot in a regular matrix.
+
+    The free energy may be linear in a "max" variable, as e − T s(e) is in T.
+    """
+    chart = equations.chart
+    maximised = chart.unknowns.each(lambda name: chart.roles[name] == "max")
+    if not maximised[:-1].any():
+        return descent
+    inverse = linear.solve(stiffness, jnp.eye(len(force)))
+    newton, spread = linear.product(inverse, force), linear.product(jnp.abs(inverse), noise)
+    vanishing = jnp.abs(descent.pivots) < _HINGE * jnp.abs(stiffness).sum(axis=1)
+    hinged = (maximised & vanishing).any() & (spread < 1e-6).all()
+    return linear.Descent(
+        jnp.where(hinged & stable & (jnp.abs(newton) < 1).all(), newton, descent.step),
+        jnp.where(hinged, noise / spread, descent.pivots),
+        descent.flat & ~hinged,
+    )
+
+
+def maxima_first(
+    equations: Equations, step: Array, stiffness: Array, force: Array, noise: Array, slope: Array
+) -> Array:
+    """Hold the "min" unknowns back while the "max" ones are far from their places.
+
+    Their force is wrong until then, and near a cusp it would carry them over a shallow state.
+    """
+    chart = equations.chart
+    inner = chart.maximised
+    if chart.free or chart.paired[:inner].all() or inner == len(step):
+        return step
+    block = stiffness[:inner, :inner]
+    own, pivots, _ = linear.descend(block, force[:inner], noise[:inner], LONGEST_STEP)
+    unrest = (jnp.abs(own) * jnp.where(chart.paired, 1, jnp.minimum(slope, 1))[:inner]).max()
+    # Where the free energy is linear in them, they have no place of their own.
+    unrest *= (jnp.abs(pivots) >= _HINGE * jnp.abs(stiffness[:inner]).sum(axis=1)).all()
+    alone = jnp.pad(own, (0, len(step) - inner))
+    return alone + (step - alone) / (1 + (unrest / _UNREST) ** 2)

@@ -1,0 +1,36 @@
+"""Whether a stationary point has the curvatures that its variables' roles ask for."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrs._numerics import linear
+from jaxrs._solve.equations import Equations, Linearisation
+
+
+def upright_variables(
+    equations: Equations, local: Linearisation, pinned: Array, noise: Array
+) -> Array:
+    """Which direct variables have the curvature that their roles ask for, or none."""
+    chart = equations.chart
+    fixed = chart.direct.pack(chart.spread(pinned))
+    identity = jnp.eye(chart.direct.size)
+    curvature = jnp.where(fixed[:, None] | fixed, identity, local.curvature)
+    pivots = linear.descend(curvature, jnp.zeros(len(fixed)), noise, 1.0).pivots
+    return pivots >= -2 * noise
+
+
+def is_stable(equations: Equations, upright: Array, stiffness: Array, pivots: Array) -> Array:
+    """Whether the curvatures are right, allowing for a pole of the reduced Hessian.
+
+    In a strong field an overlap q falls as the variance q̂ grows. Where dq/dq̂ changes sign, the
+    reduced Hessian does too, but through infinity: no eigenvalue of the full Hessian crosses zero,
+    and the state stays as stable or as unstable as it was. The map q̂ → q → q̂ has no such pole.
+    """
+    chart = equations.chart
+    if not chart.variances.any():
+        return upright.all()
+    maximised = chart.direct.each(lambda name: chart.roles[name] == "max")
+    volume = jnp.linalg.det(stiffness / (jnp.abs(stiffness).sum(axis=1, keepdims=True) + 1e-6))
+    if chart.free:
+        volume *= jnp.sign(jnp.linalg.det(equations.conjugate_block(stiffness)))
+    return (upright.all() & (volume > -1e-8)) | ((upright | maximised).all() & (pivots > 0).all())

@@ -208,7 +208,7 @@ def resolve_dips(
     return samples
 
 
-def sign_changes(values: Sequence[float], floor: float) -> list[int]:
+def sign_changes(values: Sequence[float], floor: float | Vector) -> list[int]:
     """Each k after which the values change sign, among those that stand clear of `floor`."""
     numbers = np.asarray(values)
     clear = np.flatnonzero(np.abs(numbers) > floor)

@@ -95,7 +95,7 @@ class Atlas:
     def _slice(self, place: np.ndarray, along: int, low: float, high: float, seeds: int) -> None:
         axis, other = self.frame.axes[along], self.frame.axes[1 - along]
         narrowed = axis._replace(low=axis.value(low), high=axis.value(high))
-        section = Section(self.frame.along(narrowed, place), self.seeder, seeds, 2 * seeds, 0.0)
+        section = Section(self.frame.along(narrowed, place), self.seeder, seeds, 2 * seeds, 1e-5)
         where = f"{other.name} = {other.value(place[1 - along]):.8g}"
         lost = [message for message in section.lost if not message.startswith(UNSTABLE_BRANCH)]
         if 0.01 < self.frame.shares(place)[1 - along] < 0.99:  # An edge is often a singular limit.

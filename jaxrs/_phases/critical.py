@@ -129,7 +129,8 @@ def zeros(stretches: Sequence[Stretch], output: str, kind: str) -> Iterator[Crit
         locus = Locus(branch.frame, branch.faces, loci.zero_of(output))
         samples = curves.resolve_dips(branch, stretch.samples, value, floor)
         values = [value(sample) for sample in samples]
-        for k in curves.sign_changes(values, floor):
+        sizes = np.abs([branch.frame.potential(reading_of(sample)) for sample in samples])
+        for k in curves.sign_changes(values, np.maximum(floor, 1e-13 * sizes)):
             zero = curves.locate(branch, samples[k], samples[k + 1], value)
             if abs(value(zero)) <= 1e-6 * max(abs(values[k]), abs(values[k + 1])):  # Not a pole.
                 yield Critical(kind, float(zero.z[-1]), zero.data, locus, zero.z, zero.level)

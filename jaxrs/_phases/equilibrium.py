@@ -30,15 +30,30 @@ def score(sample: Sample) -> float:
     return float(reading_of(sample).outputs[-1])
 
 
-def _doubt(stretch: Stretch, sample: Sample, place: float) -> float:
-    """How far a sample's score may be from the stretch's at a place."""
-    others = np.flatnonzero(np.abs(stretch.places - place) > 1e-6)
-    slope = 0.0
-    if others.size:
-        k = others[np.abs(stretch.places[others] - place).argmin()]
-        slope = abs((score(stretch.samples[k]) - score(sample)) / (stretch.places[k] - place))
-    rounding = 1e-9 if stretch.locus.frame.probe.landscape.depth else 1e-12
-    return rounding * (1 + abs(score(sample))) + slope * (2e-9 + 2 * abs(sample.z[-1] - place))
+def _sharp_score(stretch: Stretch, sample: Sample, place: float, level: int) -> float:
+    """The score at exactly this place and by this rule, so that rivals can be compared closely.
+
+    The free energy is stationary, so a small error of the state does not matter.
+    """
+    z = np.append(sample.z[:-1], place)
+    value = float(stretch.locus.looker(z, level, {})(0).outputs[-1])
+    return np.inf if np.isnan(value) else value
+
+
+def _mirrored(a: Stretch, b: Stretch, x: Sample, y: Sample) -> bool:
+    """Whether a symmetry may relate two states: it keeps their extent, or their sizes."""
+    frame = a.locus.frame
+    sizes = [
+        np.sort(
+            np.abs(
+                np.hstack([frame.output(s.data[0], k) for k in frame.probe.chart.direct.shapes])
+            ),
+            None,
+        )
+        for s in (x, y)
+    ]
+    same_extent = max(abs(a.low - b.low), abs(a.high - b.high)) < 5 * NEAR
+    return same_extent or bool(np.allclose(*sizes, rtol=1e-6, atol=1e-9))
 
 
 def same_state(locus: Locus, a: Sample, b: Sample) -> bool:
@@ -75,13 +90,20 @@ def _contest(rivals: list[Stretch], low: float, high: float) -> Iterator[Reign]:
     def state(rival: Stretch, place: float) -> Sample:
         return rival.at(place, NEAR if place in (low, high) else 0)
 
+    @functools.cache
     def value(rival: Stretch, place: float) -> float:
-        return score(state(rival, place))
+        level = max(state(other, place).level for other in rivals) + 1
+        return _sharp_score(rival, state(rival, place), place, level)
 
     def leaders(place: float) -> list[Stretch]:
-        doubts = {x: _doubt(x, state(x, place), place) for x in rivals}
-        least = min(value(x, place) + doubts[x] for x in rivals)
-        return [x for x in rivals if value(x, place) - doubts[x] <= least]
+        best = min(rivals, key=lambda rival: value(rival, place))
+        least, tied = value(best, place), []
+        for x in rivals:
+            # A quadrature rule is not symmetric, and nor is the last step of Newton's method.
+            loose = _mirrored(x, best, state(x, place), state(best, place))
+            slack = (1e-9 if x.locus.frame.probe.landscape.depth else 1e-12) if loose else 1e-14
+            tied += [x] if x is best or value(x, place) <= least + slack * (1 + abs(least)) else []
+        return tied
 
     def settle(start: float, stop: float, depth: int) -> Iterator[Reign]:
         before, after = leaders(start), leaders(stop)
@@ -91,6 +113,11 @@ def _contest(rivals: list[Stretch], low: float, high: float) -> Iterator[Reign]:
         crossing = brentq(
             lambda place: value(before[0], place) - value(after[0], place), start, stop, xtol=1e-13
         )
+        # The two are equal there by construction. A third may be lower than both.
+        pair = [value(x[0], crossing) for x in (before, after)]
+        if min(value(x, crossing) for x in rivals) >= min(pair) - 1e-9 * (1 + abs(pair[0])):
+            yield from (Reign(start, crossing, tuple(before)), Reign(crossing, stop, tuple(after)))
+            return
         yield from settle(start, crossing, depth + 1)
         yield from settle(crossing, stop, depth + 1)
 
@@ -123,8 +150,9 @@ def jumps(found: Sequence[Reign]) -> Iterator[tuple[tuple[Stretch, Sample], ...]
             max(x.high - after.low, after.low - y.low) < 5 * NEAR and same_state(x.locus, a, b)
             for (x, a), (y, b) in itertools.product(below, above)
         )
-        doubt = sum(_doubt(*side[0], after.low) for side in (below, above))
-        if not goes_on and abs(score(below[0][1]) - score(above[0][1])) <= 10 * doubt:
+        level = max(below[0][1].level, above[0][1].level) + 1
+        first, second = (_sharp_score(*side[0], after.low, level) for side in (below, above))
+        if not goes_on and abs(first - second) <= 1e-8 * (1 + abs(first)):
             yield below[0], above[0]
 
 

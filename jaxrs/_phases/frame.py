@@ -168,3 +168,7 @@ class Frame:
     def output(self, reading: Reading, name: str) -> Any:
         """One output of a reading."""
         return reading.outputs[self.probe.columns[name]]
+
+    def potential(self, reading: Reading) -> float:
+        """The free energy that is extremised."""
+        return float(self.output(reading, self.probe.landscape.model._potential))

@@ -8,6 +8,7 @@ Conditions are plain arithmetic, so that they serve NumPy for the search and JAX
 """
 
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -70,6 +71,8 @@ class Locus:
         look = self.looker(z, level, seen)
         residual = np.concatenate(self.residual(look, z))
         readings = tuple(look(k) for k in range(len(self.faces)))
+        if not all(math.isfinite(self.frame.potential(reading)) for reading in readings):
+            residual = residual * np.nan
         jacobian, noise, row = np.zeros((len(residual), len(z))), np.zeros(len(residual)), 0
         for face, part, reading in zip(self.faces, self.parts, readings, strict=True):
             if not (count := int(face.equations.sum())):

@@ -46,6 +46,7 @@ class Reading(NamedTuple):
     regular: Any = np.zeros(0, bool)
     rooted: Any = np.zeros(0, bool)  # Its force vanishes on the bound itself.
     depth: Any = np.zeros(0)  # Of its root behind the wall: 0 at the wall, 1 on the bound.
+    sharpness: Any = np.zeros(0)
     inside: Any = True  # The state exists: no overlap has left its bounds.
     upright: Any = True  # It is stable in the unknowns that are free.
     stable: Any = True
@@ -96,7 +97,9 @@ class Probe:
         held = jnp.abs(marks) == 1
         local = self.equations.linearise(position, params, level, names)
         side, gap, _, _, resolution, fall, rise = local.geometry
-        noise, regular, spent, upright = footing(self.equations, local, marks != 0, params)
+        noise, regular, spent, sharpness, upright = footing(
+            self.equations, local, marks != 0, params
+        )
         near, push, own = gap < 1e-4, side * local.force, jnp.diag(local.stiffness)
         regular, closed = regular & near, chart.closed(side) & near
 
@@ -124,6 +127,7 @@ class Probe:
             regular=regular,
             rooted=rooted,
             depth=depth,
+            sharpness=sharpness,
             inside=inside,
             upright=upright,
             stable=upright & (~held | closed | (push >= -noise)).all(),

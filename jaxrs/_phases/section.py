@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxrs._numerics.curves import Failure, Sample
 from jaxrs._phases import critical, equilibrium
-from jaxrs._phases.branches import Cause, explore
+from jaxrs._phases.branches import Arc, Cause, explore
 from jaxrs._phases.critical import CAPACITY, Critical
 from jaxrs._phases.frame import Frame
 from jaxrs._phases.locus import reading_of
@@ -18,6 +18,7 @@ from jaxrs._phases.walls import NEAR
 
 UNSTABLE_BRANCH = "an unstable branch"
 
+_SHARPEST = 400
 _AT_THE_END = 1e-9  # A critical point this near the range is in it.
 
 
@@ -47,12 +48,13 @@ class Section:
                     )
                     which = "a branch" if stable else UNSTABLE_BRANCH
                     self.lost.append(f"{which} was lost at {where}: {tip.reason}")
+        self.lost += _too_fine(frame, arcs)
         self._found = list(critical.at_tips(self._whole))
         self._inside: list[Stretch] = []
+        pad = 1e-4 * (self._high - self._low)  # So that a jump on the range's end has two sides.
         for stretch in self._whole:
-            if stretch.high > self._low + 1e-13 and stretch.low < self._high - 1e-13:
-                with self._noting("a branch was lost", stretch.samples):
-                    self._inside.append(stretch.part(self._low, self._high, 1e-13))
+            with self._noting("a branch was lost", stretch.samples):
+                self._inside += _within([stretch], self._low - pad, self._high + pad)
         self._reigns: list[equilibrium.Reign] | None = None
         with self._noting("the equilibrium is unknown", []):
             reigns = equilibrium.reigns(self._inside)
@@ -64,12 +66,14 @@ class Section:
 
     def marked(self) -> list[tuple[list[Stretch], str]]:
         """The stretches in the range, in order, each equilibrium, metastable or unstable."""
-        if self._reigns is not None:
-            with self._noting("the equilibrium is unknown", []):
-                return equilibrium.marked(
+        chains = [([x], "stable" if x.stable else equilibrium.UNSTABLE) for x in self._inside]
+        with self._noting("the equilibrium is unknown", []):
+            if self._reigns is not None:
+                chains = equilibrium.marked(
                     self._inside, self._reigns, [x.place for x in self._found]
                 )
-        return [([x], "stable" if x.stable else equilibrium.UNSTABLE) for x in self._inside]
+            chains = [(_within(chain, self._low, self._high), kind) for chain, kind in chains]
+        return [(chain, kind) for chain, kind in chains if chain]
 
     def critical(self, kind: str) -> list[Critical]:
         """The points of a kind, or the zeros of the output with that name."""
@@ -97,3 +101,21 @@ class Section:
             places = [sample.z[-1] for sample in samples] or [self._low, self._high]
             low, high = (self.frame.describe(np.array([f(places)])) for f in (min, max))
             self.lost.append(f"{what} between {low} and {high}: {failure}")
+
+
+def _within(parts: Sequence[Stretch], low: float, high: float) -> list[Stretch]:
+    overlapping = (x for x in parts if x.high > low + 1e-13 and x.low < high - 1e-13)
+    return [stretch.part(low, high, 1e-13) for stretch in overlapping]
+
+
+def _too_fine(frame: Frame, arcs: Sequence[Arc]) -> list[str]:
+    """Steps suit an order parameter whose features are as wide as its interval, or about 1."""
+    readings = [reading_of(sample) for arc in arcs for sample in arc.samples]
+    sharpness = [reading.sharpness for reading in readings if reading.sharpness.size]
+    typical = frame.probe.chart.unknowns.unpack(np.median(sharpness, axis=0)) if sharpness else {}
+    return [
+        f"{name} varies on so fine a scale that critical points may be missed: rescale it, or give "
+        "it bounds that it nearly fills"
+        for name, own in typical.items()
+        if own.max() > _SHARPEST
+    ]

@@ -19,7 +19,9 @@ def upright_variables(
     return pivots >= -2 * noise
 
 
-def is_stable(equations: Equations, upright: Array, stiffness: Array, pivots: Array) -> Array:
+def is_stable(
+    equations: Equations, local: Linearisation, upright: Array, stiffness: Array, pivots: Array
+) -> Array:
     """Whether the curvatures are right, allowing for a pole of the reduced Hessian.
 
     In a strong field an overlap q falls as the variance q̂ grows. Where dq/dq̂ changes sign, the
@@ -27,10 +29,18 @@ def is_stable(equations: Equations, upright: Array, stiffness: Array, pivots: Ar
     and the state stays as stable or as unstable as it was. The map q̂ → q → q̂ has no such pole.
     """
     chart = equations.chart
-    if not chart.variances.any():
+    if not chart.pairing.found:
         return upright.all()
+    # An overlap that has underflowed onto its bound leaves only the map to judge by.
+    saturated = ~jnp.isfinite(local.curvature).all() & (pivots > 0).all()
+    if not chart.variances.any():
+        return upright.all() | saturated
     maximised = chart.direct.each(lambda name: chart.roles[name] == "max")
     volume = jnp.linalg.det(stiffness / (jnp.abs(stiffness).sum(axis=1, keepdims=True) + 1e-6))
     if chart.free:
         volume *= jnp.sign(jnp.linalg.det(equations.conjugate_block(stiffness)))
-    return (upright.all() & (volume > -1e-8)) | ((upright | maximised).all() & (pivots > 0).all())
+    return (
+        saturated
+        | (upright.all() & (volume > -1e-8))
+        | ((upright | maximised).all() & (pivots > 0).all())
+    )

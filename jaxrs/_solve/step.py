@@ -63,7 +63,7 @@ def propose(equations: Equations, position: Array, params: Values, level: Array)
     force = jnp.where(pinned, side, local.force)
     upright = upright_variables(equations, local, pinned, _ROUNDING * size)
     descent = descend(equations, stiffness, force, noise, upright.all())
-    stable = is_stable(equations, upright, stiffness, descent.pivots)
+    stable = is_stable(equations, local, upright, stiffness, descent.pivots)
     step, pivots, flat = unhinged(equations, descent, stiffness, force, noise, stable)
 
     blur = jnp.where(flat, 0, noise / jnp.maximum(jnp.abs(pivots), noise)) + resolution
@@ -111,6 +111,7 @@ class Footing(NamedTuple):
     noise: Array  # The rounding of each force.
     regular: Array  # The equations stay linear up to the bound.
     spent: Array  # What is left of the gap could not change the free energy.
+    sharpness: Array  # The curvature in each coordinate, beside the free energy's size.
     stable: Array  # With the held unknowns fixed.
 
 
@@ -127,7 +128,8 @@ def footing(equations: Equations, local: Linearisation, held: Array, params: Val
         noise / jnp.where(chart.paired, jnp.minimum(local.geometry.gap, 1), 1),
         _regular(equations, local, params),
         ~chart.paired & (jnp.abs(local.force) * local.geometry.gap < 1e-9 * size),
-        is_stable(equations, upright, stiffness, descent.pivots),
+        ~chart.paired * jnp.abs(jnp.diag(local.stiffness)) * local.geometry.slope / size,
+        is_stable(equations, local, upright, stiffness, descent.pivots),
     )
 
 

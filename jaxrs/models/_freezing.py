@@ -101,7 +101,9 @@ class _Heat:
 
         def f(known: _Known) -> Array:
             temperature = self._read(known, source)
-            return temperature * self._at(beta_f, known, temperature)
+            value = self._at(beta_f, known, temperature)
+            # An entropy that tends to zero from above must not freeze by its rounding.
+            return temperature * (value - lax.stop_gradient(2e-14 * (1 + jnp.abs(value))))
 
         return taking(self._others(beta_f, source), f)
 

@@ -80,8 +80,7 @@ def _walk(system: System, samples: list[Sample], course: Course) -> Path:
             suspect, step = step, step / 2
             continue
         if crossed:
-            fraction = 1 / (1 + np.exp(new.volume - here.volume))
-            node = curves.between(system, here, new, fraction)
+            node = _crossing(system, here, new)
             while len(samples) > 1 and curves.distance(samples[-1], node) < _MARGINAL:
                 samples.pop()
             return Path([*samples, node], End.CROSSING)
@@ -97,6 +96,17 @@ def _walk(system: System, samples: list[Sample], course: Course) -> Path:
         step *= np.clip(_TURN / (turn + 1e-9), 0.5, 2.5)
         step = min(step, max(suspect / 2, 0.9 * _CROSSING))
     raise Failure(f"it had not ended after {_MOST_STEPS} steps")
+
+
+def _crossing(system: System, a: Sample, b: Sample) -> Sample:
+    """Where the orientation flips. Several curves may cross at once, so it is found by halving."""
+    low, high, level = 0.0, 1.0, max(a.level, b.level)
+    for _ in range(16):
+        middle = (low + high) / 2
+        jacobian = system.linearise(curves.interpolate(a, b, middle), level).jacobian
+        same = np.linalg.slogdet(np.vstack([jacobian, a.tangent]))[0] == a.orientation
+        low, high = (middle, high) if same else (low, middle)
+    return curves.between(system, a, b, (low + high) / 2)
 
 
 def _room(sample: Sample, course: Course) -> tuple[float, int, float]:

@@ -55,7 +55,6 @@ class Sample(NamedTuple):
     level: int
     data: Any
     orientation: float = 0.0  # The sign of det [G′; tangent], which flips where curves cross.
-    volume: float = 0.0  # The logarithm of its size.
 
     def reversed(self) -> "Sample":
         """The same point, heading the other way."""
@@ -101,9 +100,8 @@ def correct(system: System, guess: Vector, normal: Vector, level: int, reach: fl
         residual, agreed = system.finer(z, level, local)
         moved = np.abs(response @ (residual - local.residual)) - _SLACK * blur
         if agreed and (moved <= _TOLERANCE).all():
-            sign, volume = np.linalg.slogdet(bordered)
             tangent = inverse[:, -1] / np.linalg.norm(inverse[:, -1])
-            return Sample(z + step, tangent, level, local.data, sign, volume + np.log(rows).sum())
+            return Sample(z + step, tangent, level, local.data, np.linalg.slogdet(bordered)[0])
         if level + 1 >= system.finest:
             raise Failure(INACCURATE)
         level, last = level + 1, np.inf

@@ -25,6 +25,8 @@ FAR = 20.0
 _ARRIVED = 3e-7  # At this speed the rest of the way there is extrapolated, before rounding grows.
 _MOST_ARCS = 200
 _MOST_VISITS = 6
+_MOST_HOPS = 8
+_RESTLESS = "a state keeps leaving and rejoining a bound: rounding may make false critical points"
 
 
 class Cause(enum.Enum):
@@ -100,7 +102,9 @@ def explore(frame: Frame, seeder: Seeder, seeds: int, margin: float) -> tuple[li
                         nodes.append((lead.locus, ahead[-1], last))
             if len(arcs) >= _MOST_ARCS:
                 return arcs, [f"stopped after {_MOST_ARCS} pieces of branches: narrow the range"]
-    return arcs, [
+    hops = sum(all(tip.cause is Cause.JUNCTION for tip in arc.tips) for arc in arcs)
+    notes = [_RESTLESS] if hops > _MOST_HOPS else []
+    return arcs, notes + [
         f"a state at {frame.describe(at)} could not be followed: {reason}"
         for at, reason in seeder.failures[unconfirmed:]
     ]

@@ -53,7 +53,7 @@ def _mirrored(a: Stretch, b: Stretch, x: Sample, y: Sample) -> bool:
         for s in (x, y)
     ]
     same_extent = max(abs(a.low - b.low), abs(a.high - b.high)) < 5 * NEAR
-    return same_extent or bool(np.allclose(*sizes, rtol=1e-6, atol=1e-9))
+    return same_extent or bool(np.allclose(sizes[0], sizes[1], rtol=1e-6, atol=1e-9))
 
 
 def same_state(locus: Locus, a: Sample, b: Sample) -> bool:

@@ -69,6 +69,9 @@ def rank(
     rivals = [Status.INACCURATE, Status.DEGENERATE, Status.NOT_CONVERGED]
     rivals += [Status.NO_SOLUTION] if set(chart.roles.values()) == {"min"} else []
     rival = jnp.isin(status, jnp.array(rivals))
+    if landscape.model._starts and init is None:  # They suffice, so a stray further one is no sign.
+        own = jnp.arange(len(candidates.status)) < len(landscape.model._starts)
+        rival &= jnp.pad(own | (candidates.rounds > 0), padding)
 
     def next_best(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Choice]:
         left, rival = carry

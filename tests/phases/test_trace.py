@@ -1,5 +1,7 @@
 """Branches and critical points of small models, against closed forms."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -274,3 +276,60 @@ def test_a_pitchfork_that_lifts_an_overlap_off_its_bound():
 
     model = Model(beta_f, {"m": Order(-1, 1, "min"), "q": Order(0, 1, "max")})
     only(trace(model, temperature=(0.5, 2)), continuous=[1.2])
+
+
+LANDAU_MAGNET = Model(
+    lambda m, temperature, field: (
+        m**2 / (2 * temperature) - jaxrs.log2cosh((m + field) / temperature)
+    ),
+    {"m": Order(-1, 1, "min")},
+)
+
+
+def test_a_range_from_zero_temperature_and_a_jump_on_its_end():
+    curve = trace(LANDAU_MAGNET, temperature=(0, 2), field=0)
+    only(curve, continuous=[1])
+    assert curve.critical("zero_entropy").size == 0
+    curve = trace(LANDAU_MAGNET, temperature=0.6, field=(0, 1))
+    only(curve, spinodal=[magnet_spinodal(0.6)], first_order=[0])
+
+
+def test_an_entropy_that_tends_to_zero_does_not_freeze():
+    curve = trace(jaxrs.frozen(LANDAU_MAGNET), temperature=0.05, field=(-2, 2))
+    only(curve, spinodal=[-magnet_spinodal(0.05), magnet_spinodal(0.05)], first_order=[0])
+    assert curve.critical("zero_entropy").size == 0
+
+
+def test_the_weak_jump_of_the_potts_model():
+    def beta_f(m, temperature, q):
+        one, other = (1 + (q - 1) * m) / q, (1 - m) / q
+        energy = -(one**2 + (q - 1) * other**2) / 2
+        return energy / temperature + one * jnp.log(one) + (q - 1) * other * jnp.log(other)
+
+    model = Model(beta_f, {"m": Order(0, 1, "min")})
+    for q in (2.01, 2.02, 5):
+        jump = trace(model, temperature=(0.1, 0.8), q=q).critical("first_order")
+        close(jump, [(q - 2) / (2 * (q - 1) * np.log(q - 1))])
+
+
+def test_three_directions_that_soften_together():
+    patterns = np.array(list(itertools.product([-1.0, 1.0], repeat=3)))
+    model = Model(
+        lambda m, T: m @ m / (2 * T) - jaxrs.log2cosh(patterns @ m / T).mean(),
+        {"m": Order(-1, 1, "min", shape=3)},
+    )
+    only(trace(model, T=(0.5, 1.5)), continuous=[1])
+
+
+def test_an_overlap_that_underflows_stays_stable():
+    model = Model(
+        lambda m, h, T: m * h - m**2 / (2 * T) - jaxrs.log2cosh(h),
+        {"m": Order(-1, 1, "min"), "h": Order(None, None, "conjugate")},
+    )
+    only(trace(model, T=(0.001, 3)), continuous=[1])
+
+
+def test_too_fine_a_scale_is_reported():
+    model = Model(lambda x, a: jnp.cos(1e3 * x) + (1e3 * x - a) ** 2 / 4, {"x": FREE})
+    with pytest.warns(RuntimeWarning):
+        assert "x varies on so fine a scale" in str(trace(model, a=(-1, 1)).lost)

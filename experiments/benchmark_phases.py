@@ -11,14 +11,10 @@ import jaxrs
 SPAN = (1.0, 1.6)
 
 
-def timed(job, repeats):
-    """The time of the first call, the median of some more, and the result."""
-    times = []
-    for _ in range(repeats + 1):
-        start = time.perf_counter()
-        result = job()
-        times.append(time.perf_counter() - start)
-    return times[0], statistics.median(times[1:]), result
+def timed(job):
+    start = time.perf_counter()
+    result = job()
+    return time.perf_counter() - start, result
 
 
 def jaxcont_fold():
@@ -67,10 +63,12 @@ def main():
         jobs["RS fold, JaxCont"] = jaxcont_fold()
     except ImportError:
         print("JaxCont is not installed: `pip install jaxcont` adds the comparison.")
-    warm = {}
-    for name, job in jobs.items():
-        first, warm[name], result = timed(job, 5)
-        print(f"{name:<28}{warm[name]:7.3f} s   first call {first:5.1f} s   {np.round(result, 9)}")
+    first = {name: timed(job) for name, job in jobs.items()}
+    # They take turns, so that a busy spell of the machine slows all alike.
+    rounds = [{name: timed(job)[0] for name, job in jobs.items()} for _ in range(7)]
+    warm = {name: statistics.median(times[name] for times in rounds) for name in jobs}
+    for name, (cold, result) in first.items():
+        print(f"{name:<28}{warm[name]:7.3f} s   first call {cold:5.1f} s   {np.round(result, 9)}")
     if "RS fold, JaxCont" in warm:
         print(f"{'against JaxCont':<28}{warm['RS fold, JaxCont'] / warm['RS fold']:7.0f} times")
 

@@ -5,6 +5,7 @@ and each step costs far less than compiling it would.
 """
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -110,7 +111,7 @@ def correct(system: System, guess: Vector, normal: Vector, level: int, reach: fl
 
 def distance(a: Sample, b: Sample) -> float:
     """The length of the chord."""
-    return float(np.linalg.norm(b.z - a.z))
+    return math.dist(a.z, b.z)
 
 
 def interpolate(a: Sample, b: Sample, fraction: Any) -> Vector:

@@ -115,8 +115,10 @@ def first_order(found: Sequence[Reign]) -> Iterator[Critical]:
         yield Critical(FIRST_ORDER, float(z[-1]), states, locus, z, max(a.level, b.level))
 
 
-def zeros(stretches: Sequence[Stretch], output: str, kind: str) -> Iterator[Critical]:
-    """Where an output of a stable state changes sign."""
+def zeros(
+    stretches: Sequence[Stretch], output: str, kind: str, low: float, high: float
+) -> Iterator[Critical]:
+    """Where an output of a stable state changes sign, between two places or next to them."""
     stable = [stretch for stretch in stretches if stretch.stable]
 
     def value(sample: Sample) -> float:
@@ -131,6 +133,8 @@ def zeros(stretches: Sequence[Stretch], output: str, kind: str) -> Iterator[Crit
         values = [value(sample) for sample in samples]
         sizes = np.abs([branch.frame.potential(reading_of(sample)) for sample in samples])
         for k in curves.sign_changes(values, np.maximum(floor, 1e-13 * sizes)):
+            if samples[k + 1].z[-1] < low - NEAR or samples[k].z[-1] > high + NEAR:
+                continue
             zero = curves.locate(branch, samples[k], samples[k + 1], value)
             if abs(value(zero)) <= 1e-6 * max(abs(values[k]), abs(values[k + 1])):  # Not a pole.
                 yield Critical(kind, float(zero.z[-1]), zero.data, locus, zero.z, zero.level)

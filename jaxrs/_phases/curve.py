@@ -33,14 +33,13 @@ class Curve:
         self._request, (self._axis,) = request, request.frame.axes
         seeder = Seeder(request.frame, request.options)
         self._section = Section(request.frame, seeder, _SEEDS, _STEPS, _MARGIN)
-        self._marked = self._section.marked()
         for kind in request.kinds:
             self._section.critical(kind)
 
     @property
     def lost(self) -> tuple[str, ...]:
         """For each branch that could not be followed to its end, where and why."""
-        empty = [] if self._marked else ["no state was found in this range: `solve` says why"]
+        empty = ["no state was found in this range: `solve` says why"] * self._section.is_empty
         return tuple(self._section.lost or empty)
 
     def critical(self, kind: str) -> Array:
@@ -85,10 +84,12 @@ class Curve:
         "equilibrium", "metastable" or "unstable". The critical points come last, with a `stretch`
         of −1 and their `critical_kind`. A first-order point takes two rows: below, then above.
         """
-        request, axis = self._request, self._axis
+        request, axis, known = self._request, self._axis, len(self._section.lost)
+        marked = self._section.marked()
+        requests.warn_of(self._section.lost[known:])
         rows = [
             (axis.value(place), outputs, number, kind, "")
-            for number, (chain, kind) in enumerate(self._marked)
+            for number, (chain, kind) in enumerate(marked)
             for stretch in map(for_drawing, chain)
             for place, outputs in zip(stretch.places, _outputs(stretch), strict=True)
         ] + [

@@ -121,7 +121,10 @@ def _contest(rivals: list[Stretch], low: float, high: float) -> Iterator[Reign]:
         yield from settle(start, crossing, depth + 1)
         yield from settle(crossing, stop, depth + 1)
 
-    for start, stop in itertools.pairwise([low, *_interludes(rivals, low, high), high]):
+    inner = _interludes(rivals, low, high)
+    if len(inner) <= 2 and len(leaders(low)) == len(leaders(high)) == 1:
+        inner = [] if len(inner) < 2 or leaders(low) != leaders(high) else inner
+    for start, stop in itertools.pairwise([low, *inner, high]):
         yield from settle(start, stop, 0)
 
 

@@ -61,7 +61,7 @@ class Axis(NamedTuple):
         )
 
     def stride(self, coordinate: float) -> float:
-        """The longest step. It grows outside the range, where nothing is wanted in detail."""
+        """The longest step. It grows outside the range."""
         low, high = self.ends
         fine = min(high - low, (self.high - self.low) / self.slope(coordinate)) / self.steps
         return min(fine, 0.25) + max(low - coordinate, coordinate - high, 0)

@@ -103,6 +103,7 @@ class Locus:
         if self._differenced is None or np.abs(z - self._differenced[0]).max() > _SAME_SLOPES:
             nudges = np.full(len(z), _NUDGE)
             nudges[self.axes] = self.frame.nudges(z[self.axes])
+            nudges *= 30 if self.conditions is cusp else 1  # It is a difference already.
             moved = [self.residual(self.looker(w, level, seen), w) for w in z + np.diag(nudges)]
             changes = np.array([np.concatenate(pieces) for pieces in moved]) - residual
             self._differenced = z, changes.T / nudges

@@ -54,7 +54,8 @@ class Section:
         pad = 1e-4 * (self._high - self._low)  # So that a jump on the range's end has two sides.
         for stretch in self._whole:
             with self._noting("a branch was lost", stretch.samples):
-                self._inside += _within([stretch], self._low - pad, self._high + pad)
+                wide = self._low - pad, self._high + pad
+                self._inside += _within([stretch], *wide) if stretch.stable else [stretch]
         self._reigns: list[equilibrium.Reign] | None = None
         with self._noting("the equilibrium is unknown", []):
             reigns = equilibrium.reigns(self._inside)
@@ -63,6 +64,11 @@ class Section:
         if 0 in (self._low, self._high):  # Where α = 0, say, it is the domain that ends.
             self._found = [x for x in self._found if x.kind != CAPACITY or abs(x.place) > NEAR]
         self._critical: dict[str, list[Critical]] = {}
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether no state lies in the range."""
+        return not any(x.high > self._low and x.low < self._high for x in self._inside)
 
     def marked(self) -> list[tuple[list[Stretch], str]]:
         """The stretches in the range, in order, each equilibrium, metastable or unstable."""
@@ -85,7 +91,7 @@ class Section:
                 near = [x for x in self._whole if x.high >= self._low and x.low <= self._high]
                 near = near if output in ("entropy", "replicon") else list(map(for_drawing, near))
                 with self._noting(f"a zero of {output} was lost", []):
-                    points.extend(critical.zeros(near, output, same))
+                    points.extend(critical.zeros(near, output, same, self._low, self._high))
             self._critical[kind] = critical.distinct([x for x in points if self._covers(x.place)])
         return self._critical[kind]
 

@@ -197,7 +197,9 @@ class Atlas:
             end.samples[-1].z[-2:]
             for line in self._lines
             for end in line.ends
-            if line.kind == piece.kind and end.end is End.LIMIT and end.limit == lines.MERGED
+            if line.kind == piece.kind == critical.FIRST_ORDER
+            and end.end is End.LIMIT
+            and end.limit == lines.MERGED
         ]
         meetings = [sample.z[-2:] for _, sample in self.cusps]
         meetings += [place for kind, place, _ in self._ends if kind == critical.SPINODAL]

@@ -19,10 +19,12 @@ from jaxrs._phases.probe import Reading
 from jaxrs._phases.walls import clear_of_the_wall, walled
 
 MERGED = 0
-"""The limit at which the two states of a first-order line have become one."""
+"""The limit at which the two states of a first-order line have become one, or a fold meets a
+crossing."""
 
 _PAD = 1e-6  # Lines overshoot the ranges by this, so as to pass a cusp on their edge.
 _APART = 0.02
+_LEAST_DRIVE = 3e-3
 _STILL = 1e-5  # A line that moves more slowly in the plane has no direction there.
 
 
@@ -52,6 +54,7 @@ def continued(point: Critical, frame: Frame, place: np.ndarray, fixed: int) -> L
         raise Failure("no equation defines it")
     seed = curves.correct(locus, z, curves.unit(len(z), fixed - 2), point.level, 0.1)
     two = locus.conditions is loci.coexistence
+    least_drive = _LEAST_DRIVE * min(_drive(locus, seed), 1)
 
     def stride(sample: Sample) -> np.ndarray:
         each = strides(locus, sample)
@@ -60,7 +63,7 @@ def continued(point: Critical, frame: Frame, place: np.ndarray, fixed: int) -> L
         return each
 
     def limits(sample: Sample) -> np.ndarray:
-        apart = _separation(locus, sample) - _APART if two else 1
+        apart = _separation(locus, sample) - _APART if two else _drive(locus, sample) - least_drive
         keeps = 1 if _keeps_its_kind(point, locus, sample) else -1
         return np.concatenate([[apart, keeps], *map(on_face, locus.faces, sample.data)])
 
@@ -81,6 +84,18 @@ def on_face(face: Face, reading: Reading) -> np.ndarray:
     held = np.where(reading.pinnable, face.held * reading.force + 1e-9, behind)
     margins = np.where(face.free, reading.room, np.where(face.held * ~face.equations, held, 1))
     return np.append(margins, 1 if reading.inside else -1)
+
+
+def _drive(locus: Locus, sample: Sample) -> float:
+    """How hard the parameters push a fold's soft direction.
+
+    That vanishes where the fold runs into a crossing, whose line solves the same equations.
+    """
+    if locus.conditions is not loci.fold:
+        return 1.0
+    face, reading = locus.faces[0], reading_of(sample)
+    left = np.linalg.svd(loci.free_block(face, reading))[0][:, -1]
+    return float(np.abs(left @ reading.jacobian[face.free, len(face.free) :]).max())
 
 
 def _separation(locus: Locus, sample: Sample) -> float:

@@ -47,6 +47,17 @@ ad.defbilinear(
 )
 
 
+@jax.custom_jvp
+def smooth_unless(singular: Array, value: Array) -> Array:
+    """The value, with no derivative where what follows from it is `singular`."""
+    return value
+
+
+@smooth_unless.defjvp
+def _(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    return smooth_unless(*primals), _times(jnp.where(primals[0], jnp.nan, 1.0), tangents[1])
+
+
 def jacobian(function: Function, names: list[str], inputs: Inputs, context: Any) -> Inputs:
     """The Jacobians of function(inputs, context) in the named inputs."""
     varied = {name: inputs[name] for name in names}

@@ -1,5 +1,6 @@
 """Reading the arguments of `trace` and `phase_diagram`."""
 
+import itertools
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -79,6 +80,9 @@ def read(
         wanted = "one range" if count == 1 else "two ranges"
         other = {1: ": use trace", 2: ": use phase_diagram"}.get(len(axes), "")
         raise ValueError(f"{call} needs {wanted}, as name=(start, stop), and has {found}{other}")
+    for corner in itertools.product(*((axis.low, axis.high) for axis in axes)):
+        ends = {axis.name: np.asarray(end) for axis, end in zip(axes, corner, strict=True)}
+        arguments.check_together(model, values | ends)
     shapes = {name: value.shape for name, value in values.items()}
     equations = solver_for(model, shapes, Options(outputs=options.outputs)).equations
     probe = probe_for(equations, tuple(sorted(axis.name for axis in axes)))

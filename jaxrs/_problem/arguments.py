@@ -1,6 +1,6 @@
 """Checking the numbers that a call gives to a model."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import jax
@@ -9,8 +9,8 @@ import numpy as np
 
 from jaxrs._numerics.precision import require_float64
 from jaxrs._numerics.staging import is_traced
-from jaxrs._problem.declarations import in_domain
-from jaxrs._problem.formulas import suggest
+from jaxrs._problem.declarations import in_domain, structure_rules
+from jaxrs._problem.formulas import arguments, evaluate, suggest
 from jaxrs._problem.model import Model
 from jaxrs._problem.options import Options
 
@@ -21,7 +21,7 @@ _RANKS = ("a scalar", "a vector", "a matrix")
 
 
 def gather(model: Model, params: Mapping[str, Any] | None, named: dict[str, Any]) -> dict[str, Any]:
-    """Every parameter of the model: those given, in the caller's order, then the defaults."""
+    """The parameters given, in the caller's order, then the defaults, less any that are None."""
     require_float64()
     if not isinstance(model, Model):
         hint = "build it first" if isinstance(model, type) else "wrap a function in jaxrs.Model"
@@ -49,7 +49,8 @@ def gather(model: Model, params: Mapping[str, Any] | None, named: dict[str, Any]
     if missing := [name for name in model.parameters if name not in given]:
         needs = ", ".join(f"{name} in {model.parameters[name]}" for name in missing)
         raise TypeError(f"{model.name} needs a value for {needs}")
-    return given
+    optional = [name for name, default in model._defaults.items() if default is None]
+    return {k: value for k, value in given.items() if value is not None or k not in optional}
 
 
 def as_real(name: str, value: Any) -> Any:
@@ -80,7 +81,28 @@ def check_domain(model: Model, name: str, value: Any) -> None:
         domain = model.parameters[name]
         outside = value[~in_domain(domain, value)]
         if outside.size:
-            raise ValueError(f"{name} must be in {domain}, not {outside.flat[0]}")
+            wanted = "finite" if domain.structure else f"in {domain}"
+            raise ValueError(f"{name} must be {wanted}, not {outside.flat[0]}")
+        rules = structure_rules(domain, value) if value.ndim >= domain.rank else {}
+        for rule, met in rules.items():
+            if not met.all():
+                shown = np.array2string(value[~met][0], threshold=9, edgeitems=2)
+                raise ValueError(f"{name} must {rule}, but is {' '.join(shown.split())}")
+
+
+def check_together(model: Model, values: Mapping[str, Any], varying: Collection[str] = ()) -> None:
+    """Raise if the values break a requirement of the model.
+
+    One that takes a `varying` or a traced parameter is left for the solver to flag.
+    """
+    for message, condition in model._requires.items():
+        taken = {name: values[name] for name in arguments(condition) if name in values}
+        if any(name in varying or is_traced(value) for name, value in taken.items()):
+            continue
+        with jax.ensure_compile_time_eval():
+            if not np.all(evaluate(condition, taken)):
+                scalars = [f"{name} = {value:g}" for name, value in taken.items() if not value.ndim]
+                raise ValueError(message + (f", but {', '.join(scalars)}" if scalars else ""))
 
 
 def checked_options(model: Model, options: Options | None, init: object) -> Options:

@@ -13,6 +13,10 @@ Formula = Callable[..., Any]
 
 Role = Literal["min", "max", "conjugate"]
 Ends = Literal["lower", "upper", "both"]
+Structure = Literal["simplex", "semidefinite"]
+
+_STRUCTURE_RANKS = {"simplex": 1, "semidefinite": 2}
+_SLACK = 1e-10  # What rounding may do to a structure, relative to the size of the value.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -66,13 +70,16 @@ def includes(order: Order, side: str) -> bool:
 
 @dataclasses.dataclass(frozen=True)
 class Parameter:
-    """The domain and the rank of a parameter. Its values are always finite.
+    """The domain and the rank of a parameter.
 
     Args:
         lower: The smallest value.
         upper: The largest value.
         exclude: Which of the two ends is not itself allowed.
         rank: 0 for a scalar, 1 for a vector, 2 for a matrix. The domain holds for each element.
+        structure: "simplex" for a vector of fractions that sum to 1, or "semidefinite" for a
+            symmetric matrix with no negative eigenvalue. It sets the rank, and takes no bounds.
+        finite: False lets an infinite end be a value too.
     """
 
     lower: float = -math.inf
@@ -80,6 +87,8 @@ class Parameter:
     _: dataclasses.KW_ONLY
     exclude: Ends | None = None
     rank: int = 0
+    structure: Structure | None = None
+    finite: bool = True
 
     def __post_init__(self) -> None:
         for side, absent in (("lower", -math.inf), ("upper", math.inf)):
@@ -91,16 +100,25 @@ class Parameter:
             raise ValueError(f"exclude is 'lower', 'upper', 'both' or None, not {self.exclude!r}")
         if not isinstance(self.rank, int) or self.rank < 0:
             raise ValueError(f"a Parameter's rank is 0, 1, 2, ..., not {self.rank!r}")
+        if self.structure is not None:
+            if self.structure not in _STRUCTURE_RANKS:
+                raise ValueError(f"structure is 'simplex' or 'semidefinite', not {self.structure!r}")
+            rank = _STRUCTURE_RANKS[self.structure]
+            if self.rank not in (0, rank) or np.isfinite([self.lower, self.upper]).any():
+                raise ValueError(f"a {self.structure} Parameter has rank {rank} and no bounds")
+            object.__setattr__(self, "rank", rank)
 
     def __str__(self) -> str:
+        if self.structure:
+            return "the simplex" if self.structure == "simplex" else "the semidefinite matrices"
         open_below, open_above = _open_ends(self)
         return f"{'[('[open_below]}{self.lower:g}, {self.upper:g}{'])'[open_above]}"
 
 
 def _open_ends(parameter: Parameter) -> tuple[bool, bool]:
     return (
-        parameter.exclude in ("lower", "both") or math.isinf(parameter.lower),
-        parameter.exclude in ("upper", "both") or math.isinf(parameter.upper),
+        parameter.exclude in ("lower", "both") or (parameter.finite and math.isinf(parameter.lower)),
+        parameter.exclude in ("upper", "both") or (parameter.finite and math.isinf(parameter.upper)),
     )
 
 
@@ -109,6 +127,25 @@ def in_domain(parameter: Parameter, value: Any) -> Any:
     open_below, open_above = _open_ends(parameter)
     above = value > parameter.lower if open_below else value >= parameter.lower
     return above & (value < parameter.upper if open_above else value <= parameter.upper)
+
+
+def structure_rules(parameter: Parameter, value: Any) -> dict[str, Any]:
+    """What the structure demands, in words, and which values meet it. The last axes hold one."""
+    xp = value.__array_namespace__()
+    if parameter.structure == "simplex":
+        return {
+            "have no negative element": (value >= 0).all(axis=-1),
+            "sum to 1": abs(value.sum(axis=-1) - 1) <= _SLACK,
+        }
+    if parameter.structure is None:
+        return {}
+    if value.shape[-1] != value.shape[-2]:
+        return {"be square": xp.zeros(value.shape[:-2], bool)}
+    slack = _SLACK * abs(value).max(axis=(-2, -1))
+    return {
+        "be symmetric": abs(value - value.mT).max(axis=(-2, -1)) <= slack,
+        "be positive semi-definite": xp.linalg.eigvalsh(value)[..., 0] >= -slack,
+    }
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

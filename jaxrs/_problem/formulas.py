@@ -17,7 +17,8 @@ COMPLEMENT = "one_minus_"
 def arguments(formula: object) -> dict[str, inspect.Parameter]:
     """The arguments that the library fills in; none if `formula` is a plain value.
 
-    One whose default is not a number, or that `functools.partial` has fixed, is left alone.
+    One whose default is neither a number nor None, or that `functools.partial` has fixed, is left
+    alone.
     """
     if not callable(formula):
         return {}
@@ -26,7 +27,8 @@ def arguments(formula: object) -> dict[str, inspect.Parameter]:
     for name, argument in inspect.signature(formula).parameters.items():
         if argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD):
             raise TypeError(f"name each argument of {title(formula)}: '{argument}' hides them")
-        if name not in fixed and (argument.default is argument.empty or _numeric(argument.default)):
+        default = argument.default
+        if name not in fixed and (default is argument.empty or default is None or _numeric(default)):
             found[name] = argument
     return found
 
@@ -46,13 +48,21 @@ def evaluate(formula: Formula | Any, known: Mapping[str, Any]) -> Any:
     return formula(*positional, **named)
 
 
-def taking(names: Iterable[str], function: Callable[[dict[str, Any]], Any]) -> Formula:
+def taking(
+    names: Iterable[str],
+    function: Callable[[dict[str, Any]], Any],
+    defaults: Mapping[str, Any] | None = None,
+) -> Formula:
     """A formula with these arguments, which it passes on as one dict."""
 
     def formula(**given: Any) -> Any:
         return function(given)
 
-    keywords = [inspect.Parameter(x, inspect.Parameter.KEYWORD_ONLY) for x in dict.fromkeys(names)]
+    kind, empty = inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.empty
+    keywords = [
+        inspect.Parameter(name, kind, default=(defaults or {}).get(name, empty))
+        for name in dict.fromkeys(names)
+    ]
     formula.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
     return formula
 

@@ -12,9 +12,10 @@ from jaxrs._numerics.gaussian import at_level
 from jaxrs._numerics.interval import Interval, Place
 from jaxrs._numerics.layout import Layout
 from jaxrs._numerics.staging import Staged
-from jaxrs._problem.declarations import BoundaryState, Formula, in_domain
+from jaxrs._problem.declarations import BoundaryState, Formula, in_domain, structure_rules
 from jaxrs._problem.formulas import COMPLEMENT, arguments, evaluate
 from jaxrs._problem.model import Model
+from jaxrs._problem.status import Status
 
 Values = dict[str, Array]
 """Arrays by name. A point holds the order parameters and the complements that the model takes."""
@@ -83,10 +84,16 @@ class Landscape:
         taken = [*arguments(order.lower), *arguments(order.upper)]
         return {x for x in self.model.order if x in taken or COMPLEMENT + x in taken}
 
-    def allows(self, params: Values) -> Array:
-        """Whether every parameter is in its domain."""
-        inside = [in_domain(self.model.parameters[k], value).all() for k, value in params.items()]
-        return jnp.array(inside, bool).all()
+    def admission(self, params: Values) -> Array:
+        """What the parameters alone say: `OK` to search, `OUT_OF_DOMAIN` or `DIVERGES`."""
+        model = self.model
+        met = [jnp.all(evaluate(condition, params)) for condition in model._requires.values()]
+        for name, value in params.items():
+            domain = model.parameters[name]
+            met += [in_domain(domain, value).all(), *structure_rules(domain, value).values()]
+        infinite = model._diverges is not None and jnp.any(evaluate(model._diverges, params))
+        inside = jnp.where(infinite, int(Status.DIVERGES), int(Status.OK))
+        return jnp.where(jnp.array(met, bool).all(), inside, int(Status.OUT_OF_DOMAIN))
 
     def slopes(
         self, names: Iterable[str], point: Values, params: Values, level: Array

@@ -20,11 +20,14 @@ class Model:
 
     Args:
         free_energy: Returns βf, a scalar. Arguments named in `order` are solved for; the others are
-            parameters, and their defaults hold. It is traced by JAX, so write it with `jax.numpy`.
+            parameters, and their defaults hold: one whose default is None may be left out. It is
+            traced by JAX, so write it with `jax.numpy`.
             A global number or array that it reads is compiled in: a change of one is noticed, but a
             change inside an object or another module is not. Make such a value a parameter.
         order: The order parameters.
         parameters: Domains and ranks. The default is any finite scalar, and T ≥ 0.
+        requires: Conditions on several parameters at once, each under the message of its error.
+        diverges: A function of parameters, true where the state is infinite, as at a pole.
         temperature: The parameter that gives the outputs `energy` and `entropy`: its name, or
             "1/name" for an inverse temperature. The default is "temperature", if there is one.
         ground_state: The function returns f itself, and there is no temperature. The output is `f`,
@@ -52,6 +55,8 @@ class Model:
         order: Mapping[str, Order],
         *,
         parameters: Mapping[str, Parameter] | None = None,
+        requires: Mapping[str, Formula] | None = None,
+        diverges: Formula | None = None,
         temperature: str | None = None,
         ground_state: bool = False,
         observables: Mapping[str, Formula] | None = None,
@@ -66,6 +71,8 @@ class Model:
         self.free_energy = free_energy
         self.name = name or title(free_energy)
         self.order = _checked_mapping(order, Order, "order")
+        self._requires = dict(requires or {})
+        self._diverges = diverges
         self._observables = dict(observables or {})
         self._boundary_states = tuple(boundary_states)
         self._equilibrium = equilibrium
@@ -104,6 +111,7 @@ class Model:
     def _formulas(self) -> Iterator[object]:
         """Everything in the model that may be a function."""
         yield from (self.free_energy, self._equilibrium, *self._observables.values())
+        yield from (self._diverges, *self._requires.values())
         for order in self.order.values():
             yield from (order.lower, order.upper, order.shape)
         for state in self._boundary_states:
@@ -144,6 +152,11 @@ class Model:
             before = self._known[: self._known.index(name)]
             _check_takes(observable, [*self.parameters, *before], f"the observable {name}")
         _check_takes(self._equilibrium, [*self.parameters, *self._known], "equilibrium")
+        _check_takes(self._diverges, self.parameters, "diverges")
+        for message, condition in self._requires.items():
+            if not callable(condition):
+                raise TypeError(f"requires must map {message!r} to a function, not {condition!r}")
+            _check_takes(condition, self.parameters, f"the requirement {message!r}")
         for start in self._starts:
             self._check_values(start, self._unknowns, "a start")
         for state in self._boundary_states:

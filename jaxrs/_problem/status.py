@@ -15,6 +15,12 @@ class Status(enum.IntEnum):
     INACCURATE = 6
     DEGENERATE = 7
     NOT_FINITE = 8
+    DIVERGES = 9
+    AT_BOUND = 10
+    AT_INFINITY = 11
+    AT_JUMP = 12
+    BLOCKED = 13
+    NOT_UNIQUE = 14
 
     @property
     def message(self) -> str:
@@ -25,13 +31,16 @@ class Status(enum.IntEnum):
 _MESSAGES = {
     Status.OK: "converged, accurate and stable",
     Status.NOT_COMPUTED: "this point has not been computed",
-    Status.OUT_OF_DOMAIN: "a parameter is NaN or outside its domain",
+    Status.OUT_OF_DOMAIN: "a parameter is NaN, outside its domain, or at odds with another",
     Status.NO_SOLUTION: (
         "no such state: the search ran to the edge of the domain, as it does past a capacity. "
         "In a model of your own, check the roles, and declare a state on that edge as a "
         "BoundaryState"
     ),
-    Status.NOT_CONVERGED: "Newton's method did not converge: try init= or Options(starts=...)",
+    Status.NOT_CONVERGED: (
+        "the iteration did not converge: try init= or Options(starts=...), or for an optimum "
+        "another start or Options(steps=...)"
+    ),
     Status.UNSTABLE: "every stationary point found is unstable: check the order parameters' roles",
     Status.INACCURATE: (
         "an integral did not converge: give gaussian_mean the center and width of its feature"
@@ -41,4 +50,10 @@ _MESSAGES = {
         "the free energy or its derivatives are not finite at any start: check the bounds, and "
         "that the formula holds at these parameters"
     ),
+    Status.DIVERGES: "the state diverges here: its outputs grow without limit",
+    Status.AT_BOUND: "the optimum lies on a bound of the parameters' domain",
+    Status.AT_INFINITY: "the optimum lies at infinity: the objective falls to a limit, or for ever",
+    Status.AT_JUMP: "the optimum lies at a first-order jump, on its better side",
+    Status.BLOCKED: "the objective is still falling where the model or the objective fails",
+    Status.NOT_UNIQUE: "this is one optimum of many: along some direction the objective is flat",
 }

@@ -59,7 +59,7 @@ def attach(
         return anchor.outputs
 
     def defined(name: str, params: Values, anchor: _Anchor) -> Array:
-        return anchor.valid & ~jnp.isnan(anchor.outputs)
+        return anchor.valid & jnp.isfinite(anchor.outputs)
 
     outputs = guarded(stored, functools.partial(_interior, chart), defined)(params, anchor)
     for k, state in enumerate(declared):

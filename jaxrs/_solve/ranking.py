@@ -14,6 +14,7 @@ from jaxrs._solve.search import Candidate
 # With no stable state, the verdict is the first of these that some start ended in.
 _FAILURES = (
     Status.OUT_OF_DOMAIN,
+    Status.DIVERGES,
     Status.INACCURATE,
     Status.DEGENERATE,
     Status.NOT_CONVERGED,
@@ -36,7 +37,7 @@ def boundary_exists(chart: Chart, index: int, params: Values) -> Array:
     """Whether a boundary state exists at these parameters."""
     exists = chart.landscape.model._boundary_states[index].exists
     declared = True if exists is None else evaluate(exists, params)
-    return jnp.asarray(declared, bool).all() & chart.landscape.allows(params)
+    return jnp.asarray(declared, bool).all() & (chart.landscape.admission(params) == Status.OK)
 
 
 def rank(

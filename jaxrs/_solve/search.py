@@ -62,10 +62,9 @@ def search(
     last = max(finest_level(depth), first + (2 if depth else 4))
     last_start = min(first + (_RETRIES if depth else 0), last - 2)
     step = jax.jit(lambda position, level: propose(equations, position, params, level), inline=True)
+    admission = equations.chart.landscape.admission(params)
     unstarted = Candidate(
-        status=jnp.where(
-            equations.chart.landscape.allows(params), _PENDING, int(Status.OUT_OF_DOMAIN)
-        ),
+        status=jnp.where(admission == Status.OK, _PENDING, admission),
         position=starts[0],
         level=jnp.asarray(first),
         rounds=jnp.asarray(0),

@@ -87,4 +87,5 @@ def _values(model: Model, params: Mapping[str, Any] | None, named: dict[str, Any
         advice = "use sweep or jax.vmap for many values, and Parameter(rank=...) for a vector"
         arguments.check_rank(model, name, value.shape, advice)
         arguments.check_domain(model, name, value)
+    arguments.check_together(model, values)
     return values

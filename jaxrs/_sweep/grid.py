@@ -1,7 +1,7 @@
 """The points of a sweep, described by their axes and never stored in full."""
 
 import math
-from collections.abc import Container, Hashable, Mapping
+from collections.abc import Container, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +48,11 @@ class Grid:
                 raise ValueError(f"a dimension is named {name}, but {name} does not lie along it")
         if clashes := {*self.coords, *self.sizes} & {*model.outputs, "ok", "status"}:
             raise ValueError(f"{clashes.pop()!r} is an output: rename that dimension or coordinate")
+        arguments.check_together(
+            model,
+            {name: field.values for name, field in self.fields.items()},
+            varying=[name for name, field in self.fields.items() if field.dims],
+        )
         self.shape = tuple(self.sizes.values())
         self.count = math.prod(self.shape)
 
@@ -110,9 +115,36 @@ def _numbers(name: str, value: Any) -> np.ndarray:
     return numbers
 
 
+def _stacked(name: str, elements: Sequence[Any]) -> Any:
+    """A vector, some of whose elements may be axes. Plain arrays among them are paired."""
+    plain = [k for k, x in enumerate(elements) if not isinstance(x, xr.DataArray) and np.ndim(x)]
+    labelled = any(isinstance(element, xr.DataArray) for element in elements)
+    if not labelled and len(plain) in (0, len(elements)):
+        return elements
+    parts = []
+    for k, element in enumerate(elements):
+        if k in plain and np.ndim(element) > 1:
+            raise ValueError(f"element {k} of {name} has shape {np.shape(element)}: use a DataArray")
+        dims = f"{name}_{plain[0]}" if k in plain else ()
+        if not isinstance(element, xr.DataArray):
+            element = xr.DataArray(_numbers(name, element), dims=dims)
+        parts.append(element)
+    try:
+        spread = xr.broadcast(*xr.align(*parts, join="exact"))
+    except ValueError as error:
+        raise ValueError(f"the elements of {name} disagree along a dimension: {error}") from None
+    coords = {part.dims[0]: part.values for part in reversed(parts) if part.ndim == 1}
+    coords |= {dim: part[dim] for part in parts for dim in part.dims if dim in part.coords}
+    values = np.stack([part.transpose(*spread[0].dims).values for part in spread], axis=-1)
+    return xr.DataArray(values, coords, (*spread[0].dims, *own_dims(name, 1)))
+
+
 def _labelled(model: Model, name: str, value: Any) -> xr.DataArray:
     """A parameter with named dimensions. Those of one value come last."""
-    numbers, rank = _numbers(name, value), model.parameters[name].rank
+    rank = model.parameters[name].rank
+    if rank == 1 and isinstance(value, list | tuple):
+        value = _stacked(name, value)
+    numbers = _numbers(name, value)
     if isinstance(value, xr.DataArray):
         one = numbers.shape[max(numbers.ndim - rank, 0) :]
         arguments.check_rank(model, name, one, "its last dimensions must hold one value")

@@ -67,6 +67,8 @@ def frozen_parts(model: Model) -> dict[str, Any]:
         "free_energy": heat.potential(model.free_energy, EFFECTIVE),
         "order": effective | order if needed else order | effective,
         "parameters": parameters,
+        "requires": model._requires,
+        "diverges": model._diverges,
         "ground_state": True,
         "observables": _thermodynamics(heat, model.free_energy)
         | {name: heat.moved(formula) for name, formula in model._observables.items()},

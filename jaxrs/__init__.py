@@ -13,6 +13,8 @@ if _typing.TYPE_CHECKING:
     from jaxrs import models, plot
     from jaxrs._numerics.gaussian import gaussian_mean
     from jaxrs._numerics.special import H, log2cosh, log_H
+    from jaxrs._optimize.optimize import optimize
+    from jaxrs._optimize.optimum import Optimum
     from jaxrs._phases.curve import Curve, trace
     from jaxrs._phases.diagram import Diagram, phase_diagram
     from jaxrs._problem.declarations import BoundaryState, Order, Parameter
@@ -32,6 +34,7 @@ __all__ = [
     "Diagram",
     "H",
     "Model",
+    "Optimum",
     "Options",
     "Order",
     "Parameter",
@@ -42,6 +45,7 @@ __all__ = [
     "log2cosh",
     "log_H",
     "models",
+    "optimize",
     "phase_diagram",
     "plot",
     "solve",
@@ -53,6 +57,8 @@ __all__ = [
 _HOMES = {
     "_numerics.gaussian": ["gaussian_mean"],
     "_numerics.special": ["H", "log2cosh", "log_H"],
+    "_optimize.optimize": ["optimize"],
+    "_optimize.optimum": ["Optimum"],
     "_phases.curve": ["Curve", "trace"],
     "_phases.diagram": ["Diagram", "phase_diagram"],
     "_problem.declarations": ["BoundaryState", "Order", "Parameter"],

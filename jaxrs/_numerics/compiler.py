@@ -31,6 +31,13 @@ def settings(job: str) -> dict[str, Any]:
     return accepted
 
 
+def once(values: Any, finite: jax.Array) -> Any:
+    """The values, computed once. XLA copies cheap arithmetic into every kernel that uses it,
+    however long the chain, but never copies a division. `finite` is any number that it cannot know.
+    """
+    return jax.tree.map(lambda value: value / (1 + 0 * finite), values)
+
+
 def for_one_point(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """`jax.jit`, with the settings for a point whenever it is called under no transformation."""
     inner = jax.jit(function, **options)

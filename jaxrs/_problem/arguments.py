@@ -97,7 +97,7 @@ def check_together(model: Model, values: Mapping[str, Any], varying: Collection[
     """
     for message, condition in model._requires.items():
         taken = {name: values[name] for name in arguments(condition) if name in values}
-        if any(name in varying or is_traced(value) for name, value in taken.items()):
+        if arguments(condition).keys() & varying or any(map(is_traced, taken.values())):
             continue
         with jax.ensure_compile_time_eval():
             if not np.all(evaluate(condition, taken)):

@@ -1,12 +1,14 @@
 """What all labelled results have in common."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 import jaxrs
 from jaxrs._problem.model import Model
+from jaxrs._problem.status import Status
 
 FORMAT_VERSION = 1
 """Of the variables and attributes of the Datasets, which users save."""
@@ -32,6 +34,23 @@ def dataset(model: Model, variables: Mapping[Any, Any], coords: Mapping[Any, Any
         if name in result.variables:
             result[name].attrs = result[name].attrs | {"long_name": label}
     return result
+
+
+def labelled_outputs(dims: tuple[Hashable, ...], outputs: Mapping[str, Any]) -> dict[str, Any]:
+    """The variables for arrays that lie along these dimensions, and then along their own."""
+    return {
+        name: ((*dims, *own_dims(name, values.ndim - len(dims))), values)
+        for name, values in outputs.items()
+    }
+
+
+def verdicts(dims: tuple[Hashable, ...], status: np.ndarray) -> dict[str, Any]:
+    """The variables `ok` and `status`."""
+    flags = {
+        "flag_values": np.array(list(Status), np.int8),
+        "flag_meanings": " ".join(code.name.lower() for code in Status),
+    }
+    return {"ok": (dims, status == Status.OK), "status": (dims, status.astype(np.int8), flags)}
 
 
 def own_dims(name: str, rank: int) -> tuple[str, ...]:

@@ -102,7 +102,9 @@ class Parameter:
             raise ValueError(f"a Parameter's rank is 0, 1, 2, ..., not {self.rank!r}")
         if self.structure is not None:
             if self.structure not in _STRUCTURE_RANKS:
-                raise ValueError(f"structure is 'simplex' or 'semidefinite', not {self.structure!r}")
+                raise ValueError(
+                    f"structure is 'simplex' or 'semidefinite', not {self.structure!r}"
+                )
             rank = _STRUCTURE_RANKS[self.structure]
             if self.rank not in (0, rank) or np.isfinite([self.lower, self.upper]).any():
                 raise ValueError(f"a {self.structure} Parameter has rank {rank} and no bounds")
@@ -117,8 +119,10 @@ class Parameter:
 
 def _open_ends(parameter: Parameter) -> tuple[bool, bool]:
     return (
-        parameter.exclude in ("lower", "both") or (parameter.finite and math.isinf(parameter.lower)),
-        parameter.exclude in ("upper", "both") or (parameter.finite and math.isinf(parameter.upper)),
+        parameter.exclude in ("lower", "both")
+        or (parameter.finite and math.isinf(parameter.lower)),
+        parameter.exclude in ("upper", "both")
+        or (parameter.finite and math.isinf(parameter.upper)),
     )
 
 

@@ -28,7 +28,9 @@ def arguments(formula: object) -> dict[str, inspect.Parameter]:
         if argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD):
             raise TypeError(f"name each argument of {title(formula)}: '{argument}' hides them")
         default = argument.default
-        if name not in fixed and (default is argument.empty or default is None or _numeric(default)):
+        if name not in fixed and (
+            default is argument.empty or default is None or _numeric(default)
+        ):
             found[name] = argument
     return found
 

@@ -1,8 +1,9 @@
-"""The settings of a search and of a sweep."""
+"""The settings of a search, a sweep and an optimisation."""
 
 import dataclasses
 import numbers
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -22,6 +23,10 @@ class Options:
             notebook, once the sweep has run for a second.
         batch_size: Points that a sweep solves together. The default suits the device.
         threads: Batches that a sweep runs at once. The default keeps every core busy.
+        optimizer: The optax optimiser of `optimize`. The default is L-BFGS with a line search.
+        steps: The most steps that it may take.
+        bounds: A pair (lower, upper) for each tuned parameter that is to stay in a part of its
+            domain. Either may be None.
     """
 
     state: int = 0
@@ -31,17 +36,27 @@ class Options:
     progress: bool | None = None
     batch_size: int | None = None
     threads: int | None = None
+    optimizer: Any = None
+    steps: int = 2000
+    bounds: Mapping[str, tuple[float | None, float | None]] | None = None
 
     def __post_init__(self) -> None:
-        least = {"state": 0, "starts": 0, "nodes": 1, "batch_size": 1, "threads": 1}
+        least = {"state": 0, "starts": 0, "nodes": 1, "batch_size": 1, "threads": 1, "steps": 1}
         for name, smallest in least.items():
             value = getattr(self, name)
-            if value is None and name not in ("state", "nodes"):
+            if value is None and name not in ("state", "nodes", "steps"):
                 continue
             if not isinstance(value, numbers.Integral) or int(value) < smallest:
                 raise ValueError(f"{name} must be an integer, at least {smallest}, not {value!r}")
         if self.nodes > 2**16:
             raise ValueError(f"nodes must be at most {2**16}, not {self.nodes}")
+        if self.optimizer is not None and not hasattr(self.optimizer, "update"):
+            raise TypeError(f"optimizer must be like optax.adam(0.1), not {self.optimizer!r}")
+        if self.bounds is not None and not (
+            isinstance(self.bounds, Mapping)
+            and all(isinstance(x, tuple | list) and len(x) == 2 for x in self.bounds.values())
+        ):
+            raise TypeError(f"bounds must map names to pairs (lower, upper), not {self.bounds!r}")
         if self.outputs is not None:
             names = (self.outputs,) if isinstance(self.outputs, str) else tuple(self.outputs)
             if not names:

@@ -48,9 +48,7 @@ class State(Mapping[str, Array]):
     def __repr__(self) -> str:
         status = self.status if isinstance(self._status, Array | np.ndarray) else self._status
         verdict = f"{status.name}: {status.message}" if isinstance(status, Status) else status
-        width = max(map(len, self), default=0)
-        lines = [f"  {name:<{width}}  {_shown(value)}" for name, value in self.items()]
-        return "\n".join([f"State ({verdict})", *lines])
+        return "\n".join([f"State ({verdict})", *table(self)])
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[str, ...]]:
         return (self._status, *self._outputs.values()), tuple(self._outputs)
@@ -60,7 +58,14 @@ class State(Mapping[str, Array]):
         return cls(dict(zip(names, leaves[1:], strict=True)), leaves[0])
 
 
+def table(values: Mapping[str, Any]) -> list[str]:
+    """An entry for each name and its value, aligned."""
+    width = max(map(len, values), default=0)
+    indent = "\n" + " " * (width + 4)
+    return [f"  {k:<{width}}  {indent.join(_shown(v).splitlines())}" for k, v in values.items()]
+
+
 def _shown(value: Any) -> str:
-    if is_traced(value) or not isinstance(value, Array | np.ndarray):
+    if is_traced(value) or not hasattr(value, "__array__"):
         return repr(value)
     return np.array2string(np.asarray(value), formatter={"float": "{:.10g}".format}, threshold=12)

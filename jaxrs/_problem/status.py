@@ -1,6 +1,9 @@
 """Why a point is or is not to be trusted."""
 
 import enum
+from typing import Any
+
+import numpy as np
 
 
 class Status(enum.IntEnum):
@@ -26,6 +29,15 @@ class Status(enum.IntEnum):
     def message(self) -> str:
         """The cause in words."""
         return _MESSAGES[self]
+
+
+def tally(codes: Any) -> list[str]:
+    """A line for each status in an array, with its count."""
+    counts = np.bincount(np.ravel(codes))
+    return [
+        f"{counts[code]:,} of {counts.sum():,} {code.name}: {code.message}"
+        for code in map(Status, np.flatnonzero(counts))
+    ]
 
 
 _MESSAGES = {

@@ -8,18 +8,21 @@ import jax
 import psutil
 
 from jaxrs._numerics.rules import BLOCK
+from jaxrs._problem.landscape import Landscape
 
 # A CPU is fastest when a batch's nodes stay in its cache; an accelerator, when it has many.
 _NODES_AT_ONCE = {"cpu": 2**13}
 _NODES_AT_ONCE_ELSEWHERE = 2**22
+_LEAST_WORK = 8  # Of a point with no integrals, in nodes.
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def batch_size(depth: int) -> int:
-    """Points to solve together, for a model whose integrals nest so deep."""
+def batch_size(landscape: Landscape) -> int:
+    """Points to solve together: fewer if the integrals nest or a parameter is large."""
+    largest = max((example.size for example in landscape.examples[1].values()), default=1)
     nodes = _NODES_AT_ONCE.get(jax.default_backend(), _NODES_AT_ONCE_ELSEWHERE)
-    return max(nodes // BLOCK ** max(depth, 1), 1)
+    return max(nodes // max(BLOCK**landscape.depth, largest, _LEAST_WORK), 1)
 
 
 def thread_count() -> int:

@@ -1,7 +1,7 @@
 """The points of a sweep, described by their axes and never stored in full."""
 
 import math
-from collections.abc import Container, Hashable, Mapping, Sequence
+from collections.abc import Collection, Container, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,10 @@ from jaxrs._numerics.staging import is_traced
 from jaxrs._problem import arguments
 from jaxrs._problem.datasets import own_dims
 from jaxrs._problem.model import Model
+from jaxrs._sweep import device
+
+Axes = tuple[tuple[str, int | None], ...]
+"""For each name, the axis of a batch that runs over its points, if one does."""
 
 
 class Field(NamedTuple):
@@ -34,7 +38,7 @@ class Grid:
         coords: What labels a result: the parameters, and the coordinates that they came with.
     """
 
-    def __init__(self, model: Model, given: Mapping[str, Any]) -> None:
+    def __init__(self, model: Model, given: Mapping[str, Any], unset: Collection[str] = ()) -> None:
         self.sizes: dict[Hashable, int] = {}
         self.fields: dict[str, Field] = {}
         self.coords: dict[Hashable, xr.Variable] = {}
@@ -51,21 +55,40 @@ class Grid:
         arguments.check_together(
             model,
             {name: field.values for name, field in self.fields.items()},
-            varying=[name for name, field in self.fields.items() if field.dims],
+            varying=[*unset, *(name for name, field in self.fields.items() if field.dims)],
         )
         self.shape = tuple(self.sizes.values())
         self.count = math.prod(self.shape)
 
-    def field(self, name: str, value: Any) -> Field:
+    def check_fits(self, numbers: int) -> None:
+        """Raise unless there is memory for so many numbers at each point."""
+        needed, free = self.count * (8 * numbers + 2), device.free_memory()
+        if needed > free:
+            raise MemoryError(
+                f"a grid of {' × '.join(map(str, self.shape))} = {self.count:.3g} points needs "
+                f"{needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are free: take it in parts, or "
+                "ask for fewer outputs"
+            )
+
+    def starts(
+        self, model: Model, shapes: Mapping[str, tuple[int, ...]], init: Mapping[Any, Any]
+    ) -> dict[str, Field]:
+        """The order parameters that `init` gives."""
+        fields = {}
+        for name, value in arguments.starting_values(model, init).items():
+            fields[name] = field = self.field(name, value, "init")
+            arguments.check_start(model, name, field.values, field.shape, shapes[name])
+        return fields
+
+    def field(self, name: str, value: Any, argument: str) -> Field:
         """Starting values: one for all points, or a DataArray over some of the dimensions."""
         if not isinstance(value, xr.DataArray):
             return Field((), _numbers(name, value))
         dims = tuple(dim for dim in value.dims if dim in self.sizes)
         for dim in dims:
             if value.sizes[dim] != self.sizes[dim]:
-                raise ValueError(
-                    f"init: {name} has {value.sizes[dim]} values along {dim}, not {self.sizes[dim]}"
-                )
+                found = f"{value.sizes[dim]} values along {dim}, not {self.sizes[dim]}"
+                raise ValueError(f"{argument}: {name} has {found}")
         return Field(dims, _numbers(name, value.transpose(*dims, ...)))
 
     def gather(self, fields: Mapping[str, Field], points: np.ndarray) -> dict[str, np.ndarray]:
@@ -108,10 +131,15 @@ def varies(field: Field) -> bool:
     return bool(field.dims) or not field.shape
 
 
+def batch_axes(fields: Mapping[str, Field]) -> Axes:
+    """The axes of what `Grid.gather` gives."""
+    return tuple(sorted((name, 0 if varies(field) else None) for name, field in fields.items()))
+
+
 def _numbers(name: str, value: Any) -> np.ndarray:
     numbers = arguments.as_real(name, value)
     if is_traced(numbers):
-        raise TypeError(f"sweep cannot run under a JAX transformation, as {name} is: vmap solve")
+        raise TypeError(f"only solve can run under a JAX transformation, as {name} is: vmap solve")
     return numbers
 
 
@@ -124,7 +152,9 @@ def _stacked(name: str, elements: Sequence[Any]) -> Any:
     parts = []
     for k, element in enumerate(elements):
         if k in plain and np.ndim(element) > 1:
-            raise ValueError(f"element {k} of {name} has shape {np.shape(element)}: use a DataArray")
+            raise ValueError(
+                f"element {k} of {name} has shape {np.shape(element)}: use a DataArray"
+            )
         dims = f"{name}_{plain[0]}" if k in plain else ()
         if not isinstance(element, xr.DataArray):
             element = xr.DataArray(_numbers(name, element), dims=dims)

@@ -68,7 +68,9 @@ def _numbers(name: str, given: Any) -> np.ndarray:
     def place(index: Any) -> str:
         if len(index) != 2:
             return f"row {index[0]}" if len(index) else "its one value"
-        return f"row {index[0]}, column {index[1] if headings is None else repr(headings[index[1]])}"
+        return (
+            f"row {index[0]}, column {index[1] if headings is None else repr(headings[index[1]])}"
+        )
 
     missing = np.asarray(pd.isna(array)) | np.ma.getmaskarray(given if np.ma.isMA(given) else array)
     if array.dtype.kind not in "biuf":

@@ -23,7 +23,7 @@ _LEAST = 1e-50  # Stands for a vanishing TX or α, where the limit is wanted.
 
 
 class SphericalPrior:
-    """The student at one point. Its unknown is ℓ, with 1/X = e^−ℓ + max(√α − 1, 0)."""
+    """The student at one point. Its unknown is ℓ = ln X or, in an exact fit, ln TX."""
 
     order: ClassVar = Order(None, None, "max")
     parameters: ClassVar = {}
@@ -38,18 +38,23 @@ class SphericalPrior:
         self._spare = self._variance - alpha * self._signal - unfitted
         self._may_fit = (alpha <= 1) & (self._spare >= 0)
         self._fits = fits = self._may_fit & (temperature == 0)
+        self._marginal = fits & ((alpha == 1) | (self._spare < 1e-15))
+        self._edge = jnp.sqrt(jnp.where(alpha > 1, alpha, 1)) - 1  # 1/X at αu² = 1.
         # X = x/unit and T = unit · warmth.
         self._unit, self._warmth = jnp.where(fits, temperature, 1), jnp.where(fits, 1, temperature)
 
     def potential(self, log_response: Array) -> Array:
         """f/unit, less what does not depend on X."""
-        alpha, unit, x = self._alpha, self._unit, self._x(log_response)
+        alpha, unit, x = self._alpha, self._unit, jnp.exp(log_response)
         u, slack = x / (unit + x), unit / (unit + x)
         bracket = alpha * self._task.residual - (slack + (1 - alpha) * u) / u * (
             self._variance * slack + (self._variance - alpha * self._signal) * u
         )
         volume = jnp.log1p(unit / x) + (alpha - 1) * jnp.log(unit + x) + alpha * slack
         general = (bracket / (unit + x) + self._warmth * volume) / 2
+        # Past αu² = 1 the formula has a false minimum, and then rises. This wall keeps it falling.
+        beyond = jnp.maximum(log_response + jnp.log(self._edge + _LEAST), 0)
+        general -= self._edge * (self._variance + alpha * self._signal) * beyond**3
         # Where the fit is about to be lost, TX is too small for that to find it.
         marginal = -jnp.log(x) - jnp.maximum(self._spare, _LEAST) / x
         return jnp.where(self._marginal, marginal, general)
@@ -57,9 +62,8 @@ class SphericalPrior:
     def start(self) -> Array:
         """A first guess, from the limits of an exact fit, of much heat and of many examples."""
         alpha, temperature, spare = self._alpha, self._temperature, self._spare
-        labels = self._signal + self._task.residual
-        pull = jnp.sqrt((alpha * labels + alpha**2 * self._signal) / self._variance)
-        inverse = temperature / self._variance + jnp.where(self._may_fit, 0, pull / 2)
+        pull = jnp.sqrt(alpha * (self._task.residual + alpha * self._signal) / self._variance)
+        inverse = temperature / self._variance + self._edge + jnp.where(self._may_fit, 0, pull / 2)
         return jnp.where(self._fits, jnp.log(spare + _LEAST), -jnp.log(inverse))
 
     def diverges(self) -> Array:
@@ -69,14 +73,14 @@ class SphericalPrior:
     def outputs(self, log_response: Array) -> dict[str, Array]:
         """Those of the state with this ℓ."""
         task, alpha, temperature, rho = self._task, self._alpha, self._temperature, self._variance
-        x = self._x(log_response)
+        x = jnp.exp(log_response)
         u, slack = x / (self._unit + x), self._unit / (self._unit + x)
         learned, unlearned, thermal = alpha * u, slack + (1 - alpha) * u, self._warmth * x
         floor, aligned = task.residual + task.norm(unlearned), task.norm(learned)
 
         # E has two forms. The first loses its digits as αu² → 1, and the second as q₁ → r².
         room, scatter = slack + unlearned * u, rho - thermal - aligned
-        roomy = scatter < room * rho
+        roomy = self._fits | (scatter < room * rho)
         error = jnp.where(roomy, floor / jnp.where(roomy & (room > 0), room, 1), floor + scatter)
         scatter = error * learned * u
 
@@ -101,14 +105,8 @@ class SphericalPrior:
             error=error,
             cost=(error * slack**2 + temperature * u) / 2,
             f=energy + smooth_unless(cold, temperature) * volume,
-            beta_f=jnp.where(cold, jnp.inf, energy / jnp.where(temperature > 0, temperature, 1) + volume),
+            beta_f=jnp.where(
+                cold, jnp.inf, energy / jnp.where(temperature > 0, temperature, 1) + volume
+            ),
         )
         return task.outputs(fit, temperature)
-
-    @property
-    def _marginal(self) -> Array:
-        return self._fits & ((self._alpha == 1) | (self._spare < 1e-15))
-
-    def _x(self, log_response: Array) -> Array:
-        edge = jnp.sqrt(jnp.where(self._alpha > 1, self._alpha, 1)) - 1
-        return 1 / (jnp.exp(-log_response) + edge)

@@ -1,0 +1,1 @@
+"""Tuning parameters through the solution. Nothing here knows any model."""

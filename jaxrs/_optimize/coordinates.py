@@ -1,0 +1,94 @@
+"""Unbounded coordinates for the tuned parameters, so that no step can leave a domain.
+
+Each bound of a domain is the limit of one coordinate going to ±∞.
+"""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from scipy.special import logit
+
+from jaxrs._numerics.layout import Layout
+from jaxrs._numerics.special import sigmoids
+from jaxrs._problem.declarations import Parameter
+
+_INSIDE = 0.01  # How far a start that lies on a bound is moved off it.
+
+
+@dataclasses.dataclass(frozen=True)
+class Coordinates:
+    """Logarithms, logits or arcsinh for numbers; a broken stick for fractions; LDLᵀ for matrices."""
+
+    domains: tuple[tuple[str, Parameter, tuple[int, ...]], ...]  # Name, domain and shape.
+
+    @property
+    def layout(self) -> Layout:
+        shapes = {name: _coordinate_shape(domain, shape) for name, domain, shape in self.domains}
+        return Layout(shapes, shapes)
+
+    def values(self, position: Array) -> dict[str, Array]:
+        """The parameters at one position."""
+        parts = self.layout.unpack(position)
+        return {name: _value(domain, shape, parts[name]) for name, domain, shape in self.domains}
+
+    def positions(self, values: Mapping[str, np.ndarray], count: int) -> np.ndarray:
+        """A row for each of `count` points. A value may hold for all of them."""
+        rows = [
+            _position(domain, np.broadcast_to(values[name], (count, *shape))).reshape(count, -1)
+            for name, domain, shape in self.domains
+        ]
+        return np.hstack(rows)
+
+
+def _coordinate_shape(domain: Parameter, shape: tuple[int, ...]) -> tuple[int, ...]:
+    if domain.structure == "simplex":
+        return (shape[0] - 1,)
+    return (shape[0] * (shape[0] + 1) // 2,) if domain.structure else shape
+
+
+def _value(domain: Parameter, shape: tuple[int, ...], position: Array) -> Array:
+    if domain.structure == "simplex":
+        taken, left = sigmoids(position)
+        return jnp.append(taken, 1) * jnp.append(1, jnp.cumprod(left))
+    if domain.structure == "semidefinite":
+        size = shape[0]
+        factor = jnp.eye(size).at[np.tril_indices(size, -1)].set(jnp.sinh(position[size:]))
+        matrix = (factor * jnp.exp(position[:size])) @ factor.T
+        return (matrix + matrix.T) / 2
+    lower, upper = domain.lower, domain.upper
+    if math.isfinite(lower) and math.isfinite(upper):
+        above, below = ((upper - lower) * share for share in sigmoids(position))
+        return jnp.where(position < 0, lower + above, upper - below)
+    if math.isfinite(lower):
+        return lower + jnp.exp(position)
+    return upper - jnp.exp(-position) if math.isfinite(upper) else jnp.sinh(position)
+
+
+def _position(domain: Parameter, values: np.ndarray) -> Any:
+    if domain.structure == "simplex":
+        shares = np.where(values > 0, values, _INSIDE)
+        later = np.cumsum(shares[:, :0:-1], axis=1)[:, ::-1]
+        return np.log(shares[:, :-1] / later)
+    if domain.structure == "semidefinite":
+        size, spectra = values.shape[-1], np.linalg.eigvalsh(values)
+        least, most = spectra[:, 0], np.where(spectra[:, -1] > 0, spectra[:, -1], 1)
+        lift = np.where(least > 1e-14 * most, 0, _INSIDE * most)
+        factor = np.linalg.cholesky(values + lift[:, None, None] * np.eye(size))
+        pivots = np.diagonal(factor, axis1=1, axis2=2)
+        rows, columns = np.tril_indices(size, -1)
+        below = (factor / pivots[:, None, :])[:, rows, columns]
+        return np.hstack([2 * np.log(pivots), np.arcsinh(below)])
+    lower, upper = domain.lower, domain.upper
+    if math.isfinite(lower) and math.isfinite(upper):
+        share = (values - lower) / (upper - lower)
+        return logit(np.select([share <= 0, share >= 1], [_INSIDE, 1 - _INSIDE], share))
+    if math.isfinite(lower):
+        return np.log(np.where(values > lower, values - lower, _INSIDE))
+    if math.isfinite(upper):
+        return -np.log(np.where(values < upper, upper - values, _INSIDE))
+    return np.arcsinh(values)

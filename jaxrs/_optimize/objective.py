@@ -1,0 +1,97 @@
+"""The objective and its implicit gradient, compiled for a batch of points."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxrs._numerics import compiler
+from jaxrs._optimize.coordinates import Coordinates
+from jaxrs._optimize.walk import Sample
+from jaxrs._problem.formulas import arguments, title
+from jaxrs._problem.state import State
+from jaxrs._problem.status import Status
+from jaxrs._solve.solver import Solver
+
+Goal = str | Callable[..., Any]
+Inputs = tuple[Mapping[str, Any], Mapping[str, Any] | None]
+"""The fixed parameters, and the starting values of the order parameters."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Objective:
+    """Everything that the compiled code depends on."""
+
+    solver: Solver
+    place: int
+    goal: Goal
+    version: Hashable  # Of what the goal reads.
+    coordinates: Coordinates
+    axes: tuple[tuple[tuple[str, int | None], ...] | None, ...]  # Of the `Inputs`.
+    batch: int
+
+    def __call__(self, position: Array, inputs: Inputs) -> tuple[Array, State]:
+        params = {**inputs[0], **self.coordinates.values(position)}
+        state = self.solver.state(params, inputs[1], self.place)
+        if isinstance(self.goal, str):
+            value = state[self.goal]
+        else:
+            value = self.goal(
+                state, **{x: params[x] for x in parameters_of(self.goal) if x in params}
+            )
+        if not isinstance(value, Array | np.ndarray | float | int) or jnp.iscomplexobj(value):
+            raise TypeError(f"the objective must return one real number, not {value!r:.60}")
+        if jnp.ndim(value):
+            raise ValueError(f"the objective must be a scalar, but has shape {jnp.shape(value)}")
+        return jnp.asarray(value, float), state
+
+    @property
+    def in_axes(self) -> tuple[dict[str, int | None] | None, ...]:
+        return tuple(None if axes is None else dict(axes) for axes in self.axes)
+
+    def sample(self, positions: np.ndarray, inputs: Callable[[np.ndarray], Inputs]) -> Sample:
+        """Evaluate some positions. `inputs` gives those of some of them, by their indices."""
+        parts = []
+        for start in range(0, len(positions), self.batch):
+            indices = np.arange(start, min(start + self.batch, len(positions)))
+            padded = np.resize(indices, self.batch)
+            results = _kernel(self)(positions[padded], inputs(padded))
+            parts.append([np.asarray(result)[: len(indices)] for result in results])
+        return Sample(positions, *map(np.concatenate, zip(*parts, strict=True)))
+
+
+def parameters_of(goal: Callable[..., Any]) -> list[str]:
+    """The arguments of an objective that follow the state."""
+    names = list(arguments(goal))
+    if not names:
+        raise TypeError(f"the objective {title(goal)} must take the state as its first argument")
+    return names[1:]
+
+
+@functools.lru_cache(maxsize=64)
+def _kernel(objective: Objective) -> Callable[..., Any]:
+    solver = objective.solver
+
+    def one(position: Array, inputs: Inputs) -> tuple[Array, ...]:
+        (value, state), gradient = jax.value_and_grad(objective, has_aux=True)(position, inputs)
+        status = jnp.where(state.ok & jnp.isnan(value), int(Status.NOT_FINITE), state.status)
+        order = solver.equations.chart.direct.pack(state)
+        return value, gradient, status, order, solver.landscape.layout(solver.outputs).pack(state)
+
+    if objective.batch > 1:
+        batch = jax.vmap(one, in_axes=(0, objective.in_axes))
+        return jax.jit(batch, compiler_options=compiler.settings("batch"))
+
+    def alone(positions: Array, inputs: Inputs) -> tuple[Array, ...]:
+        first: Any = tuple(
+            given and {name: x if axes[name] is None else x[0] for name, x in given.items()}
+            for given, axes in zip(inputs, objective.in_axes, strict=True)
+        )
+        return tuple(result[None] for result in one(positions[0], first))
+
+    return jax.jit(alone, compiler_options=compiler.settings("point"))

@@ -1,0 +1,188 @@
+"""`optimize`: reading the call, and running it over a grid."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxrs._optimize.coordinates import Coordinates
+from jaxrs._optimize.descent import rule_for
+from jaxrs._optimize.minimise import Outcome, minimise
+from jaxrs._optimize.objective import Goal, Inputs, Objective, parameters_of
+from jaxrs._optimize.optimum import OWN_NAMES, Optimum
+from jaxrs._optimize.walk import Sample, Terrain
+from jaxrs._problem import arguments
+from jaxrs._problem.declarations import Parameter, in_domain
+from jaxrs._problem.fingerprint import fingerprint
+from jaxrs._problem.formulas import required, suggest
+from jaxrs._problem.model import Model
+from jaxrs._problem.options import Options
+from jaxrs._solve.solver import solver_for
+from jaxrs._sweep import device
+from jaxrs._sweep.batches import run_batches
+from jaxrs._sweep.grid import Field, Grid, batch_axes
+
+_LARGEST_BATCH = 256
+_MOST_ROWS = 2048  # That descend together. Those still going are packed into batches.
+_USUAL_STEPS = 50
+
+
+def optimize(
+    model: Model,
+    objective: Goal,
+    /,
+    *,
+    over: Mapping[str, Any],
+    params: Mapping[str, Any] | None = None,
+    init: Mapping[Any, Any] | None = None,
+    options: Options | None = None,
+    **parameters: Any,
+) -> Optimum:
+    """Minimise an output of the equilibrium over some parameters, inside their domains.
+
+    An optax optimiser follows the implicit gradient until it stalls. Newton's method then sharpens
+    the minimum and says what kind it is. The minimum is the local one that the start leads to.
+
+    Args:
+        model: What to solve.
+        objective: The name of a scalar output, or a function of the `State` in `jax.numpy`. Any
+            further arguments of the function receive the parameters that they name.
+        over: The parameters to tune, each with its starting value: a scalar, a vector or a matrix,
+            or a DataArray of them over the grid.
+        params: The other parameters as a mapping, instead of or besides the keywords.
+        init: As for `sweep`.
+        options: `optimizer`, `steps` and `bounds`, and the settings of the search.
+        **parameters: As for `sweep`: arrays make a grid, and each of its points is optimised.
+
+    Raises:
+        TypeError: A parameter is missing, unknown, or both tuned and fixed.
+        ValueError: A value has the wrong shape or lies outside its domain.
+        MemoryError: The result would not fit in memory.
+    """
+    given = _gather(model, over, params, parameters)
+    options = _with_needed(model, objective, arguments.checked_options(model, options, init))
+    grid = Grid(model, {name: x for name, x in given.items() if name not in over}, unset=over)
+    if clashes := {*grid.coords, *grid.sizes, *model.outputs, *over} & {*OWN_NAMES}:
+        raise ValueError(f"optimize uses the name {clashes.pop()!r} in its result: rename yours")
+    starts = {name: grid.field(name, value, "over") for name, value in over.items()}
+    coordinates = _coordinates(model, starts, options.bounds or {})
+    fields = grid.fields | starts
+    varying = [name for name, field in fields.items() if field.dims]
+    arguments.check_together(model, {name: field.values for name, field in fields.items()}, varying)
+
+    solver = solver_for(model, {name: field.shape for name, field in fields.items()}, options)
+    layout, count = solver.landscape.layout(solver.outputs), coordinates.layout.size
+    grid.check_fits(2 * (layout.size + _USUAL_STEPS * (count + 1)))
+    inits = None if init is None else grid.starts(model, solver.landscape.shapes, init)
+    batch = options.batch_size or min(device.batch_size(solver.landscape), _LARGEST_BATCH)
+    function = Objective(
+        solver,
+        options.state,
+        objective,
+        fingerprint(objective),
+        coordinates,
+        (batch_axes(grid.fields), inits and batch_axes(inits)),
+        batch if grid.count > 1 else 1,
+    )
+    size = max(min(_MOST_ROWS, 2**18 // count**2), 1) if grid.count > 1 else 1
+    outcomes = {}
+
+    def inputs(points: np.ndarray) -> Inputs:
+        return grid.gather(grid.fields, points), inits and grid.gather(inits, points)
+
+    def run(points: np.ndarray, _: int) -> np.ndarray:
+        def sample(rows: np.ndarray, positions: np.ndarray) -> Sample:
+            return function.sample(positions, lambda indices: inputs(points[rows[indices]]))
+
+        positions = coordinates.positions(grid.gather(starts, points), len(points))
+        rule = rule_for(options.optimizer, function, inputs(np.resize(points, size)), size)
+        own = options.optimizer is not None
+        outcomes[points[0]] = minimise(
+            Terrain(sample), coordinates, positions, rule, own, options.steps
+        )
+        return points[:0]
+
+    threads = options.threads or device.thread_count()
+    run_batches(run, grid.count, size, [0], threads, grid.count > 1 and options.progress)
+    whole: Outcome = jax.tree.map(_joined, *(outcomes[first] for first in sorted(outcomes)))
+    whole = whole._replace(params={name: whole.params[name] for name in over})
+    return Optimum(model, grid, layout.unpack(whole.outputs), whole)
+
+
+def _gather(
+    model: Model, over: Mapping[str, Any], params: Mapping[str, Any] | None, named: dict[str, Any]
+) -> dict[str, Any]:
+    if not isinstance(over, Mapping) or not over:
+        raise TypeError(f"over must map the parameters to tune to their starts, not {over!r}")
+    if not isinstance(params, Mapping | None):
+        raise TypeError(f"params must map names to values, not {params!r}")
+    for name in over:
+        if name in named or name in (params or {}):
+            raise TypeError(f"{name} is both tuned and fixed: give its start in over alone")
+    return arguments.gather(model, {**(params or {}), **over}, named)
+
+
+def _with_needed(model: Model, objective: Goal, options: Options) -> Options:
+    """The options with the outputs that the descent itself reads."""
+    if isinstance(objective, str):
+        if objective not in model.outputs:
+            known = suggest(objective, model.outputs)
+            raise ValueError(f"{model.name} has no output {objective!r}: {known}")
+    elif not callable(objective):
+        raise TypeError(f"the objective must be an output's name or a function, not {objective!r}")
+    else:
+        for name in parameters_of(objective):
+            if name not in model.parameters and name in required(objective):
+                raise ValueError(
+                    f"after the state, the objective takes parameters, and {name!r} is none: "
+                    f"{suggest(name, model.parameters)}"
+                )
+    named = [objective] if isinstance(objective, str) else []
+    outputs = options.outputs and [*options.outputs, *named, *model.order]
+    return dataclasses.replace(options, outputs=outputs)
+
+
+def _coordinates(
+    model: Model, starts: Mapping[str, Field], bounds: Mapping[str, tuple[Any, Any]]
+) -> Coordinates:
+    for name in bounds:
+        if name not in starts:
+            raise ValueError(f"bounds names {name!r}, which is not tuned: {suggest(name, starts)}")
+    domains = []
+    for name, field in starts.items():
+        advice = "over takes one starting value, or a DataArray of them over the grid"
+        arguments.check_rank(model, name, field.shape, advice)
+        arguments.check_domain(model, name, field.values)
+        domain = model.parameters[name]
+        if name in bounds:
+            domain = _narrowed(name, domain, *bounds[name])
+        if not in_domain(dataclasses.replace(domain, finite=True), field.values).all():
+            raise ValueError(f"the start of {name} must be finite and in {domain}")
+        if domain.lower == domain.upper or (domain.structure == "simplex" and field.shape == (1,)):
+            raise ValueError(f"{name} has only one value that it can take: fix it instead")
+        domains.append((name, domain, field.shape))
+    return Coordinates(tuple(domains))
+
+
+def _narrowed(name: str, domain: Parameter, lower: Any, upper: Any) -> Parameter:
+    if domain.structure:
+        raise ValueError(f"{name} lies in {domain}, and takes no bounds")
+    wanted = Parameter(lower, upper)
+    lower, upper = max(wanted.lower, domain.lower), min(wanted.upper, domain.upper)
+    if lower > upper:
+        raise ValueError(f"the bounds of {name}, {wanted}, lie outside its domain {domain}")
+    return Parameter(lower, upper, rank=domain.rank)
+
+
+def _joined(*parts: np.ndarray) -> np.ndarray:
+    """The batches' rows in one array. Shorter histories are padded."""
+    shape = functools.reduce(np.maximum, (part.shape[1:] for part in parts))
+
+    def padded(part: np.ndarray) -> np.ndarray:
+        lacking = [(0, int(n)) for n in np.subtract(shape, part.shape[1:])]
+        return np.pad(part, [(0, 0), *lacking], constant_values=np.nan) if np.any(lacking) else part
+
+    return np.concatenate([padded(part) for part in parts])

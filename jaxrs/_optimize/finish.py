@@ -7,7 +7,7 @@ from jaxrs._optimize.walk import FARTHEST, LONGEST_STEP, Terrain, Walk, search_l
 from jaxrs._problem.status import Status
 
 _MOST_STEPS = 150
-_FAINT = 1e-7  # A slope and a curvature this small beside the objective call for a scan.
+_FAINT = 1e-5  # A slope this small beside the objective calls for a scan, except in a clear bowl.
 _FLAT = 1e-6  # An eigenvalue of the Hessian, once its diagonal is scaled to 1.
 _NEAR = 0.05
 
@@ -32,15 +32,18 @@ def finish(
         if not len(going):
             break
         active, here = rows[going], walk.now.take(rows[going])
-        hessian = _hessian(terrain, walk, active, free[going] & ~holds.held[active])
-        felt = np.abs(here.gradient) + np.abs(np.diagonal(hessian, axis1=1, axis2=2))
-        size = np.maximum(np.abs(here.value), walk.size[active])[:, None]
         was_held = holds.held[active]
-        faint = was_held | (felt <= _FAINT * size) | (np.abs(here.position) >= FARTHEST)
-        again = scan(terrain, walk, active, faint & free[going], holds)
-        again |= (was_held & ~holds.held[active]).any(axis=1)
+        hessian, rough = _hessian(terrain, walk, active, free[going] & ~was_held)
+        size = np.maximum(np.abs(here.value), walk.size[active])[:, None]
+        slope, bend = (np.abs(x) / size for x in (here.gradient, np.diagonal(hessian, 0, 1, 2)))
+        faint = ~(slope > _FAINT) & (rough | ~(slope < bend / 10) | ~(bend > terrain.noise))
+        faint |= was_held | (np.abs(here.position) >= FARTHEST)
+        scan(terrain, walk, active, faint & free[going], holds)
 
-        moving = free[going] & ~holds.held[active]
+        # The Hessian says nothing of what the scan has moved or released.
+        before, here = here, walk.now.take(active)
+        changed = (here.position != before.position) | (was_held & ~holds.held[active])
+        again, moving = changed.any(axis=1), free[going] & ~holds.held[active] & ~changed
         step, flat = _newton(hessian, here.gradient, moving, terrain.tolerance)
         length = np.abs(step).max(axis=1)
         short = ~again & (length <= terrain.tolerance)
@@ -50,22 +53,29 @@ def finish(
         if len(k := np.flatnonzero(short & (length > 0))):
             last = terrain.at(active[k], here.position[k] + step[k])
             walk.move(active[k[last.usable]], last.take(last.usable))
-        if len(k := np.flatnonzero(~ended & ~again)):
-            new, obstacle = search_line(terrain, active[k], here.take(k), step[k])
+            ended[k] = last.status != Status.OUT_OF_DOMAIN
+        if len(k := np.flatnonzero(~ended & (short | (length > terrain.tolerance)))):
+            new, obstacle = search_line(terrain, active[k], here.take(k), step[k], short[k])
             walk.move(active[k], new)
-            # A kink with no slope on one side of it is rounding noise.
-            slope = np.abs((new.gradient * step[k]).sum(axis=1)) / length[k]
-            rough = (obstacle == Status.OK) & (slope < _FAINT * np.abs(new.value))
-            hit = (obstacle != Status.NOT_COMPUTED) & ~rough
+            # A kink with hardly any slope beside it is rounding noise.
+            steep = np.abs((new.gradient * step[k]).sum(axis=1)) > _FAINT * length[k] * abs(
+                new.value
+            )
+            hit = (obstacle != Status.NOT_COMPUTED) & (steep | (obstacle != Status.OK))
             status[going[k[hit]]], stopped[going[k[hit]]] = obstacle[hit], step[k[hit]]
             ended[k[hit]] = True
         going = going[~ended]
     return status, stopped
 
 
-def _hessian(terrain: Terrain, walk: Walk, rows: np.ndarray, moving: np.ndarray) -> np.ndarray:
-    """By central differences of the gradient or, beside a jump or a failed point, one-sided ones."""
-    hessian = np.zeros((*moving.shape, moving.shape[1]))
+def _hessian(
+    terrain: Terrain, walk: Walk, rows: np.ndarray, moving: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """By central differences of the gradient or, beside a jump or a failed point, one-sided ones.
+
+    Also returns the coordinates whose two sides disagree.
+    """
+    hessian, rough = np.zeros((*moving.shape, moving.shape[1])), np.zeros_like(moving)
     pairs = np.argwhere(moving)
     for part in np.array_split(pairs, len(pairs) * moving.shape[1] // 2**18 + 1):
         owner, axis = part.T
@@ -82,7 +92,9 @@ def _hessian(terrain: Terrain, walk: Walk, rows: np.ndarray, moving: np.ndarray)
         gentler = np.nan_to_num(np.where(forward < backward, *columns), posinf=0)
         smooth = np.maximum(forward, backward) < 1.1 * np.minimum(forward, backward)
         hessian[owner, axis] = np.where(smooth, (columns[0] + columns[1]) / 2, gentler)
-    return (hessian + hessian.mT) / 2
+        ahead, behind = (column[np.arange(len(owner)), axis] for column in columns)
+        rough[owner, axis] = ~(np.abs(ahead - behind) < 0.01 * np.abs(ahead + behind))
+    return (hessian + hessian.mT) / 2, rough
 
 
 def _newton(
@@ -90,9 +102,12 @@ def _newton(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The step with every curvature taken as positive, and whether one of them is flat."""
     gradient, diagonal = gradient * moving, np.diagonal(hessian, axis1=1, axis2=2)
-    scale = 1 / np.sqrt(np.where(moving, np.abs(diagonal) + np.abs(gradient), 1) + 1e-300)
-    both = moving[:, :, None] & moving[:, None, :]
-    scaled = np.where(both, scale[:, :, None] * hessian * scale[:, None, :], np.eye(len(scale.T)))
+    own = np.where(moving, np.maximum(np.abs(diagonal), np.abs(gradient)), 1) + 1e-300
+    scale, identity = own**-0.5, np.eye(moving.shape[1], dtype=bool)
+    # A coordinate far from rest counts as convex, or its faults would spread to fainter ones.
+    resting = np.abs(gradient) < 1e3 * tolerance * own
+    kept = moving[:, :, None] & moving[:, None, :] & (~identity | resting[:, None, :])
+    scaled = np.where(kept, scale[:, :, None] * hessian * scale[:, None, :], identity)
     curvatures, directions = np.linalg.eigh(scaled)
     forces = -np.einsum("rij,ri->rj", directions, scale * gradient)
     # A direction with no curvature gets the longest step, and does not crowd out the others.
@@ -102,5 +117,7 @@ def _newton(
     summit = (curvatures < -_FLAT) & (np.abs(amounts) * extents < 1e3 * tolerance)
     amounts = np.where(summit, np.where(forces < 0, -0.1, 0.1) / extents, amounts)
     step = moving * scale * np.einsum("rij,rj->ri", directions, amounts)
+    clipped = np.clip(step, -LONGEST_STEP, LONGEST_STEP)
     step /= np.maximum(np.abs(step).max(axis=1, keepdims=True) / LONGEST_STEP, 1)
+    step = np.where(((clipped - step) * gradient).sum(axis=1, keepdims=True) < 0, clipped, step)
     return step, (np.abs(curvatures) <= _FLAT).any(axis=1)

@@ -68,7 +68,7 @@ def _surface(terrain: Terrain, pushes: np.ndarray) -> Terrain:
     def pressed(rows: np.ndarray, positions: np.ndarray) -> Sample:
         push = _WINDOW * pushes[rows]
         start = terrain.at(rows, positions - push)
-        found, obstacle = search_line(terrain, rows, start, 2 * push, exact=True)
+        found, obstacle = search_line(terrain, rows, start, 2 * push, np.ones(len(rows), bool))
         sound = start.usable & (obstacle != Status.NOT_COMPUTED)
         sound &= ((found.position - start.position) * push).sum(axis=1) > 0
         return found._replace(status=np.where(sound, found.status, Status.NOT_CONVERGED))

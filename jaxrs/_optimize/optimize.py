@@ -27,6 +27,7 @@ from jaxrs._sweep.grid import Field, Grid, batch_axes
 
 _LARGEST_BATCH = 256
 _MOST_ROWS = 2048  # That descend together. Those still going are packed into batches.
+_COORDINATES_A_ROW = 16  # For one point, a batch serves only the differences of the Hessian.
 _USUAL_STEPS = 50
 
 
@@ -85,7 +86,7 @@ def optimize(
         fingerprint(objective),
         coordinates,
         (batch_axes(grid.fields), inits and batch_axes(inits)),
-        batch if grid.count > 1 else 1,
+        batch if grid.count > 1 else min(batch, count // _COORDINATES_A_ROW + 1),
     )
     size = max(min(_MOST_ROWS, 2**18 // count**2), 1) if grid.count > 1 else 1
     outcomes = {}

@@ -8,9 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxrs._optimize.walk import FARTHEST, Terrain, Walk
+from jaxrs._optimize.walk import FARTHEST, Sample, Terrain, Walk
+from jaxrs._problem.status import Status
 
 _OFFSETS = np.array([0, *np.outer(2.0 ** np.arange(7), [1, -1]).ravel()])  # The nearest first.
+_SIDES = (_OFFSETS < 0, _OFFSETS > 0)
+_JITTER = 1e-6  # Across this, a slope changes by its rounding alone.
+_FINER = 1e-8  # How far below the usual noise a slope counts, if its tail keeps its digits.
 
 
 class Holds(NamedTuple):
@@ -24,38 +28,43 @@ class Holds(NamedTuple):
         return self.held & (self.side == 0)
 
 
-def scan(
-    terrain: Terrain, walk: Walk, rows: np.ndarray, faint: np.ndarray, holds: Holds
-) -> np.ndarray:
-    """Judge the `faint` coordinates of some rows, and return which rows found lower ground."""
+class _Profile(NamedTuple):
+    """The objective at each offset along a coordinate. It is infinite where it is not trusted."""
+
+    values: np.ndarray
+    rounding: np.ndarray  # Of the values.
+    slopes: np.ndarray
+    signs: np.ndarray  # 0 for a slope that rounding could explain.
+    barred: np.ndarray  # The model fails too near for this to be the end of a tail.
+
+
+def scan(terrain: Terrain, walk: Walk, rows: np.ndarray, faint: np.ndarray, holds: Holds) -> None:
+    """Judge the `faint` coordinates of some rows, and move them to any lower ground."""
     owner, axis = np.nonzero(faint)
-    moved = np.zeros(len(rows), bool)
     if not len(owner):
-        return moved
-    here, pair = walk.now.take(rows[owner]), np.arange(len(owner))
-    values, slopes = np.empty((2, len(owner), len(_OFFSETS)))
-    for k, offset in enumerate(_OFFSETS):
-        positions = here.position.copy()
-        positions[pair, axis] += offset
-        probe = terrain.at(rows[owner], positions) if offset else here
-        values[:, k] = np.where(probe.usable, probe.value, np.inf)
-        slopes[:, k] = np.where(probe.usable, probe.gradient[pair, axis], 0)
+        return
+    here, index = walk.now.take(rows[owner]), (rows[owner], axis)
+    values, rounding, slopes, signs, barred = _profile(terrain, rows[owner], here, axis)
 
-    signs = np.sign(slopes) * (np.abs(slopes) > terrain.noise * np.abs(values))
-    rounding = 10 * terrain.noise * np.abs(here.value)
-    higher = np.isfinite(values) & (values > (here.value + 1e4 * rounding)[:, None])
-    rising = higher | (signs == np.sign(_OFFSETS))
-    walled = [(rising & (side * _OFFSETS > 0)).any(axis=1) for side in (-1, 1)]
-    index = rows[owner], axis
+    higher = np.isfinite(values) & (
+        values - here.value[:, None] > 10 * (rounding + rounding[:, :1])
+    )
+    rising = (
+        higher | (signs * _OFFSETS > 0) | (barred & (holds.side[index][:, None] * _OFFSETS <= 0))
+    )
+    below, above = ((rising & side).any(axis=1) for side in _SIDES)
     side = np.where(signs[:, 0] != 0, -signs[:, 0], holds.side[index])
-    far = side * here.position[pair, axis] >= FARTHEST
-    side *= far | ~np.where(side < 0, *walled)
+    # Deep in a tail the slopes are lost in rounding, but on a true plateau they are exactly zero.
+    open_side = 1.0 * below - above
+    tail = ((slopes != 0) & (open_side[:, None] * _OFFSETS >= 0)).any(axis=1)
+    side = np.where((side == 0) & tail, open_side, side)
+    side *= (side * walk.now.position[index] >= FARTHEST) | ~np.where(side < 0, below, above)
     holds.side[index] = side
-    holds.held[index] = (side != 0) | ((signs[:, 0] == 0) & ~(walled[0] & walled[1]))
+    holds.held[index] = (side != 0) | ((signs[:, 0] == 0) & ~(below & above))
 
-    lowest = np.argmax(values <= (values.min(axis=1) + rounding)[:, None], axis=1)
-    gain = here.value - values[pair, lowest]
-    best = np.zeros(len(rows))
+    lowest = np.argmax(values <= (values + rounding).min(axis=1, keepdims=True), axis=1)
+    gain = here.value - values[np.arange(len(owner)), lowest]
+    best, moved = np.zeros(len(rows)), np.zeros(len(rows), bool)
     np.maximum.at(best, owner, gain)
     # All of a row's coordinates move at once or, if they get in each other's way, the best alone.
     for chosen in (gain > 0, gain == best[owner]):
@@ -66,4 +75,34 @@ def scan(
             trial = terrain.at(rows[left], old.position + shifts[left])
             moved[left] = lower = trial.usable & (trial.value < old.value)
             walk.move(rows[left[lower]], trial.take(lower))
-    return moved
+
+
+def _profile(terrain: Terrain, rows: np.ndarray, here: Sample, axis: np.ndarray) -> _Profile:
+    pair = np.arange(len(rows))
+
+    def along(offset: float) -> tuple[np.ndarray, ...]:
+        positions = here.position.copy()
+        positions[pair, axis] += offset
+        probe = terrain.at(rows, positions) if offset else here
+        usable = probe.usable
+        slope = np.where(usable, probe.gradient[pair, axis], 0)
+        return np.where(usable, probe.value, np.inf), slope, probe.status
+
+    values, slopes, status = np.transpose([along(offset) for offset in _OFFSETS], (1, 2, 0))
+    floor = terrain.noise * np.abs(values)
+    jitter = np.abs(np.transpose([along(offset + _JITTER)[1] for offset in _OFFSETS]) - slopes)
+    jitter = np.maximum(jitter - 100 * _JITTER * np.abs(slopes), 0)
+    jitter[:, 0] = np.minimum(jitter[:, 0], 10 * jitter[:, 1:3].max(axis=1))  # It may be curvature.
+    rounding = 10 * (floor + jitter)
+
+    # Past the first place where rounding swamps the slope, nothing is believed.
+    swamped = 10 * jitter > np.maximum(np.abs(slopes), 10 * floor + 30 * jitter[:, :1])
+    for side in _SIDES:
+        swamped[:, side] = np.logical_or.accumulate(swamped[:, side], axis=1)
+    swamped[:, 0] = False
+    ends = np.abs(slopes[:, -2:])
+    keeps_digits = ((ends > 0) & (ends < 1e-3 * _FINER * floor[:, -2:])).any(axis=1, keepdims=True)
+    clear = ~swamped & (np.abs(slopes) > 10 * jitter + np.where(keeps_digits, _FINER, 1) * floor)
+    barred = np.isinf(values) & (np.abs(_OFFSETS) <= np.where(status == Status.OUT_OF_DOMAIN, 8, 2))
+    signs = np.sign(slopes) * clear
+    return _Profile(np.where(swamped, np.inf, values), rounding, slopes, signs, barred)

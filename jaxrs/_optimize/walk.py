@@ -82,15 +82,15 @@ def no_worse(new: Sample, old: Sample) -> np.ndarray:
 
 
 def search_line(
-    terrain: Terrain, rows: np.ndarray, start: Sample, step: np.ndarray, exact: bool = False
+    terrain: Terrain, rows: np.ndarray, start: Sample, step: np.ndarray, exact: np.ndarray
 ) -> tuple[Sample, np.ndarray]:
     """Take a step downhill, or by bisection as much of it as halves the slope.
 
-    If `exact`, go on to the lowest point. Returns where each row ended, and what stopped it dead:
+    Rows that are `exact` go on to the lowest point. Returns where each row ended, and what stopped it dead:
     `AT_JUMP`, `AT_BOUND`, `BLOCKED`, `OK` for a kink or an exact minimum, or else `NOT_COMPUTED`.
     """
     now, going = start.take(np.arange(len(rows))), np.arange(len(rows))
-    enough = np.abs((start.gradient * step).sum(axis=1)) * (0 if exact else 0.5)
+    enough = np.abs((start.gradient * step).sum(axis=1)) * np.where(exact, 0, 0.5)
     ahead, share = step.copy(), 1.0  # `ahead` leads to the nearest point known to be too far.
     verdict = np.full(len(rows), Status.NOT_COMPUTED)
     while len(going):
@@ -101,7 +101,7 @@ def search_line(
         slope = (trial.gradient * step[going]).sum(axis=1)
         taken = no_worse(trial, here) & (slope <= enough[going])
         now.put(going[taken], trial.take(taken))
-        verdict[going[last]] = _obstacle(here, trial, taken & (not exact))[last]
+        verdict[going[last]] = _obstacle(here, trial, taken & ~exact[going])[last]
         ahead[going] = tried
         done = taken & ((share == 1) | (slope > -enough[going]))
         going, share = going[~(done | last)], 0.5

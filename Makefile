@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: demo sporre test lint benchmark install
+.PHONY: demo sporre dunmur test lint benchmark install
 
 demo: $(READY)
 	mkdir -p results
@@ -13,6 +13,9 @@ demo: $(READY)
 
 sporre: $(READY)
 	$(BIN)/python experiments/sporre.py
+
+dunmur: $(READY)
+	$(BIN)/python experiments/dunmur.py
 
 test: $(READY)
 	$(BIN)/pytest -q -n 2 --dist loadfile
@@ -25,6 +28,7 @@ lint: $(READY)
 
 benchmark: $(READY)
 	$(BIN)/python experiments/benchmark.py
+	$(BIN)/python experiments/benchmark_linear.py
 
 install: $(READY)
 

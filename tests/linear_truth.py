@@ -1,4 +1,4 @@
-"""The linear student in 120 digits: Dunmur's closed forms, and saddle equations solved by bisection.
+"""The linear student in 120 digits: Dunmur's closed forms, and saddle equations by bisection.
 
 A zero penalty or temperature is taken as 1e-60, so no limit is worked out by hand.
 """

@@ -7,6 +7,19 @@ _FORMS = "a number, a list a,b,c, a range start:stop:count, or start:stop:count:
 _LONGEST_RANGE = 10**9
 
 
+def split_words(assignments: Iterable[str]) -> tuple[dict[str, str], list[str]]:
+    """Those whose value is a word, such as teacher=tanh, which build the model; and the others."""
+    words: dict[str, str] = {}
+    others = []
+    for assignment in assignments:
+        name, _, text = assignment.partition("=")
+        if not text.isidentifier() or text.lower() in ("inf", "infinity", "nan"):
+            others.append(assignment)
+        elif words.setdefault(name, text) != text:
+            raise ValueError(f"{name} is given twice")
+    return words, others
+
+
 def parse(assignments: Iterable[str], spans: bool = False) -> dict[str, Any]:
     """A number or an array for each name. With `spans`, a range is start:stop, and gives a pair."""
     values = {}
@@ -17,17 +30,40 @@ def parse(assignments: Iterable[str], spans: bool = False) -> dict[str, Any]:
         if name in values:
             raise ValueError(f"{name} is given twice")
         try:
-            read = _numbers if ":" not in text else _span if spans else _range
-            values[name] = read(text)
-        except ValueError as error:
+            values[name] = _span(text) if spans and ":" in text else _value(name, text)
+        except (ValueError, OSError) as error:
             raise ValueError(f"cannot read {assignment}: {error}") from None
     return values
 
 
-def _numbers(text: str) -> float | list[float]:
+def _value(name: str, text: str) -> Any:
+    if text.startswith("@"):
+        return _stored(text[1:])
+    if ";" in text:
+        rows = text.removesuffix(";").split(";")
+        return [[_number(item) for item in row.split(",")] for row in rows]
     if "," not in text:
-        return _number(text)
-    return [_number(item) for item in text.removesuffix(",").split(",")]
+        return _range(text) if ":" in text else _number(text)
+    items = text.removesuffix(",").split(",")
+    if ":" not in text:
+        return [_number(item) for item in items]
+
+    import xarray as xr
+
+    axis = next(f"{name}_{k}" for k, item in enumerate(items) if ":" in item)
+    return [xr.DataArray(_range(x), dims=axis) if ":" in x else _number(x) for x in items]
+
+
+def _stored(path: str) -> Any:
+    import numpy as np
+
+    if path.endswith(".npy"):
+        return np.load(path)
+    with open(path, encoding="utf-8") as stream:
+        lines = [line.replace(",", " ") for line in stream if line.strip()]
+    if not lines:
+        raise ValueError("the file is empty")
+    return np.loadtxt(lines)
 
 
 def _number(text: str) -> float:

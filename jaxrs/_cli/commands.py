@@ -5,7 +5,7 @@ import json
 import math
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import click
@@ -15,31 +15,35 @@ import jaxrs
 from jaxrs._cli import loading
 from jaxrs._cli.files import Files, write_csv
 from jaxrs._problem.formulas import suggest
+from jaxrs._problem.status import tally
 
 
-def describe(name: str | None, ansatz: str | None) -> None:
+def describe(name: str | None, ansatz: str | None, words: Mapping[str, str]) -> None:
     """List the built-in models, or one model's parameters and outputs."""
     if name is None:
         for key, kind in loading.built_in().items():
             click.echo(f"{key:<20}{str(inspect.getdoc(kind)).splitlines()[0]}")
         click.echo("\n`jaxrs models NAME` shows a model's parameters and outputs.")
         return
-    model = loading.load(name, ansatz)
+    model = loading.load(name, ansatz, words)
     click.echo(model.name)
     if type(model) is not jaxrs.Model:
         click.echo(f"\n{inspect.getdoc(model)}")
     click.echo("\nParameters:")
     for key, domain in model.parameters.items():
-        default = f", default {model._defaults[key]}" if key in model._defaults else ""
-        click.echo(f"    {key} in {domain}{default}")
+        default = model._defaults.get(key, "")
+        note = (
+            ", optional" if default is None else f", default {default}" * (key in model._defaults)
+        )
+        kind = ("", "a vector ", "a matrix ", "an array ")[min(domain.rank, 3)]
+        click.echo(f"    {key}{', ' * bool(kind) or ' '}{kind}in {domain}{note}")
     click.echo(f"\nOutputs:\n    {', '.join(model.outputs)}")
 
 
 def solve(model: jaxrs.Model, every: bool, as_json: bool, **call: Any) -> None:
     """Print the equilibrium or every stable state. A flagged point is an error."""
-    for name, value in call["params"].items():
-        if np.ndim(value) and name in model.parameters and not model.parameters[name].rank:
-            raise ValueError(f"{name} has several values: use `jaxrs sweep`")
+    for name in _axes(model, call["params"]):
+        raise ValueError(f"{name} has several values: use `jaxrs sweep`")
     init = call.pop("init")
     if every and init:
         raise ValueError("--all and --init both choose the states: give only one")
@@ -51,7 +55,7 @@ def solve(model: jaxrs.Model, every: bool, as_json: bool, **call: Any) -> None:
             status = jaxrs.Status(int(state.status))
             raise RuntimeError(f"{status.name}: {status.message}")
     if as_json:
-        tables = [{name: _plain(value.tolist()) for name, value in s.items()} for s in found]
+        tables = [_numbers(state) for state in found]
         click.echo(json.dumps(tables if every else tables[0], indent=2))
     else:
         click.echo("\n\n".join(map(repr, found)))
@@ -61,21 +65,30 @@ def sweep(files: Files, shown: str | None, model: jaxrs.Model, **call: Any) -> N
     """Sweep, write the files or else a table to standard output, and report on the points."""
     files.check()
     shown = _plotted(files, model, shown, call["options"])
-    scalars = [x for x in call["params"] if not getattr(model.parameters.get(x), "rank", 0)]
-    axes = sum(np.size(call["params"][name]) > 1 for name in scalars)
-    if files.figure and not 1 <= axes <= 3:
-        raise ValueError(f"--plot needs 1 to 3 parameters with several values, not {axes}")
-    result = jaxrs.sweep(model, **call)
-    files.write(result, "status", lambda: jaxrs.plot.sweep(result, shown))
-    if not (files.tables or files.figure):
-        write_csv(result, "status", sys.stdout)
+    _check_drawable(files, model, call["params"])
+    _write_grid(files, jaxrs.sweep(model, **call), shown)
 
-    counts = np.bincount(result["status"].values.ravel())
-    for code in np.flatnonzero(counts):
-        status = jaxrs.Status(int(code))
-        click.echo(
-            f"{counts[code]:,} of {counts.sum():,} {status.name}: {status.message}", err=True
-        )
+
+def optimize(
+    files: Files, shown: str | None, as_json: bool, model: jaxrs.Model, objective: str, **call: Any
+) -> None:
+    """Print the optimum at one point, where none is an error, or write a grid's as a sweep's."""
+    files.check()
+    tuned = [name for name, start in call["over"].items() if not np.ndim(start)]
+    shown = _plotted(files, model, shown, call["options"], [*tuned, "objective"])
+    _check_drawable(files, model, call["params"])
+    if as_json and _axes(model, call["params"]):
+        raise ValueError("--json prints one point: for a grid, use --out")
+    best = jaxrs.optimize(model, objective, **call)
+    if not isinstance(best.status, jaxrs.Status):
+        _write_grid(files, best.to_xarray(), shown)
+        return
+    if not best.state.ok:
+        raise RuntimeError(f"{best.status.name}: {best.status.message}")
+    files.write(best.to_xarray(), "status", lambda: None)
+    found = {"status": best.status.name, "objective": _plain(float(best.value))}
+    found |= {"params": _numbers(best.params), "state": _numbers(best.state)}
+    click.echo(json.dumps(found, indent=2) if as_json else f"{best!r}\n{best.state!r}")
 
 
 def trace(
@@ -120,15 +133,50 @@ def _without_lost_warnings() -> Any:
     return warnings.catch_warnings(action="ignore", category=RuntimeWarning)
 
 
-def _plotted(files: Files, model: jaxrs.Model, shown: str | None, options: jaxrs.Options) -> str:
-    """The output to draw, checked before the work is paid for."""
+def _axes(model: jaxrs.Model, params: Mapping[str, Any]) -> dict[str, int]:
+    """How many values each parameter has that is given as a list or a range of them."""
+    counts = {}
+    for name in params.keys() & model.parameters.keys():
+        value, rank = params[name], model.parameters[name].rank
+        if rank == 0 and isinstance(value, list | np.ndarray):
+            counts[name] = np.size(value)
+        elif rank == 1 and isinstance(value, list) and any(hasattr(x, "dims") for x in value):
+            counts[name] = max(map(np.size, value))
+    return counts
+
+
+def _check_drawable(files: Files, model: jaxrs.Model, params: Mapping[str, Any]) -> None:
+    axes = sum(count > 1 for count in _axes(model, params).values())
+    if files.figure and not 1 <= axes <= 3:
+        raise ValueError(f"--plot needs 1 to 3 parameters with several values, not {axes}")
+
+
+def _write_grid(files: Files, result: Any, shown: str) -> None:
+    files.write(result, "status", lambda: jaxrs.plot.sweep(result, shown))
+    if not (files.tables or files.figure):
+        write_csv(result, "status", sys.stdout)
+    click.echo("\n".join(tally(result["status"].values)), err=True)
+
+
+def _plotted(
+    files: Files,
+    model: jaxrs.Model,
+    shown: str | None,
+    options: jaxrs.Options,
+    first: Sequence[str] = (),
+) -> str:
+    """What to draw, among the outputs and the names that come `first`, checked before the work."""
     if shown and not files.figure:
         raise ValueError("--show chooses what --plot draws: add --plot FILE.png")
-    outputs = options.outputs or model.outputs
-    shown = shown or ("gen_error" if "gen_error" in outputs else outputs[0])
+    outputs = [*first, *(options.outputs or model.outputs)]
+    shown = shown or ("gen_error" if "gen_error" in outputs and not first else outputs[0])
     if shown not in outputs:
         raise ValueError(f"cannot plot {shown!r}: {suggest(shown, outputs)}")
     return shown
+
+
+def _numbers(values: Mapping[str, Any]) -> Any:
+    return {name: _plain(value.tolist()) for name, value in values.items()}
 
 
 def _plain(value: Any) -> Any:

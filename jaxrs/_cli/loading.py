@@ -7,6 +7,7 @@ import re
 import runpy
 import sys
 import traceback
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -24,8 +25,8 @@ def built_in() -> dict[str, Any]:
     }
 
 
-def load(name: str, ansatz: str | None) -> Model:
-    """A built-in model, or `file.py:name` for a model or a function that returns one."""
+def load(name: str, ansatz: str | None, words: Mapping[str, str]) -> Model:
+    """A built-in model, or `file.py:name` for a model or a function that builds one from words."""
     path, _, attribute = name.rpartition(":")
     if name.endswith(".py"):
         raise ValueError(f"say which model in the file: {name}:NAME")
@@ -35,9 +36,14 @@ def load(name: str, ansatz: str | None) -> Model:
         found = built_in()[name]
     else:
         raise ValueError(f"unknown model {name!r}: {suggest(name, built_in())}, or file.py:name")
-    structure = {} if ansatz is None else {"ansatz": ansatz}
-    if isinstance(found, Model) and structure:
+    if isinstance(found, Model) and ansatz:
         raise ValueError(f"{name} is already built, so --ansatz cannot apply to it")
+    structure = {**words, **({} if ansatz is None else {"ansatz": ansatz})}
+    takes = list(inspect.signature(found).parameters) if callable(found) else []
+    for key, word in structure.items():
+        if key not in takes:
+            built = f"{name} is built from {', '.join(takes)}, and " if takes else ""
+            raise ValueError(f"cannot read {key}={word}: {built}a parameter takes numbers")
     if callable(found) and _accepts(found, structure):
         found = found(**structure)
     if not isinstance(found, Model):

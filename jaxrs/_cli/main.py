@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 import jaxrs
-from jaxrs._cli.assignments import parse
+from jaxrs._cli.assignments import parse, split_words
 
 _PATH = click.Path(path_type=pathlib.Path)
 _ansatz = click.option(
@@ -22,13 +22,13 @@ def _together(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda command: functools.reduce(lambda f, add: add(f), reversed(decorators), command)
 
 
-_problem = _together(
-    click.argument("model"),
+_numbers = _together(
     click.argument("parameters", nargs=-1, metavar="NAME=VALUE..."),
     _ansatz,
     click.option("--starts", type=int, help="How many starting points to search from."),
     click.option("--outputs", metavar="A,B", help="Compute only these outputs."),
 )
+_problem = _together(click.argument("model"), _numbers)
 _choice = _together(
     click.option(
         "--init",
@@ -48,6 +48,9 @@ _files = _together(
 _show = click.option(
     "--show", "shown", metavar="OUTPUT", help="What to draw: gen_error or the first output."
 )
+_progress = click.option(
+    "--progress/--no-progress", default=None, help="Show a bar; the default in a terminal."
+)
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
@@ -60,14 +63,20 @@ def _call(
     **settings: Any,
 ) -> dict[str, Any]:
     """The arguments of the library's call. One that takes no `init` takes ranges as spans."""
-    params = parse(parameters, spans=init is None)
+    words, numbers = split_words(parameters)
+    params = parse(numbers, spans=init is None)
     start = {} if init is None else {"init": parse(init) or None}
     options = jaxrs.Options(outputs=outputs.split(",") if outputs else None, **settings)
 
     from jaxrs._cli import loading
 
     loading.cache_compilations()
-    return {"model": loading.load(model, ansatz), "params": params, "options": options, **start}
+    return {
+        "model": loading.load(model, ansatz, words),
+        "params": params,
+        "options": options,
+        **start,
+    }
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -75,23 +84,25 @@ def _call(
 def cli() -> None:
     """Solve replica free energies.
 
-    MODEL is a built-in model (see `jaxrs models`), or file.py:name for one of your own. Set
-    JAXRS_TRACEBACK=1 to see where an error arose.
+    MODEL is a built-in model (see `jaxrs models`), or file.py:name for one of your own. A word
+    such as teacher=tanh goes to its constructor. Set JAXRS_TRACEBACK=1 to see where an error arose.
     """
 
 
 @cli.command()
 @click.argument("model", required=False)
+@click.argument("structure", nargs=-1, metavar="[NAME=WORD]...")
 @_ansatz
-def models(model: str | None, ansatz: str | None) -> None:
+def models(model: str | None, structure: Sequence[str], ansatz: str | None) -> None:
     """List the built-in models, or describe one.
 
     \b
     jaxrs models tree-committee --ansatz high_t
+    jaxrs models linear-student prior=blocks
     """
     from jaxrs._cli import commands
 
-    commands.describe(model, ansatz)
+    commands.describe(model, ansatz, split_words(structure)[0])
 
 
 @cli.command()
@@ -117,9 +128,7 @@ def solve(every: bool, as_json: bool, **problem: Any) -> None:
 @_choice
 @_files
 @_show
-@click.option(
-    "--progress/--no-progress", default=None, help="Show a bar; the default in a terminal."
-)
+@_progress
 def sweep(
     tables: Sequence[pathlib.Path],
     figure: pathlib.Path | None,
@@ -191,6 +200,46 @@ def phase(
     from jaxrs._cli.files import Files
 
     commands.phase(Files(tables, figure, force), **call)
+
+
+@cli.command()
+@click.argument("model")
+@click.argument("objective")
+@_numbers
+@click.option("--over", multiple=True, required=True, metavar="NAME=START", help="Tune this.")
+@click.option("--bounds", multiple=True, metavar="NAME=LOW:HIGH", help="Keep it in this range.")
+@click.option("--steps", default=2000, help="The most steps of the optimiser.")
+@_choice
+@_files
+@click.option("--show", "shown", metavar="NAME", help="What to draw: the first tuned parameter.")
+@_json
+@_progress
+def optimize(
+    objective: str,
+    over: Sequence[str],
+    bounds: Sequence[str],
+    tables: Sequence[pathlib.Path],
+    figure: pathlib.Path | None,
+    force: bool,
+    shown: str | None,
+    as_json: bool,
+    **problem: Any,
+) -> None:
+    """Minimise the output OBJECTIVE, at one point or at every point of a grid.
+
+    \b
+    jaxrs optimize linear-student gen_error_noisy --over weight_decay=1 \\
+        teacher=tanh alpha=2 noise=0.2
+    """
+    if "=" in objective:
+        raise click.UsageError("name the output to minimise after the model, such as gen_error")
+    call = _call(**problem, bounds=parse(bounds, spans=True) or None)
+
+    from jaxrs._cli import commands
+    from jaxrs._cli.files import Files
+
+    files = Files(tables, figure, force)
+    commands.optimize(files, shown, as_json, objective=objective, over=parse(over), **call)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -59,4 +59,4 @@ def piecewise_mean(f: Callable[[Array], Any], breaks: np.ndarray, spread: Array)
 
         return gaussian_mean(share, center=place / spread, width=1e-11 / jnp.maximum(spread, 1))
 
-    return jax.tree.map(jnp.sum, jax.vmap(around)(breaks))
+    return jax.tree.map(jnp.sum, jax.vmap(around)(jnp.asarray(breaks)))

@@ -87,7 +87,9 @@ def gaussian_mean(
         ]
 
     level = None if quadrature is None else quadrature.level
-    means = _integral(integrand, [center, *traced.consts], width, level)
+    # A NumPy array that the caller maps over would reach `custom_jvp` raw, which JAX cannot take.
+    constants = [constant.copy() if is_traced(constant) else constant for constant in traced.consts]
+    means = _integral(integrand, [center, *constants], width, level)
     if any(not is_traced(mean) and np.isnan(mean).any() for mean in means):
         warnings.warn(
             "gaussian_mean gave NaN: the integrand is not finite, or has a feature too sharp to "

@@ -22,7 +22,7 @@ _INSIDE = 0.01  # How far a start that lies on a bound is moved off it.
 
 @dataclasses.dataclass(frozen=True)
 class Coordinates:
-    """Logarithms, logits or arcsinh for numbers; a broken stick for fractions; LDLᵀ for matrices."""
+    """Logs, logits or arcsinh for numbers; a broken stick for fractions; LDLᵀ for matrices."""
 
     domains: tuple[tuple[str, Parameter, tuple[int, ...]], ...]  # Name, domain and shape.
 

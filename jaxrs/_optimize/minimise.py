@@ -81,7 +81,7 @@ def minimise(
 
 def _limits(
     coordinates: Coordinates, positions: np.ndarray, sides: np.ndarray
-) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]:
+) -> tuple[dict[str, np.ndarray], Any, np.ndarray]:
     """The parameters with each pinned coordinate at its limit, which rows have an infinite one, and
     the positions with only the finite limits taken."""
 

@@ -17,6 +17,7 @@ from jaxrs._problem.formulas import arguments, title
 from jaxrs._problem.state import State
 from jaxrs._problem.status import Status
 from jaxrs._solve.solver import Solver
+from jaxrs._sweep.grid import Axes
 
 Goal = str | Callable[..., Any]
 Inputs = tuple[Mapping[str, Any], Mapping[str, Any] | None]
@@ -32,7 +33,7 @@ class Objective:
     goal: Goal
     version: Hashable  # Of what the goal reads.
     coordinates: Coordinates
-    axes: tuple[tuple[tuple[str, int | None], ...] | None, ...]  # Of the `Inputs`.
+    axes: tuple[Axes, Axes | None]  # Of the `Inputs`.
     batch: int
 
     def __call__(self, position: Array, inputs: Inputs) -> tuple[Array, State]:
@@ -51,7 +52,7 @@ class Objective:
         return jnp.asarray(value, float), state
 
     @property
-    def in_axes(self) -> tuple[dict[str, int | None] | None, ...]:
+    def in_axes(self) -> Any:
         return tuple(None if axes is None else dict(axes) for axes in self.axes)
 
     def sample(self, positions: np.ndarray, inputs: Callable[[np.ndarray], Inputs]) -> Sample:

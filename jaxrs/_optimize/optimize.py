@@ -1,7 +1,6 @@
 """`optimize`: reading the call, and running it over a grid."""
 
 import dataclasses
-import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -85,7 +84,7 @@ def optimize(
         objective,
         fingerprint(objective),
         coordinates,
-        (batch_axes(grid.fields), inits and batch_axes(inits)),
+        (batch_axes(grid.fields), batch_axes(inits) if inits else None),
         batch if grid.count > 1 else min(batch, count // _COORDINATES_A_ROW + 1),
     )
     size = max(min(_MOST_ROWS, 2**18 // count**2), 1) if grid.count > 1 else 1
@@ -180,7 +179,7 @@ def _narrowed(name: str, domain: Parameter, lower: Any, upper: Any) -> Parameter
 
 def _joined(*parts: np.ndarray) -> np.ndarray:
     """The batches' rows in one array. Shorter histories are padded."""
-    shape = functools.reduce(np.maximum, (part.shape[1:] for part in parts))
+    shape = np.max([part.shape[1:] for part in parts], axis=0)
 
     def padded(part: np.ndarray) -> np.ndarray:
         lacking = [(0, int(n)) for n in np.subtract(shape, part.shape[1:])]

@@ -70,7 +70,7 @@ class Optimum:
             self.state = State(alone, jnp.asarray(outcome.state_status[0]))
 
     def to_xarray(self) -> xr.Dataset:
-        """The tuned parameters, `objective` and the outputs, with the optimum's `ok` and `status`."""
+        """The tuned parameters, `objective` and the outputs, with `ok` and `status`."""
         return self._whole.copy()
 
     def __repr__(self) -> str:

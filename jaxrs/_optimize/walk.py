@@ -86,8 +86,9 @@ def search_line(
 ) -> tuple[Sample, np.ndarray]:
     """Take a step downhill, or by bisection as much of it as halves the slope.
 
-    Rows that are `exact` go on to the lowest point. Returns where each row ended, and what stopped it dead:
-    `AT_JUMP`, `AT_BOUND`, `BLOCKED`, `OK` for a kink or an exact minimum, or else `NOT_COMPUTED`.
+    Rows that are `exact` go on to the lowest point. Returns where each row ended, and what stopped
+    it dead: `AT_JUMP`, `AT_BOUND`, `BLOCKED`, `OK` for a kink or an exact minimum, or else
+    `NOT_COMPUTED`.
     """
     now, going = start.take(np.arange(len(rows))), np.arange(len(rows))
     enough = np.abs((start.gradient * step).sum(axis=1)) * np.where(exact, 0, 0.5)

@@ -36,7 +36,7 @@ def tally(codes: Any) -> list[str]:
     counts = np.bincount(np.ravel(codes))
     return [
         f"{counts[code]:,} of {counts.sum():,} {code.name}: {code.message}"
-        for code in map(Status, np.flatnonzero(counts))
+        for code in map(Status, np.flatnonzero(counts).tolist())
     ]
 
 

@@ -163,7 +163,9 @@ def _stacked(name: str, elements: Sequence[Any]) -> Any:
         spread = xr.broadcast(*xr.align(*parts, join="exact"))
     except ValueError as error:
         raise ValueError(f"the elements of {name} disagree along a dimension: {error}") from None
-    coords = {part.dims[0]: part.values for part in reversed(parts) if part.ndim == 1}
+    coords: dict[Hashable, Any] = {
+        part.dims[0]: part.values for part in reversed(parts) if part.ndim == 1
+    }
     coords |= {dim: part[dim] for part in parts for dim in part.dims if dim in part.coords}
     values = np.stack([part.transpose(*spread[0].dims).values for part in spread], axis=-1)
     return xr.DataArray(values, coords, (*spread[0].dims, *own_dims(name, 1)))

@@ -65,7 +65,9 @@ def sweep(
     grid.check_fits(layout.size)
     starts = None if init is None else grid.starts(model, solver.landscape.shapes, init)
 
-    kernel = _kernel(solver, options.state, batch_axes(grid.fields), starts and batch_axes(starts))
+    kernel = _kernel(
+        solver, options.state, batch_axes(grid.fields), batch_axes(starts) if starts else None
+    )
     size = options.batch_size or device.batch_size(solver.landscape)
     values = np.empty((layout.size, grid.count))
     status = np.full(grid.count, Status.NOT_COMPUTED, np.int8)

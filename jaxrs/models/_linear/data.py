@@ -1,4 +1,4 @@
-"""A data set as a teacher: its principal components, its least-squares rule and what that leaves."""
+"""A data set as a teacher: its principal components, its least-squares rule and the residual."""
 
 import warnings
 from typing import Any
@@ -26,7 +26,7 @@ def parameters_of(X: Any, y: Any) -> dict[str, Any]:
 
     # Zero rows complete the basis where there are fewer examples than columns.
     table = np.pad(np.column_stack([inputs, labels]), ((0, max(columns + 1 - rows, 0)), (0, 0)))
-    triangle = np.linalg.qr(table / np.sqrt(rows), mode="r")
+    triangle: Any = np.linalg.qr(table / np.sqrt(rows), mode="r")
     left, spreads, _ = np.linalg.svd(triangle[:columns, :columns])
     parts = left.T @ triangle[:columns, columns]
     live = spreads > max(rows, columns) * np.finfo(float).eps * spreads[0]

@@ -104,9 +104,10 @@ class GaussianPrior:
         scaled *= jnp.where(self._ridgeless & ~self._fits, self._load / loaded, 1)  # x/α
         slack = self._unit * scaled
         uptake = space.solve(self._whole(x), scaled * self._gain + self._saturated / loaded)
-        learned, unlearned = loaded * uptake, self._unlearned(x)
+        learned = space.solve(self._whole(x), x * self._gain + self._saturated)
+        unlearned = self._unlearned(x)
         room = slack + space.trace(unlearned, uptake)  # 1 − tr U²/α
-        warmth = jnp.where(self._fits, 1 / known.get("scaled_decay", jnp.inf), temperature)
+        warmth = temperature + self._fits / known.get("scaled_decay", jnp.inf)  # T/unit
         response = space.trace(uptake) / scaled
 
         ground = slack * (task.residual + task.overlap(unlearned)) / 2  # F₀/α

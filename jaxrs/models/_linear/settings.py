@@ -1,4 +1,4 @@
-"""How the weights are laid out: the covariances and the penalty that each layout's parameters give."""
+"""The covariances and the penalty that the parameters give, for each layout of the weights."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple

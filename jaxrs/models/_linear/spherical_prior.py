@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrs._numerics.derivatives import smooth_unless
-from jaxrs._problem.declarations import Order
+from jaxrs._problem.declarations import Order, Parameter
 from jaxrs.models._linear.settings import Known, Setting
 from jaxrs.models._linear.task import Fit, Task
 from jaxrs.models._linear.teachers import Teacher
@@ -26,8 +26,8 @@ class SphericalPrior:
     """The student at one point. Its unknown is ℓ = ln X or, in an exact fit, ln TX."""
 
     order: ClassVar = Order(None, None, "max")
-    parameters: ClassVar = {}
-    defaults: ClassVar = {}
+    parameters: ClassVar[dict[str, Parameter]] = {}
+    defaults: ClassVar[dict[str, None]] = {}
 
     def __init__(self, setting: Setting, teacher: Teacher, known: Known) -> None:
         self._task = task = Task(setting, teacher, known)
@@ -53,7 +53,7 @@ class SphericalPrior:
         volume = jnp.log1p(unit / x) + (alpha - 1) * jnp.log(unit + x) + alpha * slack
         general = (bracket / (unit + x) + self._warmth * volume) / 2
         # Past αu² = 1 the formula has a false minimum, and then rises. This wall keeps it falling.
-        beyond = jnp.maximum(log_response + jnp.log(self._edge + _LEAST), 0)
+        beyond = jnp.maximum(log_response + jnp.log(jnp.maximum(self._edge, _LEAST)), 0)
         general -= self._edge * (self._variance + alpha * self._signal) * beyond**3
         # Where the fit is about to be lost, TX is too small for that to find it.
         marginal = -jnp.log(x) - jnp.maximum(self._spare, _LEAST) / x

@@ -1,6 +1,5 @@
 """The parts put together as a `Model`."""
 
-import operator
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -81,7 +80,7 @@ class LinearStudent(Model):
 
         For n examples of N columns, `alpha` = n/N and `weight_decay` = λ stand for scikit-learn's
         `Ridge(alpha=λ * N)`. The further output `test_mse` is its mean squared error on new rows.
-        The data are centred, as `Ridge` centres them, and are not scaled.
+        The data are centred, as an intercept would centre them, and are not scaled.
 
         It is a "blocks" student whose defaults are the variances along the principal components,
         the least-squares rule as the teacher, and its residual as the noise. Those are estimates,
@@ -117,7 +116,7 @@ class LinearStudent(Model):
             return taking([*unknown, *parameters], call, defaults)
 
         observables = {"_all": formula(kind.outputs, _UNKNOWN)}
-        observables |= {name: _picking(operator.itemgetter(name)) for name in _OUTPUTS}
+        observables |= {name: _picking(name) for name in _OUTPUTS}
         if data:
             observables["test_mse"] = lambda gen_error_noisy: 2 * gen_error_noisy
         named = isinstance(teacher, str)
@@ -130,6 +129,8 @@ class LinearStudent(Model):
             diverges=formula(kind.diverges),
             ground_state=True,
             observables=observables,
+            # There is one state. This flags it where the teacher is not finite.
+            equilibrium=lambda _f, gen_error: _f + 0 * gen_error,
             starts=[{_UNKNOWN: formula(kind.start)}],
             labels=_LABELS,
             name=f"{type(self).__name__}({structure})",
@@ -141,5 +142,5 @@ class LinearStudent(Model):
             self._origins = (teacher,)
 
 
-def _picking(select: Callable[[Any], Any]) -> Formula:
-    return lambda _all: select(_all)
+def _picking(name: str) -> Formula:
+    return lambda _all: _all[name]

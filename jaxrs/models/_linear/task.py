@@ -26,7 +26,7 @@ class Fit(NamedTuple):
 
 
 class Task:
-    """Labels are κ (ΣW₀)·s plus noise of variance `residual`, for inputs s as the student sees them.
+    """Labels are κ (ΣW₀)·s plus noise of variance `residual`, for the inputs s that are seen.
 
     Noise Γ on the student's inputs shrinks the teacher by Σ = S⁻¹(S − Γ), and the rest of the
     teacher joins the noise. Noise on the teacher's inputs joins that on its field.

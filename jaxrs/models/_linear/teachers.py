@@ -41,7 +41,9 @@ def _integrated(activation: Activation, mean: Mean) -> Teacher:
             return z * rest, rest**2
 
         first, second = mean(moments, spread)
-        return (chord + first) / spread, second - first**2
+        rise, residual = chord + first, second - first**2
+        even = rise**2 < 1e-24 * residual  # All that is left of its slope is rounding.
+        return (rise - lax.stop_gradient(even * rise)) / spread, residual
 
     return Teacher(line)
 
@@ -79,6 +81,6 @@ def teacher_of(given: str | Activation) -> Teacher:
     with jax.ensure_compile_time_eval():
         breaks = breakpoints(activation)
         fields = np.outer([-1, 1], np.geomspace(1e-3, 1e3, 50)).ravel()
-        slopes = np.asarray(jax.vmap(activation)(fields)) / fields
+        slopes = np.asarray(jax.vmap(activation)(jnp.asarray(fields))) / fields
     teacher = _integrated(activation, lambda f, spread: piecewise_mean(f, breaks, spread))
     return teacher._replace(straight=bool(np.ptp(slopes) <= 1e-15 * abs(slopes[0])))

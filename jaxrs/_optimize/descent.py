@@ -18,6 +18,7 @@ _DEFAULT = optax.chain(optax.scale_by_lbfgs(memory_size=20), optax.scale(-1))
 
 _SETTLED = 1e-4  # The share of all progress that the last steps made, when it has stalled.
 _WINDOW, _DEFAULT_WINDOW = 50, 10  # Those steps.
+_FIRST_STEP = 0.1  # Of the default, which then doubles, so as not to leap out of a near basin.
 _ARRIVED = 1e-5  # The length of a quasi-Newton step.
 _MOST_SETBACKS = 12  # In excess of the steps taken.
 
@@ -59,7 +60,8 @@ def descend(terrain: Terrain, walk: Walk, rule: Rule, own: bool, limit: int) -> 
                 proposed = proposed * -np.sign((proposed * slopes).sum(axis=1, keepdims=True))
             step[due] = proposed[due]
             length = np.abs(step).max(axis=1)
-            step /= np.maximum(length / LONGEST_STEP, 1)[:, None]
+            reach = np.minimum(_FIRST_STEP * 2.0 ** np.minimum(count, 10), LONGEST_STEP)
+            step /= np.maximum(length / (LONGEST_STEP if own else reach), 1)[:, None]
             going &= np.isfinite(length) & (own | (length > _ARRIVED))
         if not going.any():
             break

@@ -13,6 +13,7 @@ from jaxrs._problem.status import Status
 
 _OFFSETS = np.array([0, *np.outer(2.0 ** np.arange(7), [1, -1]).ravel()])  # The nearest first.
 _SIDES = (_OFFSETS < 0, _OFFSETS > 0)
+_OUT_OF_DIGITS = (Status.DEGENERATE, Status.INACCURATE, Status.NOT_CONVERGED)
 _JITTER = 1e-6  # Across this, a slope changes by its rounding alone.
 _FINER = 1e-8  # How far below the usual noise a slope counts, if its tail keeps its digits.
 
@@ -103,6 +104,10 @@ def _profile(terrain: Terrain, rows: np.ndarray, here: Sample, axis: np.ndarray)
     ends = np.abs(slopes[:, -2:])
     keeps_digits = ((ends > 0) & (ends < 1e-3 * _FINER * floor[:, -2:])).any(axis=1, keepdims=True)
     clear = ~swamped & (np.abs(slopes) > 10 * jitter + np.where(keeps_digits, _FINER, 1) * floor)
-    barred = np.isinf(values) & (np.abs(_OFFSETS) <= np.where(status == Status.OUT_OF_DOMAIN, 8, 2))
+    # A tail that decays steadily may end where the solver runs out of digits.
+    inward = np.where(slopes[:, 0] > 0, slopes[:, 1], slopes[:, 2])
+    steady = np.abs(slopes[:, 0] / inward - 0.45) < 0.4
+    excused = steady[:, None] & np.isin(status, _OUT_OF_DIGITS)
+    barred = np.isinf(values) & (np.abs(_OFFSETS) <= 8) & ~excused
     signs = np.sign(slopes) * clear
     return _Profile(np.where(swamped, np.inf, values), rounding, slopes, signs, barred)

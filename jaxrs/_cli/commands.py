@@ -74,10 +74,10 @@ def optimize(
 ) -> None:
     """Print the optimum at one point, where none is an error, or write a grid's as a sweep's."""
     files.check()
-    tuned = [name for name, start in call["over"].items() if not np.ndim(start)]
+    tuned = [x for x in call["over"] if x in model.parameters and not model.parameters[x].rank]
     shown = _plotted(files, model, shown, call["options"], [*tuned, "objective"])
-    _check_drawable(files, model, call["params"])
-    if as_json and _axes(model, call["params"]):
+    _check_drawable(files, model, call["params"] | call["over"])
+    if as_json and _axes(model, call["params"] | call["over"]):
         raise ValueError("--json prints one point: for a grid, use --out")
     best = jaxrs.optimize(model, objective, **call)
     if not isinstance(best.status, jaxrs.Status):

@@ -207,7 +207,7 @@ def phase(
 @click.argument("objective")
 @_numbers
 @click.option("--over", multiple=True, required=True, metavar="NAME=START", help="Tune this.")
-@click.option("--bounds", multiple=True, metavar="NAME=LOW:HIGH", help="Keep it in this range.")
+@click.option("--bounds", multiple=True, metavar="NAME=LOW:HIGH", help="Its range; inf for no end.")
 @click.option("--steps", default=2000, help="The most steps of the optimiser.")
 @_choice
 @_files

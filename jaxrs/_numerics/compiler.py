@@ -26,7 +26,7 @@ def settings(job: str) -> dict[str, Any]:
     if jax.default_backend() == "cpu":
         for name, value in _SETTINGS[job].items():
             with contextlib.suppress(jax.errors.JaxRuntimeError):
-                jax.jit(lambda: 0, compiler_options={name: value})()
+                jax.jit(lambda: 0).lower().compile({name: value})  # Even under a trace.
                 accepted[name] = value
     return accepted
 

@@ -15,7 +15,7 @@ from scipy.special import logit
 
 from jaxrs._numerics.layout import Layout
 from jaxrs._numerics.special import sigmoids
-from jaxrs._problem.declarations import Parameter
+from jaxrs._problem.declarations import Parameter, in_domain
 
 _INSIDE = 0.01  # How far a start that lies on a bound is moved off it.
 
@@ -25,6 +25,7 @@ class Coordinates:
     """Logs, logits or arcsinh for numbers; a broken stick for fractions; LDLᵀ for matrices."""
 
     domains: tuple[tuple[str, Parameter, tuple[int, ...]], ...]  # Name, domain and shape.
+    fences: tuple[tuple[str, Parameter], ...]  # Bounds that are too far off to measure from.
 
     @property
     def layout(self) -> Layout:
@@ -35,6 +36,11 @@ class Coordinates:
         """The parameters at one position."""
         parts = self.layout.unpack(position)
         return {name: _value(domain, shape, parts[name]) for name, domain, shape in self.domains}
+
+    def allows(self, position: Array) -> Array:
+        """Whether a position is within the fences."""
+        values = self.values(position)
+        return jnp.array([in_domain(x, values[name]).all() for name, x in self.fences], bool).all()
 
     def positions(self, values: Mapping[str, np.ndarray], count: int) -> np.ndarray:
         """A row for each of `count` points. A value may hold for all of them."""

@@ -3,10 +3,14 @@
 import numpy as np
 
 from jaxrs._optimize.plateaus import Holds, scan
+from jaxrs._optimize.valleys import Valleys
 from jaxrs._optimize.walk import FARTHEST, LONGEST_STEP, Terrain, Walk, search_line
 from jaxrs._problem.status import Status
 
 _MOST_STEPS = 150
+_MOST_IDLE_STEPS = (
+    30  # In a row, with no slope that could lower the objective by more than rounding.
+)
 _FAINT = 1e-5  # A slope this small beside the objective calls for a scan, except in a clear bowl.
 _FLAT = 1e-6  # An eigenvalue of the Hessian, once its diagonal is scaled to 1.
 _NEAR = 0.05
@@ -28,6 +32,7 @@ def finish(
     status = np.full(len(rows), Status.NOT_CONVERGED)
     stopped, going = np.zeros(free.shape), np.arange(len(rows))
     reach = np.where(unfinished, _NEAR, np.inf) * np.ones(len(rows))
+    valleys, idle = Valleys(terrain, walk, holds), np.zeros(len(rows))
     for _ in range(_MOST_STEPS):
         if not len(going):
             break
@@ -44,17 +49,22 @@ def finish(
         before, here = here, walk.now.take(active)
         changed = (here.position != before.position) | (was_held & ~holds.held[active])
         again, moving = changed.any(axis=1), free[going] & ~holds.held[active] & ~changed
-        step, flat = _newton(hessian, here.gradient, moving, terrain.tolerance)
+        step, flat, downhill = _newton(hessian, here.gradient, moving, terrain.tolerance)
         length = np.abs(step).max(axis=1)
         short = ~again & (length <= terrain.tolerance)
-        status[going[short]] = np.where(flat[short], Status.NOT_UNIQUE, Status.OK)
+        status[going[short]] = Status.OK
         ended = short | (length > reach[going])
 
         if len(k := np.flatnonzero(short & (length > 0))):
             last = terrain.at(active[k], here.position[k] + step[k])
             walk.move(active[k[last.usable]], last.take(last.usable))
             ended[k] = last.status != Status.OUT_OF_DOMAIN
-        if len(k := np.flatnonzero(~ended & (short | (length > terrain.tolerance)))):
+        searching = ~ended & (short | (length > terrain.tolerance))
+        if len(k := np.flatnonzero(ended & short & flat)):
+            stiffness = (bend * size * moving).max(axis=1)
+            status[going[k]] = valleys.follow(active[k], downhill[k], stiffness[k])
+            ended[k] = status[going[k]] != Status.NOT_COMPUTED
+        if len(k := np.flatnonzero(searching)):
             new, obstacle = search_line(terrain, active[k], here.take(k), step[k], short[k])
             walk.move(active[k], new)
             # A kink with hardly any slope beside it is rounding noise.
@@ -64,7 +74,11 @@ def finish(
             hit = (obstacle != Status.NOT_COMPUTED) & (steep | (obstacle != Status.OK))
             status[going[k[hit]]], stopped[going[k[hit]]] = obstacle[hit], step[k[hit]]
             ended[k[hit]] = True
-        going = going[~ended]
+        idle[going] = (idle[going] + 1) * (slope * moving < 100 * terrain.noise).all(axis=1)
+        adrift = ~ended & (idle[going] >= _MOST_IDLE_STEPS)
+        status[going[adrift]] = Status.NOT_UNIQUE
+        going = going[~(ended | adrift)]
+    status[going] = Status.NOT_CONVERGED
     return status, stopped
 
 
@@ -99,8 +113,9 @@ def _hessian(
 
 def _newton(
     hessian: np.ndarray, gradient: np.ndarray, moving: np.ndarray, tolerance: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The step with every curvature taken as positive, and whether one of them is flat."""
+) -> tuple[np.ndarray, ...]:
+    """The step with every curvature taken as positive, whether one of them is flat, and the way
+    down along those that are, which the step leaves out."""
     gradient, diagonal = gradient * moving, np.diagonal(hessian, axis1=1, axis2=2)
     own = np.where(moving, np.maximum(np.abs(diagonal), np.abs(gradient)), 1) + 1e-300
     scale, identity = own**-0.5, np.eye(moving.shape[1], dtype=bool)
@@ -113,11 +128,13 @@ def _newton(
     # A direction with no curvature gets the longest step, and does not crowd out the others.
     extents = np.abs(scale[:, :, None] * directions).max(axis=1)
     stiffness = np.maximum(np.abs(curvatures), np.abs(forces) * extents / LONGEST_STEP)
-    amounts = forces / np.maximum(stiffness, _FLAT)
+    flat = stiffness <= _FLAT
+    amounts = forces * ~flat / np.maximum(stiffness, _FLAT)
     summit = (curvatures < -_FLAT) & (np.abs(amounts) * extents < 1e3 * tolerance)
     amounts = np.where(summit, np.where(forces < 0, -0.1, 0.1) / extents, amounts)
     step = moving * scale * np.einsum("rij,rj->ri", directions, amounts)
     clipped = np.clip(step, -LONGEST_STEP, LONGEST_STEP)
     step /= np.maximum(np.abs(step).max(axis=1, keepdims=True) / LONGEST_STEP, 1)
     step = np.where(((clipped - step) * gradient).sum(axis=1, keepdims=True) < 0, clipped, step)
-    return step, (np.abs(curvatures) <= _FLAT).any(axis=1)
+    downhill = moving * scale * np.einsum("rij,rj->ri", directions, forces * flat)
+    return step, flat.any(axis=1), downhill / (np.abs(downhill).max(axis=1, keepdims=True) + 1e-300)

@@ -12,11 +12,12 @@ from jaxrs._optimize.descent import Rule, descend
 from jaxrs._optimize.finish import finish
 from jaxrs._optimize.obstacles import slide
 from jaxrs._optimize.plateaus import Holds
-from jaxrs._optimize.walk import Terrain, Walk
+from jaxrs._optimize.walk import FARTHEST, Terrain, Walk
 from jaxrs._problem.status import Status
 
 _LIMIT = 800.0  # A coordinate at which its exponential is exactly 0.
 _FURTHER = 40.0
+_STEEP = 1e-5
 _VALUES_AT_ONCE = 256
 
 
@@ -58,6 +59,9 @@ def minimise(
     status[plain & holds.flat.any(axis=1)] = Status.NOT_UNIQUE
     status[plain & holds.side.any(axis=1)] = Status.AT_BOUND
     status[infinite & (plain | (status == Status.AT_BOUND))] = Status.AT_INFINITY
+    # What still falls steeply at the farthest position has no limit.
+    falling = -holds.side * walk.now.gradient > _STEEP * walk.size[:, None]
+    endless = (falling & (np.abs(walk.now.position) >= FARTHEST)).any(axis=1)
     if len(ends := np.flatnonzero((exact != walk.now.position).any(axis=1))):
         # The state on a bound may be undefined, or other than its limit. Then the limit stands.
         there, near = terrain.sample(ends, exact[ends]), walk.now.take(ends)
@@ -72,7 +76,7 @@ def minimise(
     return Outcome(
         status,
         {name: given(values) for name, values in params.items()},
-        given(walk.now.value),
+        given(np.where(endless, -np.inf, walk.now.value)),
         np.where(found, Status.OK, status),
         given(walk.now.outputs),
         *_history(walk, coordinates),

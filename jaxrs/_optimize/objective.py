@@ -13,7 +13,7 @@ from jax import Array
 from jaxrs._numerics import compiler
 from jaxrs._optimize.coordinates import Coordinates
 from jaxrs._optimize.walk import Sample
-from jaxrs._problem.formulas import arguments, title
+from jaxrs._problem.formulas import evaluate, required, title
 from jaxrs._problem.state import State
 from jaxrs._problem.status import Status
 from jaxrs._solve.solver import Solver
@@ -39,12 +39,7 @@ class Objective:
     def __call__(self, position: Array, inputs: Inputs) -> tuple[Array, State]:
         params = {**inputs[0], **self.coordinates.values(position)}
         state = self.solver.state(params, inputs[1], self.place)
-        if isinstance(self.goal, str):
-            value = state[self.goal]
-        else:
-            value = self.goal(
-                state, **{x: params[x] for x in parameters_of(self.goal) if x in params}
-            )
+        value = state[self.goal] if isinstance(self.goal, str) else _apply(self.goal, state, params)
         if not isinstance(value, Array | np.ndarray | float | int) or jnp.iscomplexobj(value):
             raise TypeError(f"the objective must return one real number, not {value!r:.60}")
         if jnp.ndim(value):
@@ -66,12 +61,15 @@ class Objective:
         return Sample(positions, *map(np.concatenate, zip(*parts, strict=True)))
 
 
-def parameters_of(goal: Callable[..., Any]) -> list[str]:
-    """The arguments of an objective that follow the state."""
-    names = list(arguments(goal))
-    if not names:
-        raise TypeError(f"the objective {title(goal)} must take the state as its first argument")
-    return names[1:]
+def _apply(goal: Callable[..., Any], state: State, params: Mapping[str, Any]) -> Any:
+    whole = dict.fromkeys(required(goal)[:1], state)
+    try:
+        return evaluate(goal, {**whole, **params, **state})
+    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+        raise TypeError(
+            f"the objective {title(goal)} cannot be traced by JAX: write it with jax.numpy in "
+            "place of numpy and math, and jnp.where in place of if"
+        ) from error
 
 
 @functools.lru_cache(maxsize=64)
@@ -81,6 +79,9 @@ def _kernel(objective: Objective) -> Callable[..., Any]:
     def one(position: Array, inputs: Inputs) -> tuple[Array, ...]:
         (value, state), gradient = jax.value_and_grad(objective, has_aux=True)(position, inputs)
         status = jnp.where(state.ok & jnp.isnan(value), int(Status.NOT_FINITE), state.status)
+        status = jnp.where(
+            objective.coordinates.allows(position), status, int(Status.OUT_OF_DOMAIN)
+        )
         order = solver.equations.chart.direct.pack(state)
         return value, gradient, status, order, solver.landscape.layout(solver.outputs).pack(state)
 

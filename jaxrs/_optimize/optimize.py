@@ -10,7 +10,7 @@ import numpy as np
 from jaxrs._optimize.coordinates import Coordinates
 from jaxrs._optimize.descent import rule_for
 from jaxrs._optimize.minimise import Outcome, minimise
-from jaxrs._optimize.objective import Goal, Inputs, Objective, parameters_of
+from jaxrs._optimize.objective import Goal, Inputs, Objective
 from jaxrs._optimize.optimum import OWN_NAMES, Optimum
 from jaxrs._optimize.walk import Sample, Terrain
 from jaxrs._problem import arguments
@@ -28,6 +28,7 @@ _LARGEST_BATCH = 256
 _MOST_ROWS = 2048  # That descend together. Those still going are packed into batches.
 _COORDINATES_A_ROW = 16  # For one point, a batch serves only the differences of the Hessian.
 _USUAL_STEPS = 50
+_REMOTE = 100  # The distance of a bound, beside the start, at which it is no longer a guide.
 
 
 def optimize(
@@ -48,10 +49,10 @@ def optimize(
 
     Args:
         model: What to solve.
-        objective: The name of a scalar output, or a function of the `State` in `jax.numpy`. Any
-            further arguments of the function receive the parameters that they name.
-        over: The parameters to tune, each with its starting value: a scalar, a vector or a matrix,
-            or a DataArray of them over the grid.
+        objective: The name of a scalar output, or a function in `jax.numpy`. Its arguments receive
+            the outputs and the parameters that they name, or else the first receives the `State`.
+        over: The parameters to tune, each with its starting value: a scalar, a vector or a matrix.
+            Several starts are given as for the other parameters, and extend the grid.
         params: The other parameters as a mapping, instead of or besides the keywords.
         init: As for `sweep`.
         options: `optimizer`, `steps` and `bounds`, and the settings of the search.
@@ -64,14 +65,12 @@ def optimize(
     """
     given = _gather(model, over, params, parameters)
     options = _with_needed(model, objective, arguments.checked_options(model, options, init))
-    grid = Grid(model, {name: x for name, x in given.items() if name not in over}, unset=over)
+    grid = Grid(model, {name: x for name, x in given.items() if name not in over}, over)
     if clashes := {*grid.coords, *grid.sizes, *model.outputs, *over} & {*OWN_NAMES}:
         raise ValueError(f"optimize uses the name {clashes.pop()!r} in its result: rename yours")
-    starts = {name: grid.field(name, value, "over") for name, value in over.items()}
+    starts = grid.tuned
     coordinates = _coordinates(model, starts, options.bounds or {})
     fields = grid.fields | starts
-    varying = [name for name, field in fields.items() if field.dims]
-    arguments.check_together(model, {name: field.values for name, field in fields.items()}, varying)
 
     solver = solver_for(model, {name: field.shape for name, field in fields.items()}, options)
     layout, count = solver.landscape.layout(solver.outputs), coordinates.layout.size
@@ -134,13 +133,15 @@ def _with_needed(model: Model, objective: Goal, options: Options) -> Options:
     elif not callable(objective):
         raise TypeError(f"the objective must be an output's name or a function, not {objective!r}")
     else:
-        for name in parameters_of(objective):
-            if name not in model.parameters and name in required(objective):
+        allowed = [*model.outputs, *model.parameters]
+        for name in required(objective)[1:]:
+            if name not in allowed:
                 raise ValueError(
-                    f"after the state, the objective takes parameters, and {name!r} is none: "
-                    f"{suggest(name, model.parameters)}"
+                    f"the objective takes {name!r}, which is no output or parameter: "
+                    f"{suggest(name, allowed)}"
                 )
-    named = [objective] if isinstance(objective, str) else []
+    taken = [objective] if isinstance(objective, str) else required(objective)
+    named = [name for name in taken if name in model.outputs]
     outputs = options.outputs and [*options.outputs, *named, *model.order]
     return dataclasses.replace(options, outputs=outputs)
 
@@ -151,11 +152,8 @@ def _coordinates(
     for name in bounds:
         if name not in starts:
             raise ValueError(f"bounds names {name!r}, which is not tuned: {suggest(name, starts)}")
-    domains = []
+    domains, fences = [], []
     for name, field in starts.items():
-        advice = "over takes one starting value, or a DataArray of them over the grid"
-        arguments.check_rank(model, name, field.shape, advice)
-        arguments.check_domain(model, name, field.values)
         domain = model.parameters[name]
         if name in bounds:
             domain = _narrowed(name, domain, *bounds[name])
@@ -163,8 +161,12 @@ def _coordinates(
             raise ValueError(f"the start of {name} must be finite and in {domain}")
         if domain.lower == domain.upper or (domain.structure == "simplex" and field.shape == (1,)):
             raise ValueError(f"{name} has only one value that it can take: fix it instead")
+        room = np.minimum(field.values - domain.lower, domain.upper - field.values)
+        if np.isfinite(room).all() and (room > _REMOTE * (1 + np.abs(field.values))).all():
+            fences.append((name, domain))
+            domain = Parameter(rank=domain.rank)
         domains.append((name, domain, field.shape))
-    return Coordinates(tuple(domains))
+    return Coordinates(tuple(domains), tuple(fences))
 
 
 def _narrowed(name: str, domain: Parameter, lower: Any, upper: Any) -> Parameter:

@@ -11,7 +11,9 @@ import numpy as np
 from jaxrs._optimize.walk import FARTHEST, Sample, Terrain, Walk
 from jaxrs._problem.status import Status
 
-_OFFSETS = np.array([0, *np.outer(2.0 ** np.arange(7), [1, -1]).ravel()])  # The nearest first.
+_OFFSETS = np.array(
+    [0, *np.outer([1.0, 2, 4, 8, 16, 32, 64, 96], [1, -1]).ravel()]
+)  # The nearest first.
 _SIDES = (_OFFSETS < 0, _OFFSETS > 0)
 _OUT_OF_DIGITS = (Status.DEGENERATE, Status.INACCURATE, Status.NOT_CONVERGED)
 _JITTER = 1e-6  # Across this, a slope changes by its rounding alone.
@@ -50,15 +52,19 @@ def scan(terrain: Terrain, walk: Walk, rows: np.ndarray, faint: np.ndarray, hold
     higher = np.isfinite(values) & (
         values - here.value[:, None] > 10 * (rounding + rounding[:, :1])
     )
+    # Once a tail has died away, a higher value with no slope leading up to it is a breakdown.
+    ahead = np.where(signs[:, 0] != 0, -signs[:, 0], holds.side[index])
+    onward = (ahead[:, None] * _OFFSETS >= 0) & (ahead[:, None] != 0)
+    dead = np.logical_or.accumulate(onward & (np.abs(slopes) < 10 * rounding), axis=1)
+    higher &= ~(onward & np.pad(dead[:, :-1], ((0, 0), (1, 0))))
     rising = (
         higher | (signs * _OFFSETS > 0) | (barred & (holds.side[index][:, None] * _OFFSETS <= 0))
     )
     below, above = ((rising & side).any(axis=1) for side in _SIDES)
-    side = np.where(signs[:, 0] != 0, -signs[:, 0], holds.side[index])
     # Deep in a tail the slopes are lost in rounding, but on a true plateau they are exactly zero.
     open_side = 1.0 * below - above
     tail = ((slopes != 0) & (open_side[:, None] * _OFFSETS >= 0)).any(axis=1)
-    side = np.where((side == 0) & tail, open_side, side)
+    side = np.where((ahead == 0) & tail, open_side, ahead)
     side *= (side * walk.now.position[index] >= FARTHEST) | ~np.where(side < 0, below, above)
     holds.side[index] = side
     holds.held[index] = (side != 0) | ((signs[:, 0] == 0) & ~(below & above))

@@ -30,6 +30,7 @@ _PENDING = int(Status.NOT_COMPUTED)
 _TOLERANCES = (3e-3, 1e-5)  # Of the first two rounds.
 _ROUNDING = 1e-12  # Of an output, relative to 1 + |f|.
 _RETRIES = 6  # Finer rules with which a start is tried again; half as many if it escaped.
+_WAITING_TRIES = 2
 _PATIENCE, _SHORT_PATIENCE = 100, 25  # Steps of a round; fewer if a finer rule can try again.
 _MOST_NODES = {1: 16384, 2: 1024, 3: 160}  # For each integral, by how deep they nest.
 
@@ -61,7 +62,7 @@ def search(
     depth = equations.chart.landscape.depth
     last = max(finest_level(depth), first + (2 if depth else 4))
     last_start = min(first + (_RETRIES if depth else 0), last - 2)
-    step = jax.jit(lambda position, level: propose(equations, position, params, level), inline=True)
+    step = jax.jit(lambda at, level, wait: propose(equations, at, params, level, wait), inline=True)
     admission = equations.chart.landscape.admission(params)
     unstarted = Candidate(
         status=jnp.where(admission == Status.OK, _PENDING, admission),
@@ -70,7 +71,7 @@ def search(
         rounds=jnp.asarray(0),
         outputs=jnp.full(equations.chart.landscape.outputs.size, jnp.nan),
         doubt=jnp.zeros(()),
-        root=blank(step.eval_shape(starts[0], jnp.zeros((), int)).report),
+        root=blank(step.eval_shape(starts[0], jnp.zeros((), int), True).report),
     )
 
     def afresh(start: Array, level: Array, status: Array = unstarted.status) -> Array:
@@ -88,7 +89,9 @@ def search(
         tolerance = jnp.select([old.rounds == 0, old.rounds == 1], _TOLERANCES, ACCURACY)
         patience = jnp.where(level < last_start, _SHORT_PATIENCE, _PATIENCE) * pending.any()
         tries = with_detours(equations.chart, old.position)
-        outcome = newton.iterate(lambda y: step(y, level), tries, tolerance, patience)
+        # The "max" unknowns may have no place to settle at until the "min" ones have moved.
+        wait = (old.rounds > 0) | (level < first + _WAITING_TRIES)
+        outcome = newton.iterate(lambda y: step(y, level, wait), tries, tolerance, patience)
         lost = (outcome.escaped | ~outcome.started) & (level >= first + _RETRIES // 2)
         again = ~outcome.converged & (level < last_start) & ~lost
         new, moved = _judge(equations, old, outcome, params, level, again, level == last)

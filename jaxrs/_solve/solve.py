@@ -85,6 +85,8 @@ def _values(model: Model, params: Mapping[str, Any] | None, named: dict[str, Any
     values = {name: arguments.as_real(name, value) for name, value in given.items()}
     for name, value in values.items():
         advice = "use sweep or jax.vmap for many values, and Parameter(rank=...) for a vector"
+        if value.ndim < model.parameters[name].rank:
+            advice = "give each of its elements"
         arguments.check_rank(model, name, value.shape, advice)
         arguments.check_domain(model, name, value)
     arguments.check_together(model, values)

@@ -45,8 +45,10 @@ class Root(NamedTuple):
     uncertainty: Array  # The largest blur of a value, over its scale.
 
 
-def propose(equations: Equations, position: Array, params: Values, level: Array) -> Proposal:
-    """The next step from a position."""
+def propose(
+    equations: Equations, position: Array, params: Values, level: Array, wait: Array | bool = True
+) -> Proposal:
+    """The next step from a position. With `wait`, the "max" unknowns settle first."""
     chart = equations.chart
     local = equations.linearise(position, params, level)
     side, gap, _, slope, resolution, fall, rise = local.geometry
@@ -94,7 +96,8 @@ def propose(equations: Equations, position: Array, params: Values, level: Array)
 
     step = jnp.where(held, 0, step)
     error = jnp.maximum(jnp.abs(step) - blur, 0).sum()
-    step = jnp.where(held, 0, maxima_first(equations, step, stiffness, force, noise, slope * ~held))
+    ordered = maxima_first(equations, step, stiffness, force, noise, slope * ~held)
+    step = jnp.where(held, 0, jnp.where(wait, ordered, step))
     escaped = (((step < 0) & (fall < 0.01)) | ((step > 0) & (rise < 0.01))) & (error > ACCURACY)
     escaped |= (gap > 0.99) & (jnp.abs(position) > 15) & (flat | (blur > 0.01))  # A far plateau.
     # A root on the bound makes every step exactly 1. Hurry there, but look before passing the edge.

@@ -1,7 +1,7 @@
 """The points of a sweep, described by their axes and never stored in full."""
 
 import math
-from collections.abc import Collection, Container, Hashable, Mapping, Sequence
+from collections.abc import Container, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,29 +34,36 @@ class Grid:
 
     Attributes:
         sizes: The length of each dimension.
-        fields: The parameters.
+        fields: The fixed parameters.
+        tuned: The starting values of those that are to be optimised.
         coords: What labels a result: the parameters, and the coordinates that they came with.
     """
 
-    def __init__(self, model: Model, given: Mapping[str, Any], unset: Collection[str] = ()) -> None:
+    def __init__(
+        self, model: Model, given: Mapping[str, Any], tuned: Mapping[str, Any] | None = None
+    ) -> None:
         self.sizes: dict[Hashable, int] = {}
         self.fields: dict[str, Field] = {}
+        self.tuned: dict[str, Field] = {}
         self.coords: dict[Hashable, xr.Variable] = {}
-        for name, value in given.items():
-            array = _labelled(model, name, value)
+        everything = {**given, **(tuned or {})}
+        for name, value in everything.items():
+            label = name if name in given else f"{name}_start"
+            array = _labelled(model, name, value, label)
             dims = array.dims[: array.ndim - model.parameters[name].rank]
-            self.fields[name] = Field(dims, array.values)
-            self._add(name, array, dims, given)
+            (self.fields if name in given else self.tuned)[name] = Field(dims, array.values)
+            if name in given or dims:
+                self._add(label, array, dims, everything)
+        for name in self.tuned.keys() & {*self.coords, *self.sizes}:
+            raise ValueError(f"{name} is tuned: rename the dimension or coordinate of that name")
         for name, field in self.fields.items():
             if name in self.sizes and field.dims != (name,):
                 raise ValueError(f"a dimension is named {name}, but {name} does not lie along it")
         if clashes := {*self.coords, *self.sizes} & {*model.outputs, "ok", "status"}:
             raise ValueError(f"{clashes.pop()!r} is an output: rename that dimension or coordinate")
-        arguments.check_together(
-            model,
-            {name: field.values for name, field in self.fields.items()},
-            varying=[*unset, *(name for name, field in self.fields.items() if field.dims)],
-        )
+        fields = self.fields | self.tuned
+        varying = [name for name, field in fields.items() if field.dims]
+        arguments.check_together(model, {name: x.values for name, x in fields.items()}, varying)
         self.shape = tuple(self.sizes.values())
         self.count = math.prod(self.shape)
 
@@ -76,11 +83,11 @@ class Grid:
         """The order parameters that `init` gives."""
         fields = {}
         for name, value in arguments.starting_values(model, init).items():
-            fields[name] = field = self.field(name, value, "init")
+            fields[name] = field = self._field(name, value)
             arguments.check_start(model, name, field.values, field.shape, shapes[name])
         return fields
 
-    def field(self, name: str, value: Any, argument: str) -> Field:
+    def _field(self, name: str, value: Any) -> Field:
         """Starting values: one for all points, or a DataArray over some of the dimensions."""
         if not isinstance(value, xr.DataArray):
             return Field((), _numbers(name, value))
@@ -88,7 +95,7 @@ class Grid:
         for dim in dims:
             if value.sizes[dim] != self.sizes[dim]:
                 found = f"{value.sizes[dim]} values along {dim}, not {self.sizes[dim]}"
-                raise ValueError(f"{argument}: {name} has {found}")
+                raise ValueError(f"init: {name} has {found}")
         return Field(dims, _numbers(name, value.transpose(*dims, ...)))
 
     def gather(self, fields: Mapping[str, Field], points: np.ndarray) -> dict[str, np.ndarray]:
@@ -171,7 +178,7 @@ def _stacked(name: str, elements: Sequence[Any]) -> Any:
     return xr.DataArray(values, coords, (*spread[0].dims, *own_dims(name, 1)))
 
 
-def _labelled(model: Model, name: str, value: Any) -> xr.DataArray:
+def _labelled(model: Model, name: str, value: Any, axis: str) -> xr.DataArray:
     """A parameter with named dimensions. Those of one value come last."""
     rank = model.parameters[name].rank
     if rank == 1 and isinstance(value, list | tuple):
@@ -182,7 +189,7 @@ def _labelled(model: Model, name: str, value: Any) -> xr.DataArray:
         arguments.check_rank(model, name, one, "its last dimensions must hold one value")
         array = xr.DataArray(numbers, value.coords, value.dims)
     elif rank == 0 and numbers.ndim == 1:
-        array = xr.DataArray(numbers, dims=name)
+        array = xr.DataArray(numbers, dims=axis)
     else:
         advice = "a plain array is one axis of scalars, or one value; for more use xarray.DataArray"
         arguments.check_rank(model, name, numbers.shape, advice)

@@ -12,6 +12,7 @@ import pytest
 import xarray as xr
 
 import jaxrs
+from jaxrs._cli.assignments import parse
 from jaxrs._cli.main import main
 from tests.examples import close, magnet_spinodal, magnetisation
 
@@ -188,3 +189,27 @@ def test_errors_of_trace_and_phase(run, command, message):
     code, out, err = run(command)
     assert (code, out, err.count("\n")) == (1, "", 1)
     assert message in err
+
+
+def test_optimize(run):
+    command = "optimize linear-student gen_error --over weight_decay=1 alpha=1 noise=0.2"
+    found = json.loads(run(f"{command} temperature=0.5 --json")[1])
+    assert found["status"] == "OK"
+    close([found["params"]["weight_decay"], found["objective"]], [1.6, found["state"]["gen_error"]])
+    code, out, _ = run(f"{command} temperature=3")
+    assert (code, out.split()[:2]) == (0, ["Optimum", "(AT_INFINITY:"])
+    code, out, err = run(f"{command} temperature=0,0.5,3")
+    close(pd.read_csv(io.StringIO(out))["weight_decay"], [0.2, 1.6, np.inf])
+    assert "1 of 3 AT_INFINITY" in err
+    assert "NOT_CONVERGED" in run(f"{command} --steps 1")[2]
+    assert "built from teacher, prior" in run(f"{command} teachers=tanh")[2]
+    assert "name the output" in run("optimize linear-student alpha=1 --over weight_decay=1")[2]
+
+
+def test_vectors_matrices_and_files(tmp_path):
+    (tmp_path / "m.csv").write_text("1, 2\n3, 4\n")
+    values = parse(["a=1,2;3,4", f"b=@{tmp_path / 'm.csv'}", "c=5,0:1:3"])
+    close([values["a"], values["b"]], [[[1, 2], [3, 4]]] * 2)
+    assert (values["c"][0], values["c"][1].sizes) == (5, {"c_1": 3})
+    with pytest.raises(ValueError, match="cannot read d=@absent"):
+        parse(["d=@absent"])

@@ -59,6 +59,11 @@ def test_constant_and_collinear_columns_add_nothing(rows, ridge):
     close(predicted(padded, Y, rows, ridge), predicted(zeros, Y, rows, ridge))
 
 
+def test_columns_lost_in_rounding_give_a_warning():
+    with pytest.warns(UserWarning, match="9 are lost in the rounding"):
+        LinearStudent.from_data(X.assign(age=1e17 * X["age"]), Y)
+
+
 def test_few_rows_give_a_warning():
     with pytest.warns(UserWarning, match="only 30 rows for 10"):
         LinearStudent.from_data(X[:30], Y[:30])

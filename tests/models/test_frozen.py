@@ -144,3 +144,16 @@ def test_what_cannot_be_frozen():
         frozen(Model(SK.free_energy, SK.order, equilibrium=lambda q: -q))
     with pytest.raises(ValueError, match="include needs a lower bound"):
         Order(None, 1, "max", include="lower")
+
+
+@pytest.mark.parametrize(
+    ("alpha", "temperature", "gamma"),
+    [
+        (5.3041275194232735, 0.9742157979178827, 0.9513558920984172),
+        (65.67451609509216, 16.29045970087389, 0.9913742008630475),
+    ],
+)
+def test_starts_whose_maxima_cannot_settle_first(alpha, temperature, gamma):
+    state = solve(NET, alpha=alpha, temperature=temperature, gamma=gamma)
+    warm = solve(RS, alpha=alpha, temperature=state["freezing_temperature"], gamma=gamma)
+    close([warm["R"], warm["entropy"]], [state["R"], 0])

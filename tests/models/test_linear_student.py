@@ -215,6 +215,17 @@ def test_derivatives_at_the_edges():
         )
 
 
+def test_the_slope_in_a_fraction_that_is_zero():
+    blocks = {"penalty": [0, 1], "teacher_variance": [1, 0.5], "input_variance": [1, 2]}
+
+    def error(k):
+        return solve(alpha=0.7, fractions=[k, 1 - k], **blocks)["train_error"]
+
+    step = truth.mp.mpf(10) ** -20
+    near, far = (truth.blocks(0.7, [k, 1 - k], **blocks)["train_error"] for k in (step, 2 * step))
+    close(quickly_compiled(jax.grad(error))(0.0), float((far - near) / step))
+
+
 def test_the_slope_of_an_exact_fit_on_the_sphere():
     slope = jax.grad(lambda alpha: solve(spherical=True, alpha=alpha, noise=0.2)["gen_error"])
     close(quickly_compiled(slope)(0.4), -1)

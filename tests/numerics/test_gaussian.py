@@ -84,3 +84,10 @@ def test_an_unresolved_step_is_nan_with_a_warning():
 def test_bad_features(feature, message):
     with pytest.raises(ValueError, match=message):
         gaussian_mean(jnp.cos, **feature)
+
+
+def test_mapped_over_a_numpy_array_under_jit():
+    def means(scale):
+        return jax.vmap(lambda x: gaussian_mean(lambda z: (scale * z - x) ** 2))(np.arange(3.0))
+
+    close(jax.jit(means)(2.0), [4, 5, 8])

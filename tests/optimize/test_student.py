@@ -56,7 +56,7 @@ def test_a_grid_of_temperatures_up_to_infinite_decay(tmp_path):
     assert xr.load_dataset(tmp_path / "best.nc").identical(best.to_xarray())
 
 
-@pytest.mark.parametrize("start", [0, 1e-13, 1, 1e20])
+@pytest.mark.parametrize("start", [0, 1e-13, 1, 1e60])
 @pytest.mark.parametrize(("alpha", "temperature"), [(0.5, 0), (1, 1.999)])
 def test_no_start_is_too_far_out(start, alpha, temperature):
     best = best_decay(start, alpha=alpha, temperature=temperature, noise=0.2)
@@ -86,6 +86,13 @@ def test_too_few_steps_give_no_number():
     assert best.status is Status.NOT_CONVERGED
     assert np.isnan([best.params["weight_decay"], best.value, best.state["R"]]).all()
     assert best.history.sizes["step"] == 3
+
+
+def test_several_starts_extend_the_grid():
+    best = best_decay([1e-3, 10], alpha=[1, 2, 3], noise=0.2)
+    assert best.status.sizes == {"alpha": 3, "weight_decay_start": 2}
+    close(best.history["weight_decay"].isel(alpha=0, step=0), [1e-3, 10])
+    close(best.params["weight_decay"], 0.2)
 
 
 def test_a_spectrum_of_200_penalties():
@@ -122,11 +129,11 @@ def test_a_dense_penalty_from_the_identity():
     [
         ("gen_eror", {}, ValueError, "did you mean 'gen_error'"),
         (3, {}, TypeError, "an output's name or a function"),
-        (lambda state, load: 0, {}, ValueError, "'load' is none"),
+        (lambda state, load: 0, {}, ValueError, "'load', which is no output"),
         ("R", {"over": ["weight_decay"]}, TypeError, "over must map"),
         ("R", {"over": {"weight_decai": 1}}, TypeError, "did you mean 'weight_decay'"),
         ("R", {"over": {"weight_decay": -1}}, ValueError, "weight_decay must be in"),
-        ("R", {"over": {"weight_decay": [1, 2]}}, ValueError, "one starting value"),
+        ("R", {"over": {"weight_decay": [[1, 2]]}}, ValueError, "weight_decay must be a scalar"),
         ("R", {"weight_decay": 1}, TypeError, "both tuned and fixed"),
         ("R", {"options": Options(bounds={"noise": (0, 1)})}, ValueError, "not tuned"),
         ("R", {"options": Options(bounds={"weight_decay": (2, 3)})}, ValueError, "start of weight"),

@@ -33,16 +33,20 @@ CASES = {
     "on a bound": (lambda x, b: (x - 2 - b) ** 2 + b, Status.AT_BOUND, 2, 0),
     "on a requirement": (lambda x, b: (x - 2) ** 2 + (b - 5) ** 2, Status.AT_BOUND, 1, 4),
     "for ever": (lambda x, b: (x - 2) ** 2 - jnp.log(b + 1), Status.AT_INFINITY, 2, np.inf),
+    "down a valley": (
+        lambda x, b: (jnp.arcsinh(x) - jnp.log(b)) ** 2 + 1 + b,
+        Status.AT_INFINITY,
+        -np.inf,
+        0,
+    ),
     "of no effect": (lambda x, b: (x - 2) ** 2 + 1, Status.NOT_UNIQUE, 2, NAN),
     "in a valley": (lambda x, b: (x - b) ** 2 + 1, Status.NOT_UNIQUE, NAN, NAN),
 }
 
 
-def chosen(state, b, shares, case):
+def chosen(x, b, case):
     """Every case in one function, so that it compiles once."""
-    values = jnp.array(
-        [objective(state["x"], b) for objective, *_ in CASES.values()]
-    )
+    values = jnp.array([objective(x, b) for objective, *_ in CASES.values()])
     return values[case.astype(int)]
 
 
@@ -66,8 +70,9 @@ def test_a_start_that_fails_gives_its_status():
         jaxrs.optimize(SPRING, chosen, over={"a": 2, "b": 4}, case=0, shares=SHARES)
 
 
-def distance(state, shares, case, b):
-    return jnp.sum((shares - SHARES - case * jnp.array([-1, 0.5, 0.5])) ** 2) + (b - 2 * case) ** 2
+def distance(x, shares, case, b):
+    target = SHARES + case * jnp.array([-1, 0.5, 0.5])
+    return jnp.sum((shares - target) ** 2) + (b - 2 * case) ** 2 + (x - 2) ** 2
 
 
 @pytest.mark.parametrize(
@@ -75,8 +80,10 @@ def distance(state, shares, case, b):
     [(0.1, [0.1, 0.35, 0.55], 0.2, Status.OK), (0.4, [0, 0.4, 0.6], 0.5, Status.AT_BOUND)],
 )
 def test_fractions_and_narrowed_bounds(case, shares, b, status):
-    start, narrow = {"shares": [1, 0, 0], "b": 0.3}, Options(bounds={"b": (None, 0.5)})
-    best = jaxrs.optimize(SPRING, distance, over=start, a=0, case=case, options=narrow)
+    start = {"shares": [1, 0, 0], "b": 0.3, "a": 1}
+    narrow = Options(bounds={"b": (None, 0.5), "a": (-1e15, None)})
+    best = jaxrs.optimize(SPRING, distance, over=start, case=case, options=narrow)
+    close(best.params["a"], 2)
     assert best.status is status
     close(best.params["shares"], shares, rtol=1e-6, atol=0)
     close(best.params["b"], b)

@@ -123,3 +123,27 @@ def test_an_error_stops_every_thread():
 
     with pytest.raises(KeyboardInterrupt):
         run_batches(job, 10**12, 10, (0,), threads=2, progress=False)
+
+
+def test_an_element_of_a_vector_can_be_an_axis():
+    grid = sweep(VECTOR, target=[1.0, np.array([2.0, 3.0])], scale=[1, 2])
+    close(grid["x"].sel(target_1=3, scale=2), [2, 6])
+    k = xr.DataArray([0.25, 0.5], dims="k")
+    close(sweep(VECTOR, target=[k, 1 - k], scale=2)["x"].sel(k=0.25), [0.5, 1.5])
+    with pytest.raises(ValueError, match="elements of target disagree"):
+        sweep(VECTOR, target=[k, k[:1]], scale=2)
+
+
+def test_points_that_break_a_requirement_or_diverge_are_flagged():
+    model = Model(
+        lambda x, a, b=None: (x - a) ** 2,
+        {"x": Order(None, None, "min")},
+        requires={"a must not be negative": lambda a: a >= 0},
+        diverges=lambda a: a == 1,
+        starts=[{"x": 0}],
+    )
+    grid = sweep(model, a=[-1, 1, 2])
+    assert grid["status"].values.tolist() == [Status.OUT_OF_DOMAIN, Status.DIVERGES, Status.OK]
+    assert "b" not in grid.coords
+    with pytest.raises(ValueError, match="a must not be negative, but a = -1"):
+        sweep(model, a=-1)

@@ -1,5 +1,7 @@
 """A data set as a teacher: its principal components, its least-squares rule and the residual."""
 
+import decimal
+import numbers
 import warnings
 from typing import Any
 
@@ -29,7 +31,17 @@ def parameters_of(X: Any, y: Any) -> dict[str, Any]:
     triangle: Any = np.linalg.qr(table / np.sqrt(rows), mode="r")
     left, spreads, _ = np.linalg.svd(triangle[:columns, :columns])
     parts = left.T @ triangle[:columns, columns]
-    live = spreads > max(rows, columns) * np.finfo(float).eps * spreads[0]
+    rounding = max(rows, columns) * np.finfo(float).eps
+    live = spreads > rounding * spreads[0]
+    lengths = np.linalg.norm(triangle[:, :columns], axis=0)
+    levelled = triangle[:, :columns] / np.where(lengths > 0, lengths, 1)
+    if lost := max(np.linalg.matrix_rank(levelled, rtol=1e3 * rounding) - live.sum(), 0):
+        warnings.warn(
+            f"the columns of X differ so much in size that {lost} are lost in the rounding of the "
+            "largest, and count as constant: scale them",
+            UserWarning,
+            stacklevel=3,
+        )
     signal = np.sum(parts[live] ** 2)
     residual = np.sum(parts[~live] ** 2) + triangle[columns, columns] ** 2
     if signal <= 1e-28 * residual:
@@ -63,11 +75,13 @@ def _numbers(name: str, given: Any) -> np.ndarray:
         array = np.asarray(given)
     except ValueError:
         raise ValueError(f"{name} must be a regular array: its rows differ in length") from None
+    if not array.ndim:
+        raise TypeError(f"{name} must be an array or a DataFrame, not {given!r:.60}")
     headings = given.columns if isinstance(given, pd.DataFrame) else None
 
     def place(index: Any) -> str:
         if len(index) != 2:
-            return f"row {index[0]}" if len(index) else "its one value"
+            return f"row {index[0]}"
         return (
             f"row {index[0]}, column {index[1] if headings is None else repr(headings[index[1]])}"
         )
@@ -75,13 +89,13 @@ def _numbers(name: str, given: Any) -> np.ndarray:
     missing = np.asarray(pd.isna(array)) | np.ma.getmaskarray(given if np.ma.isMA(given) else array)
     if array.dtype.kind not in "biuf":
         for index in map(tuple, np.argwhere(~missing)):
-            if not isinstance(array[index], int | float | np.integer | np.floating | np.bool_):
+            if not isinstance(array[index], numbers.Real | decimal.Decimal | np.bool_):
                 shown = repr(np.asarray(array[index]).item())
                 raise TypeError(f"{name} must hold real numbers, but {place(index)} is {shown}")
-    numbers = np.where(missing, np.nan, array).astype(float)
-    if len(bad := np.argwhere(~np.isfinite(numbers))):
+    values = np.where(missing, np.nan, array).astype(float)
+    if len(bad := np.argwhere(~np.isfinite(values))):
         raise ValueError(
             f"{name} has {len(bad)} NaN or infinite values, the first at {place(bad[0])}: "
             "drop or fill them"
         )
-    return numbers
+    return values

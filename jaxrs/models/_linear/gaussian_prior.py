@@ -45,6 +45,7 @@ class GaussianPrior:
         self._free = free = setting.unpenalised - idle
         k = space.trace(free)
         self._ridgeless = k > _ROUNDING
+        self._k = k = k - lax.stop_gradient(jnp.where(self._ridgeless, 0, k))
         self._fits = fits = alpha < k - _ROUNDING
         self._at_pole = self._ridgeless & (jnp.abs(alpha - k) <= _ROUNDING)
         excess = alpha - k + lax.stop_gradient(jnp.where(self._at_pole, k - alpha + _LEAST, 0))
@@ -79,7 +80,7 @@ class GaussianPrior:
     def start(self) -> Array:
         """A first guess: the minimum if the spectrum of L⁻¹S were flat."""
         space, unit = self._space, self._unit
-        mean, k = space.trace(self._compliance(self._load)), space.trace(self._free)
+        mean, k = space.trace(self._compliance(self._load)), self._k
         pull = mean * self._load / jnp.maximum(jnp.where(self._fits, k, 1 - k), _ROUNDING)
         b = unit + mean - pull
         root = jnp.sqrt(b**2 + 4 * unit * pull)
@@ -101,7 +102,8 @@ class GaussianPrior:
 
         scaled = jnp.exp(-log_response)
         x, loaded = self._load * scaled, alpha + _LEAST
-        scaled *= jnp.where(self._ridgeless & ~self._fits, self._load / loaded, 1)  # x/α
+        left = jnp.where(self._ridgeless, self._load / loaded, 1 - self._k / loaded)
+        scaled *= jnp.where(self._fits, 1, left)  # x/α
         slack = self._unit * scaled
         uptake = space.solve(self._whole(x), scaled * self._gain + self._saturated / loaded)
         learned = space.solve(self._whole(x), x * self._gain + self._saturated)
@@ -114,6 +116,7 @@ class GaussianPrior:
         volume = x * space.growth(x, self._compliance(x)) - space.trace(learned)
         volume = (volume + alpha * jnp.log1p(response)) / 2
         unbounded = self._ridgeless & (alpha > 0)  # The prior has no normalisation.
+        volume += 0 * smooth_unless(temperature > 0, self._k)  # Nor has it with the least k.
         f = alpha * ground + smooth_unless(unbounded, temperature) * volume
         fit = Fit(
             learned,

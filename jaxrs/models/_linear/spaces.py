@@ -117,7 +117,8 @@ Space = Diagonal | Dense
 def spectrum(matrix: Array) -> tuple[Array, Array]:
     """Eigenvalues and eigenvectors, as constants. What rounding cannot tell from zero is zero."""
     values, vectors = jnp.linalg.eigh(lax.stop_gradient(matrix))
-    rounding = (2e-15 + 2e-17 * len(values)) * values[-1]
+    mixed = jnp.count_nonzero(matrix) > jnp.count_nonzero(jnp.diag(matrix))
+    rounding = (2e-15 + 2e-17 * len(values)) * values[-1] * mixed
     return jnp.where(values > rounding, values, 0), vectors
 
 

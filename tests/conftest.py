@@ -1,5 +1,7 @@
 import os
 import pathlib
+import subprocess
+import sys
 
 import hypothesis
 import jax
@@ -12,8 +14,13 @@ cache = os.environ.setdefault(
     "JAX_COMPILATION_CACHE_DIR", str(pathlib.Path(__file__).parents[1] / ".jax_cache")
 )
 jax.config.update("jax_compilation_cache_dir", cache)
-# The tests compile much and run little. Neither setting changes a result.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
+# The tests compile much and run little. None of these settings changes a result.
+QUICK = "--xla_backend_optimization_level=1"
+QUICKER = f"{QUICK} --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+if "XLA_FLAGS" not in os.environ:  # A flag that this XLA lacks is fatal, so a child tries them.
+    trial = [sys.executable, "-c", "import jax; jax.numpy.arange(2) + 1"]
+    child = subprocess.run(trial, env=os.environ | {"XLA_FLAGS": QUICKER}, capture_output=True)
+    os.environ["XLA_FLAGS"] = QUICK if child.returncode else QUICKER
 compiler._SETTINGS["batch"] |= compiler._SETTINGS["point"]
 mpl.use("agg")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)

@@ -4,7 +4,7 @@ Near a bound every gradient vanishes, and so says nothing by itself. A scan alon
 tells a limit from a faint minimum, and from a plateau with lower ground beyond it.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,41 +47,48 @@ def scan(terrain: Terrain, walk: Walk, rows: np.ndarray, faint: np.ndarray, hold
     if not len(owner):
         return
     here, index = walk.now.take(rows[owner]), (rows[owner], axis)
-    values, rounding, slopes, signs, barred = _profile(terrain, rows[owner], here, axis)
+    profile = _profile(terrain, rows[owner], here, axis)
+    side, enclosed = _limit(profile, holds.side[index], walk.now.position[index])
 
-    higher = np.isfinite(values) & (
-        values - here.value[:, None] > 10 * (rounding + rounding[:, :1])
-    )
+    values, signs = profile.values, profile.signs
+    as_low = values <= (values + profile.rounding).min(axis=1, keepdims=True)
+    # Where the values are level, a slope that leads away from the limit still shows a minimum.
+    leads = as_low & (signs * side[:, None] > 0) & (_OFFSETS * side[:, None] < 0)
+    lured = leads.any(axis=1)
+    holds.side[index] = side = side * ~lured
+    holds.held[index] = (side != 0) | ((signs[:, 0] == 0) & ~enclosed & ~lured)
+
+    best = np.argmax(np.where(lured[:, None], leads, as_low), axis=1)
+    shifts, gains = np.zeros((2, *faint.shape))
+    shifts[owner, axis] = _OFFSETS[best]
+    gains[owner, axis] = here.value - values[np.arange(len(owner)), best]
+    # All of a row's coordinates move at once or, if they get in each other's way, the best alone.
+    for chosen in (shifts, shifts * (gains == gains.max(axis=1, keepdims=True))):
+        if len(left := np.flatnonzero(shifts.any(axis=1) & chosen.any(axis=1))):
+            old = walk.now.take(rows[left])
+            trial = terrain.at(rows[left], old.position + chosen[left])
+            lower = trial.usable & (trial.value <= old.value + 10 * terrain.noise * abs(old.value))
+            walk.move(rows[left[lower]], trial.take(lower))
+            shifts[left[lower]] = 0
+
+
+def _limit(profile: _Profile, former: np.ndarray, position: np.ndarray) -> tuple[Any, Any]:
+    """The side on which the objective falls to a limit, or 0; and whether it rises on both."""
+    values, rounding, slopes, signs, barred = profile
+    ahead = np.where(signs[:, 0] != 0, -signs[:, 0], former)
+    higher = np.isfinite(values) & (values - values[:, :1] > 10 * (rounding + rounding[:, :1]))
     # Once a tail has died away, a higher value with no slope leading up to it is a breakdown.
-    ahead = np.where(signs[:, 0] != 0, -signs[:, 0], holds.side[index])
     onward = (ahead[:, None] * _OFFSETS >= 0) & (ahead[:, None] != 0)
     dead = np.logical_or.accumulate(onward & (np.abs(slopes) < 10 * rounding), axis=1)
     higher &= ~(onward & np.pad(dead[:, :-1], ((0, 0), (1, 0))))
-    rising = (
-        higher | (signs * _OFFSETS > 0) | (barred & (holds.side[index][:, None] * _OFFSETS <= 0))
-    )
+    rising = higher | (signs * _OFFSETS > 0) | (barred & (former[:, None] * _OFFSETS <= 0))
     below, above = ((rising & side).any(axis=1) for side in _SIDES)
+
     # Deep in a tail the slopes are lost in rounding, but on a true plateau they are exactly zero.
     open_side = 1.0 * below - above
     tail = ((slopes != 0) & (open_side[:, None] * _OFFSETS >= 0)).any(axis=1)
     side = np.where((ahead == 0) & tail, open_side, ahead)
-    side *= (side * walk.now.position[index] >= FARTHEST) | ~np.where(side < 0, below, above)
-    holds.side[index] = side
-    holds.held[index] = (side != 0) | ((signs[:, 0] == 0) & ~(below & above))
-
-    lowest = np.argmax(values <= (values + rounding).min(axis=1, keepdims=True), axis=1)
-    gain = here.value - values[np.arange(len(owner)), lowest]
-    best, moved = np.zeros(len(rows)), np.zeros(len(rows), bool)
-    np.maximum.at(best, owner, gain)
-    # All of a row's coordinates move at once or, if they get in each other's way, the best alone.
-    for chosen in (gain > 0, gain == best[owner]):
-        shifts = np.zeros_like(faint, float)
-        shifts[owner[chosen], axis[chosen]] = _OFFSETS[lowest[chosen]]
-        if len(left := np.flatnonzero((best > 0) & ~moved)):
-            old = walk.now.take(rows[left])
-            trial = terrain.at(rows[left], old.position + shifts[left])
-            moved[left] = lower = trial.usable & (trial.value < old.value)
-            walk.move(rows[left[lower]], trial.take(lower))
+    return side * ((side * position >= FARTHEST) | ~np.where(side < 0, below, above)), below & above
 
 
 def _profile(terrain: Terrain, rows: np.ndarray, here: Sample, axis: np.ndarray) -> _Profile:

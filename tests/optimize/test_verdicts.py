@@ -32,7 +32,7 @@ CASES = {
     "into a failure": (lambda x, b: -x + (b - 1) ** 2, Status.BLOCKED, 3, 1),
     "on a bound": (lambda x, b: (x - 2 - b) ** 2 + b, Status.AT_BOUND, 2, 0),
     "on a requirement": (lambda x, b: (x - 2) ** 2 + (b - 5) ** 2, Status.AT_BOUND, 1, 4),
-    "for ever": (lambda x, b: (x - 2) ** 2 - jnp.log(b + 1), Status.AT_INFINITY, 2, np.inf),
+    "for ever": (lambda x, b: (x - 2) ** 2 + jnp.log(b), Status.AT_BOUND, 2, 0),
     "down a valley": (
         lambda x, b: (jnp.arcsinh(x) - jnp.log(b)) ** 2 + 1 + b,
         Status.AT_INFINITY,
@@ -42,6 +42,7 @@ CASES = {
     "of no effect": (lambda x, b: (x - 2) ** 2 + 1, Status.NOT_UNIQUE, 2, NAN),
     "in a valley": (lambda x, b: (x - b) ** 2 + 1, Status.NOT_UNIQUE, NAN, NAN),
 }
+VALUES = {"from a summit": 0, "for ever": -np.inf, "down a valley": 1}
 
 
 def chosen(x, b, case):
@@ -59,8 +60,8 @@ def test_verdicts(name):
     assert best.state.ok
     for found, value in zip(best.params.values(), expected, strict=True):
         close(found, found if np.isnan(value) else value, rtol=1e-5)
-    if name == "from a summit":
-        close(best.value, 0)
+    if name in VALUES:
+        close(best.value, VALUES[name])
 
 
 def test_a_start_that_fails_gives_its_status():

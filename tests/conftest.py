@@ -1,3 +1,4 @@
+import gc
 import os
 import pathlib
 import subprocess
@@ -6,6 +7,7 @@ import sys
 import hypothesis
 import jax
 import matplotlib as mpl
+import pytest
 
 import jaxrs  # noqa: F401  (turns on float64 before any test makes an array)
 from jaxrs._numerics import compiler
@@ -25,3 +27,10 @@ compiler._SETTINGS["batch"] |= compiler._SETTINGS["point"]
 mpl.use("agg")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _spare_the_collector():
+    """JAX's caches hold millions of objects, which every full collection would walk again."""
+    yield
+    gc.freeze()

@@ -52,13 +52,15 @@ def scan(terrain: Terrain, walk: Walk, rows: np.ndarray, faint: np.ndarray, hold
 
     values, signs = profile.values, profile.signs
     as_low = values <= (values + profile.rounding).min(axis=1, keepdims=True)
-    # Where the values are level, a slope that leads away from the limit still shows a minimum.
-    leads = as_low & (signs * side[:, None] > 0) & (_OFFSETS * side[:, None] < 0)
+    # Level values may hide a minimum. Go back over them if a slope there leads away from the limit,
+    # or if none has yet been seen to lead to it.
+    unseen = (signs[:, :1] == 0) & (holds.side[index][:, None] == 0)
+    leads = as_low & (unseen | (signs * side[:, None] > 0)) & (_OFFSETS * side[:, None] < 0)
     lured = leads.any(axis=1)
     holds.side[index] = side = side * ~lured
     holds.held[index] = (side != 0) | ((signs[:, 0] == 0) & ~enclosed & ~lured)
 
-    best = np.argmax(np.where(lured[:, None], leads, as_low), axis=1)
+    best = np.argmax(np.where(lured[:, None], leads * np.abs(_OFFSETS), as_low), axis=1)
     shifts, gains = np.zeros((2, *faint.shape))
     shifts[owner, axis] = _OFFSETS[best]
     gains[owner, axis] = here.value - values[np.arange(len(owner)), best]
@@ -114,7 +116,9 @@ def _profile(terrain: Terrain, rows: np.ndarray, here: Sample, axis: np.ndarray)
     for side in _SIDES:
         swamped[:, side] = np.logical_or.accumulate(swamped[:, side], axis=1)
     swamped[:, 0] = False
-    ends = np.abs(slopes[:, -2:])
+    # The far end of this same plateau shows how small a slope can be computed.
+    drop = np.abs(values[:, -2:] - values[:, :1])
+    ends = np.abs(slopes[:, -2:]) * (drop == drop.min(axis=1, keepdims=True))
     keeps_digits = ((ends > 0) & (ends < 1e-3 * _FINER * floor[:, -2:])).any(axis=1, keepdims=True)
     clear = ~swamped & (np.abs(slopes) > 10 * jitter + np.where(keeps_digits, _FINER, 1) * floor)
     # A tail that decays steadily may end where the solver runs out of digits.

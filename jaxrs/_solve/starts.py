@@ -57,7 +57,7 @@ def starting_positions(
             coordinates, _ = _locate(equations, wanted, coordinates, params)
         return chart.unknowns.pack(coordinates)
 
-    return jax.vmap(position)(jnp.stack(rows), jnp.asarray(defaults))
+    return jax.vmap(position)(jnp.stack(rows).astype(float), jnp.asarray(defaults))
 
 
 def with_detours(chart: Chart, position: Array) -> Array:

@@ -26,6 +26,8 @@ def warm_optimum(alpha, temperature, noise):
         phi = (1 + alpha + decay + np.sqrt(psi)) / 2
         return 2 * alpha * (decay - noise) * (phi - 1) ** 2 - temperature * phi * psi
 
+    if temperature == 0:
+        return noise
     return np.inf if temperature >= 2 * alpha else brentq(condition, noise, 1e9)
 
 
@@ -86,6 +88,21 @@ def test_too_few_steps_give_no_number():
     assert best.status is Status.NOT_CONVERGED
     assert np.isnan([best.params["weight_decay"], best.value, best.state["R"]]).all()
     assert best.history.sizes["step"] == 3
+
+
+def test_random_problems_from_random_starts():
+    random = np.random.default_rng(0)
+
+    def drawn(low, high, zeros=0):
+        values = 10 ** random.uniform(low, high, 1000) * (random.random(1000) >= zeros)
+        return xr.DataArray(values, dims="point")
+
+    alpha, noise = drawn(-2, 2), drawn(-4, 1, zeros=0.2)
+    temperature = 2 * alpha * drawn(-4, 0.3, zeros=0.3)
+    best = best_decay(drawn(-12, 30), alpha=alpha, temperature=temperature, noise=noise)
+    expected = np.vectorize(warm_optimum, [float])(alpha, temperature, noise)
+    close(best.params["weight_decay"], expected, rtol=1e-6, atol=0)
+    assert (best.ok == (np.isfinite(expected) & (expected > 0))).all()
 
 
 def test_several_starts_extend_the_grid():

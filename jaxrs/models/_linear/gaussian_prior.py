@@ -143,4 +143,4 @@ class GaussianPrior:
         return self._space.solve(self._base(x) + self._saturated, self._gain)
 
     def _unlearned(self, x: Array) -> Array:
-        return self._space.solve(self._whole(x), self._base(x))
+        return self._space.share(self._whole(x), self._base(x), self._saturated + x * self._gain)

@@ -46,6 +46,10 @@ class Diagonal(NamedTuple):
         """W₀ᵀ A W₀/N for a product A."""
         return jnp.sum(self.teacher * self.times(*factors))
 
+    def share(self, whole: Array, part: Array, rest: Array) -> Array:
+        """whole⁻¹ part, where whole = part + rest. Its slope keeps its digits as it nears 1."""
+        return jnp.where(part > rest, 1 - rest / whole, part / whole)
+
     def log_det(self, matrix: Array) -> Array:
         """tr ln A"""
         return self.trace(jnp.log(matrix))
@@ -91,6 +95,9 @@ class Dense(NamedTuple):
 
     def power(self, *factors: Array) -> Array:
         return self.trace(self.teacher, *factors)
+
+    def share(self, whole: Array, part: Array, rest: Array) -> Array:
+        return self.solve(whole, part)
 
     def log_det(self, matrix: Array) -> Array:
         return jnp.linalg.slogdet(matrix)[1] / len(matrix)

@@ -1,5 +1,8 @@
 """Predict ridge regression on two of scikit-learn's data sets, and compare with real fits.
 
+The digits are even against odd. Scaling each pixel apart turns those at the edge, which are nearly
+always blank, into columns with very heavy tails.
+
 `python experiments/real_data.py [FOLDER]` prints the comparison and draws it.
 """
 
@@ -21,8 +24,10 @@ LOADS, DECAYS = [0.5, 0.7, 1, 1.5, 2, 3, 4, 6, 8], [0.1, 1]
 
 def data_sets():
     digits, diabetes = load_digits(), load_diabetes()
+    pixels, parity = scale(digits.data, with_std=False), scale(1.0 * (digits.target % 2))
     return {
-        "digits, even against odd": (scale(digits.data), scale(1.0 * (digits.target % 2))),
+        "digits, scaled as a whole": (pixels / pixels.std(), parity),
+        "digits, scaled by pixel": (scale(pixels), parity),
         "diabetes": (scale(diabetes.data), scale(diabetes.target)),
     }
 
@@ -66,7 +71,7 @@ if __name__ == "__main__":
     print("Predicted over fitted error, less 1, in percent; then the largest standard error\n")
     print(f"{'':<26}{'λ':<5}{' '.join(f'{load:>5}' for load in LOADS)}   = α")
     with plt.rc_context(STYLE):
-        figure, axes = plt.subplots(1, 2, figsize=(10, 3.9), layout="constrained")
+        figure, axes = plt.subplots(1, 3, figsize=(13, 3.9), layout="constrained")
         for ax, (name, (X, y)) in zip(axes, data_sets().items(), strict=True):
             compare(ax, name, X, y, arguments.repeats, random)
         axes[-1].legend(frameon=False, fontsize="small")

@@ -24,11 +24,12 @@ def scaled(name):
     if name == "diabetes":
         return scale(X), scale(Y)
     digits = load_digits()
-    return scale(digits.data), scale(1.0 * (digits.target % 2))
+    pixels = scale(digits.data, with_std=False)
+    return pixels / pixels.std(), scale(1.0 * (digits.target % 2))
 
 
 @pytest.mark.parametrize("name", ["diabetes", "digits"])
-@pytest.mark.parametrize(("alpha", "decay"), [(0.5, 1), (1, 0.1), (2, 0.1), (8, 1)])
+@pytest.mark.parametrize(("alpha", "decay"), [(0.5, 0.1), (0.5, 1), (1, 0.1), (2, 0.1), (8, 1)])
 def test_real_fits(name, alpha, decay):
     inputs, labels = scaled(name)
     columns, random = inputs.shape[1], np.random.default_rng(0)

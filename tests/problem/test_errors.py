@@ -118,7 +118,8 @@ def test_a_state_explains_itself():
 
 def test_status_codes_are_fixed_and_have_messages():
     names = "OK NOT_COMPUTED OUT_OF_DOMAIN NO_SOLUTION NOT_CONVERGED UNSTABLE INACCURATE DEGENERATE"
-    assert [Status(code).name for code in range(9)] == [*names.split(), "NOT_FINITE"]
+    names += " NOT_FINITE DIVERGES AT_BOUND AT_INFINITY AT_JUMP BLOCKED NOT_UNIQUE"
+    assert [Status(code).name for code in range(15)] == names.split()
     assert len({status.message for status in Status}) == len(Status)
 
 

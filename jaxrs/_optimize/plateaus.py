@@ -120,6 +120,9 @@ def _profile(terrain: Terrain, rows: np.ndarray, here: Sample, axis: np.ndarray)
     drop = np.abs(values[:, -2:] - values[:, :1])
     ends = np.abs(slopes[:, -2:]) * (drop == drop.min(axis=1, keepdims=True))
     keeps_digits = ((ends > 0) & (ends < 1e-3 * _FINER * floor[:, -2:])).any(axis=1, keepdims=True)
+    # Two roundings can agree by chance, so all the probes on this plateau pool theirs.
+    level = np.abs(values - values[:, :1]) < 100 * floor[:, :1]
+    jitter = np.maximum(jitter, np.where(level, jitter, 0).max(axis=1, keepdims=True))
     clear = ~swamped & (np.abs(slopes) > 10 * jitter + np.where(keeps_digits, _FINER, 1) * floor)
     # A tail that decays steadily may end where the solver runs out of digits.
     inward = np.where(slopes[:, 0] > 0, slopes[:, 1], slopes[:, 2])

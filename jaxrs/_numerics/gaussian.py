@@ -18,7 +18,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
-from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun
 from jax.typing import ArrayLike
 
 from jaxrs._numerics import rules
@@ -89,7 +89,7 @@ def gaussian_mean(
     level = None if quadrature is None else quadrature.level
     # A NumPy array that the caller maps over would reach `custom_jvp` raw, which JAX cannot take.
     constants = [constant.copy() if is_traced(constant) else constant for constant in traced.consts]
-    means = _integral(integrand, [center, *constants], width, level)
+    means = _integral(integrand, _has_loop(traced.jaxpr), [center, *constants], width, level)
     if any(not is_traced(mean) and np.isnan(mean).any() for mean in means):
         warnings.warn(
             "gaussian_mean gave NaN: the integrand is not finite, or has a feature too sharp to "
@@ -98,6 +98,17 @@ def gaussian_mean(
             stacklevel=2,
         )
     return jax.tree.unflatten(jax.tree.structure(result), means)
+
+
+def _has_loop(jaxpr: Jaxpr) -> bool:
+    inner = (getattr(value, "jaxpr", None) for eqn in jaxpr.eqns for value in _settings(eqn))
+    return any(eqn.primitive.name == "while" for eqn in jaxpr.eqns) or any(
+        _has_loop(program) for program in inner if isinstance(program, Jaxpr)
+    )
+
+
+def _settings(equation: Any) -> list[Any]:
+    return jax.tree.leaves(list(equation.params.values()))
 
 
 def _checked_feature(
@@ -134,9 +145,17 @@ def _nested_in(quadrature: Quadrature | None) -> Iterator[None]:
 
 
 def _integral(
-    integrand: _Integrand, operands: list[Array], width: Array | None, level: Array | None
+    integrand: _Integrand,
+    looping: bool,
+    operands: list[Array],
+    width: Array | None,
+    level: Array | None,
 ) -> Any:
-    """∫Dz integrand(z, operands[1:]), where operands[0] is the centre of the feature."""
+    """∫Dz integrand(z, operands[1:]), where operands[0] is the centre of the feature.
+
+    A `looping` integrand, such as another integral, takes all its slopes in one pass, since the
+    compiler would not merge the copies of its loop.
+    """
 
     def moving(distance: Array, operands: list[Array]) -> Any:
         z = operands[0] + distance
@@ -146,12 +165,12 @@ def _integral(
     def plain(z: Array, operands: list[Array]) -> Any:
         return integrand(z, operands[1:])
 
-    return _quadrature(plain if width is None else moving, operands, width, level)
+    return _quadrature(plain if width is None else moving, looping, operands, width, level)
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
 def _quadrature(
-    term: _Integrand, operands: list[Array], width: Array | None, level: Array | None
+    term: _Integrand, looping: bool, operands: list[Array], width: Array | None, level: Array | None
 ) -> Any:
     if level is None:
         return _refined_sum(term, operands, width)
@@ -159,7 +178,9 @@ def _quadrature(
 
 
 @functools.partial(_quadrature.defjvp, symbolic_zeros=True)
-def _quadrature_jvp(term: _Integrand, primals: Any, tangents: Any) -> tuple[Any, Any]:
+def _quadrature_jvp(
+    term: _Integrand, looping: bool, primals: Any, tangents: Any
+) -> tuple[Any, Any]:
     operands, width, level = primals
     moved = {
         index: tangent
@@ -180,6 +201,16 @@ def _quadrature_jvp(term: _Integrand, primals: Any, tangents: Any) -> tuple[Any,
         pairs = [slope(index) for index in moved]
         return pairs[0][0] if pairs else term(z, operands), [pair[1] for pair in pairs]
 
+    def with_all_slopes(z: Array, operands: list[Array]) -> Any:
+        def varied(chosen: list[Array]) -> Any:
+            new = dict(zip(moved, chosen, strict=True))
+            return (term(z, [new.get(index, old) for index, old in enumerate(operands)]),) * 2
+
+        slopes, values = jax.jacfwd(varied, has_aux=True)([operands[index] for index in moved])
+        return values, [
+            jax.tree.map(lambda _, row, k=k: row[k], values, slopes) for k in range(len(moved))
+        ]
+
     def contract(mean: Array, *slopes: Array) -> Array:
         if level is None:  # A mean that failed has no derivative either.
             slopes = tuple((slope.T + 0 * mean.T).T for slope in slopes)
@@ -189,7 +220,8 @@ def _quadrature_jvp(term: _Integrand, primals: Any, tangents: Any) -> tuple[Any,
         )
         return functools.reduce(operator.add, changes) if moved else jnp.zeros_like(mean)
 
-    means, slopes = _quadrature(with_slopes, operands, width, level)
+    sloped = with_all_slopes if looping and len(moved) > 1 else with_slopes
+    means, slopes = _quadrature(sloped, looping, operands, width, level)
     return means, jax.tree.map(contract, means, *slopes)
 
 

@@ -18,6 +18,13 @@ def blank(shapes: Any, fill: float = 0) -> Any:
     return jax.tree.map(lambda leaf: jax.numpy.full(leaf.shape, fill, leaf.dtype), shapes)
 
 
+def constant(function: Callable[[], Any]) -> Any:
+    """What the function returns, with nothing that it closes over being differentiated."""
+    traced, shapes = jax.make_jaxpr(function, return_shape=True)()
+    results = jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, jax.lax.stop_gradient(traced.consts)))()
+    return jax.tree.unflatten(jax.tree.structure(shapes), results)
+
+
 class Staged:
     """A function at fixed shapes. Differentiating it does not run the Python again.
 

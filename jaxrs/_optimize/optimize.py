@@ -63,6 +63,7 @@ def optimize(
         ValueError: A value has the wrong shape or lies outside its domain.
         MemoryError: The result would not fit in memory.
     """
+    model = arguments.posed(model, params, parameters, over)
     given = _gather(model, over, params, parameters)
     options = _with_needed(model, objective, arguments.checked_options(model, options, init))
     grid = Grid(model, {name: x for name, x in given.items() if name not in over}, over)

@@ -58,6 +58,7 @@ def read(
     named: dict[str, Any],
 ) -> Request:
     """Check a call in which `count` parameters are ranges."""
+    model = arguments.posed(model, params, named)
     given = arguments.gather(model, params, named)
     options = arguments.checked_options(model, options, None)
     if options.state:

@@ -10,6 +10,7 @@ import numpy as np
 from jaxrs._numerics.precision import require_float64
 from jaxrs._numerics.staging import is_traced
 from jaxrs._problem.declarations import in_domain, structure_rules
+from jaxrs._problem.fixing import with_fixed
 from jaxrs._problem.formulas import arguments, evaluate, suggest
 from jaxrs._problem.model import Model
 from jaxrs._problem.options import Options
@@ -18,6 +19,15 @@ RESERVED = ("params", "init", "options", "store", "over", "size", "samples", "se
 """Keywords of the library's calls. A parameter with such a name goes in `params`."""
 
 _RANKS = ("a scalar", "a vector", "a matrix")
+
+
+def posed(model: Model, *given: object) -> Model:
+    """The model of a call that names these mappings' keys: some may fix an order parameter."""
+    if not isinstance(model, Model):
+        return model
+    values = {k: v for part in given if isinstance(part, Mapping) for k, v in part.items()}
+    names = [x for x, order in model.order.items() if order.fixable and x in values]
+    return with_fixed(model, tuple(names)) if names else model
 
 
 def gather(model: Model, params: Mapping[str, Any] | None, named: dict[str, Any]) -> dict[str, Any]:

@@ -33,6 +33,8 @@ class Order:
             `lambda spectrum: spectrum.shape`.
         include: The bounds on which the extremum may rest with a slope that is not zero, as m = 1
             does above a glass transition. They may not depend on order parameters.
+        fixable: A call may give it a value, which makes it a parameter of that call. It must be a
+            scalar whose bounds are numbers.
     """
 
     lower: ArrayLike | Formula | None
@@ -40,6 +42,7 @@ class Order:
     role: Role
     shape: int | tuple[int, ...] | Formula = dataclasses.field(default=(), kw_only=True)
     include: Ends | None = dataclasses.field(default=None, kw_only=True)
+    fixable: bool = dataclasses.field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.role not in ("min", "max", "conjugate"):
@@ -56,6 +59,9 @@ class Order:
         fixed = [np.asarray(b) for b in (self.lower, self.upper) if not (b is None or callable(b))]
         if len(fixed) == 2 and not np.all(fixed[0] < fixed[1]):
             raise ValueError(f"an Order needs lower < upper, not {self.lower} and {self.upper}")
+        plain = not any(callable(x) or np.ndim(x) for x in (self.lower, self.upper))  # type: ignore[arg-type]
+        if self.fixable and not (plain and self.shape == () and self.role != "conjugate"):
+            raise ValueError("a fixable Order is a 'min' or 'max' scalar whose bounds are numbers")
         if self.include not in (None, "lower", "upper", "both"):
             raise ValueError(f"include is 'lower', 'upper', 'both' or None, not {self.include!r}")
         for side in ("lower", "upper"):

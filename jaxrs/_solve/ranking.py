@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -57,6 +58,10 @@ def rank(
     padding = (len(declared), 0)
     doubt = jnp.pad(candidates.doubt, padding)
     vague = jnp.pad(candidates.root.flat.any(axis=1), padding)
+    adrift = jax.vmap(lambda flat: chart.variables.pack(chart.spread(flat)))(
+        candidates.root.flat & (candidates.root.held == 0)
+    )
+    loose = jnp.pad(adrift, (padding, (0, outputs.shape[1] - chart.variables.size)))
     score = outputs[:, -1]
     status = jnp.where((status == Status.OK) & jnp.isnan(score), int(Status.NOT_FINITE), status)
     variables = outputs[:, : chart.variables.size]
@@ -89,7 +94,7 @@ def rank(
         peers = vague[best] & vague & (jnp.abs(score - score[best]) <= 1e-12 * size + doubt)
         peers &= (status == Status.OK) | (status == Status.DEGENERATE)
         apart = jnp.abs(outputs - outputs[best]) > 1e-4 * (1 + jnp.abs(outputs[best]))
-        undetermined = (peers[:, None] & apart).any(axis=0)
+        undetermined = (peers[:, None] & apart).any(axis=0) | loose[best]
         values = jnp.where((verdict != Status.OK) | undetermined, jnp.nan, outputs[best])
         coincident = (direct == direct[best]).all(axis=1)
         rival &= score > score[best] + 1e-4 * size  # The others were heading for this state.

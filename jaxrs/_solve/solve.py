@@ -42,6 +42,7 @@ def solve(
         ValueError: A value has the wrong shape or lies outside its domain. Under a JAX
             transformation the latter flags the point `OUT_OF_DOMAIN` instead.
     """
+    model = arguments.posed(model, params, parameters)
     values = _values(model, params, parameters)
     options = arguments.checked_options(model, options, init)
     solver = solver_for(model, {name: value.shape for name, value in values.items()}, options)
@@ -69,6 +70,7 @@ def states(
     why. A state whose place in the order is in doubt is listed, but flagged. The length varies, so
     this works under `grad` but not under `jit` or `vmap`: there, use `Options(state=1)`.
     """
+    model = arguments.posed(model, params, parameters)
     values = _values(model, params, parameters)
     options = arguments.checked_options(model, options, None)
     shapes = {name: value.shape for name, value in values.items()}

@@ -56,6 +56,7 @@ def sweep(
         ValueError: An axis is empty, or a value has the wrong shape or lies outside its domain.
         MemoryError: The result would not fit in memory.
     """
+    model = arguments.posed(model, params, parameters)
     given = arguments.gather(model, params, parameters)
     options = arguments.checked_options(model, options, init)
     grid = Grid(model, given)

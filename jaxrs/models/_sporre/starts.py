@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrs.models import _error_count as channel
-from jaxrs.models._architectures import Architecture
-from jaxrs.models._overlap import Overlap
+from jaxrs.models._network.architectures import Architecture
+from jaxrs.models._network.overlap import Overlap
+from jaxrs.models._sporre import error_count as channel
 
 _POOR, _BETWEEN = 0.7, 0.03
 

@@ -12,7 +12,7 @@ from jax import Array, lax
 
 from jaxrs._numerics.gaussian import gaussian_mean
 from jaxrs._numerics.special import H, log_floored_H
-from jaxrs.models._overlap import Overlap
+from jaxrs.models._network.overlap import Overlap
 
 _COLDEST = 1e-100  # Stands for T = 0: no double can tell the two apart in V.
 
@@ -24,7 +24,7 @@ def generalisation_error(R_e: Overlap) -> Array:
 
 def gain(temperature: Array) -> Array:
     """2 tanh(β/2): what takes the place of β in the high-temperature theory, while q is small."""
-    return 2 * jnp.tanh(_inverse(temperature) / 2)
+    return 2 * jnp.tanh(inverse(temperature) / 2)
 
 
 def replica_symmetric(R_e: Overlap, q_e: Overlap, temperature: Array) -> Array:
@@ -63,11 +63,8 @@ def _example_mean(
     f: Callable[[Array, Array], Any], R_e: Overlap, q_e: Overlap, temperature: Array
 ) -> Any:
     """2 ∫Du H(a u) f(b u, β)"""
-    spread = jnp.where(
-        q_e.value < 0.5, q_e.value - R_e.value**2, R_e.sine_squared() - q_e.complement
-    )
-    a, b = R_e.value / jnp.sqrt(spread.clip(1e-200)), jnp.sqrt(q_e.value / q_e.complement)
-    beta = _inverse(temperature)
+    a, b = R_e.value / jnp.sqrt(q_e.beyond(R_e)), jnp.sqrt(q_e.value / q_e.complement)
+    beta = inverse(temperature)
     center, width = _feature(*lax.stop_gradient((a, b, beta)))
 
     def weighted(u: Array) -> Any:
@@ -89,5 +86,6 @@ def _feature(a: Array, b: Array, beta: Array) -> tuple[Array, Array]:
     return weight * at, 1.7 / jnp.sqrt(1 + a**2 + b**2 * (1 + weight * knee**2 / 15))
 
 
-def _inverse(temperature: Array) -> Array:
+def inverse(temperature: Array) -> Array:
+    """β"""
     return 1 / jnp.where(temperature > _COLDEST, temperature, _COLDEST)

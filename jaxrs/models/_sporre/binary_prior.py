@@ -7,7 +7,7 @@ from jax import Array, lax
 
 from jaxrs._numerics.gaussian import gaussian_mean
 from jaxrs._numerics.special import sigmoids, softplus
-from jaxrs.models._overlap import Overlap
+from jaxrs.models._network.overlap import Overlap
 
 
 def high_temperature(R: Overlap) -> Array:
@@ -16,14 +16,23 @@ def high_temperature(R: Overlap) -> Array:
     return wrong * jnp.log(wrong) + right * jnp.log(right)
 
 
-def replica_symmetric(R: Overlap, q: Overlap, R_hat: Array, q_hat: Array) -> Array:
+def annealed(R: Overlap, R_hat: Array) -> Array:
+    """R R̂ − ln 2cosh R̂"""
+    return -R.complement * R_hat - softplus(-2 * R_hat)
+
+
+def replica_symmetric(R: Overlap, one_minus_q: Array, R_hat: Array, q_hat: Array) -> Array:
     """G_s = (1 − q) q̂/2 + R R̂ − ∫Du ln 2cosh h, with h = R̂ + √q̂ u.
 
     Writing ln 2cosh h = h + ln(1 + e^(−2h)) takes R̂ out of the integral, and leaves every term
     small when the weights freeze.
     """
-    site = _field_mean(lambda h: softplus(-2 * h), R_hat, q_hat)
-    return q.complement * q_hat / 2 - R.complement * R_hat - site
+    return one_minus_q * q_hat / 2 - R.complement * R_hat - doubt(R_hat, q_hat)
+
+
+def doubt(R_hat: Array, q_hat: Array) -> Array:
+    """∫Du ln(1 + e^(−2h))"""
+    return _field_mean(lambda h: softplus(-2 * h), R_hat, q_hat)
 
 
 def replicon_factor(R_hat: Array, q_hat: Array) -> Array:

@@ -1,23 +1,22 @@
-"""A network's prior, channel and architecture, put together as the arguments of a `Model`."""
+"""The high-temperature and the frozen limit, as the arguments of a `Model`."""
 
 import dataclasses
 import inspect
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxrs._problem.declarations import BoundaryState, Formula, Order, Parameter
 from jaxrs._problem.formulas import taking
 from jaxrs._problem.model import Model
-from jaxrs.models import _binary_prior as prior
-from jaxrs.models import _error_count as channel
-from jaxrs.models._architectures import Architecture
 from jaxrs.models._freezing import EFFECTIVE, MAGNIFIED, floored, frozen_parts
-from jaxrs.models._overlap import Overlap
-from jaxrs.models._starts import descent, frozen_starts, rs_starts
+from jaxrs.models._network.architectures import Architecture
+from jaxrs.models._network.overlap import Overlap
+from jaxrs.models._sporre import binary_prior as prior
+from jaxrs.models._sporre import error_count as channel
+from jaxrs.models._sporre.starts import descent, frozen_starts, rs_starts
 
 
 def _least_error(gamma: Array) -> Array:
@@ -33,70 +32,9 @@ _PERFECT: dict[str, Any] = {
 }
 
 
-def replica_symmetric(net: Architecture) -> dict[str, Any]:
-    """βf = α G_r(R_e, q_e) + G_s(R, q, R̂, q̂), a minimum in R and a maximum in q."""
-    formula = _formulas_of(net)
-
-    @formula
-    def beta_f(
-        R: Overlap,
-        q: Overlap,
-        R_hat: Array,
-        q_hat: Array,
-        alpha: Array,
-        temperature: Array,
-        R_e: Overlap,
-    ) -> Array:
-        examples = channel.replica_symmetric(R_e, net.replicas(q), temperature)
-        return alpha * examples + prior.replica_symmetric(R, q, R_hat, q_hat)
-
-    @formula
-    def moments(R_e: Overlap, q: Overlap, temperature: Array) -> tuple[Array, Array]:
-        return channel.moments(R_e, net.replicas(q), temperature)
-
-    @formula
-    def replicon(
-        q: Overlap, R_hat: Array, q_hat: Array, alpha: Array, _moments: tuple[Array, Array]
-    ) -> Array:
-        """1 − α [q_e′² Γ + 2 q_e″ ∂(G_r/α)/∂q_e] ∫Du sech⁴ h, where α ∂(G_r/α)/∂q = q̂/2."""
-        slope = jax.grad(lambda t: net.replicas(Overlap(q.value + t, q.complement - t)).value)
-        first, second = slope(0.0), jax.grad(slope)(0.0)
-        examples = alpha * first**2 * _moments[1] + q_hat * second / first
-        return 1 - examples * prior.replicon_factor(R_hat, q_hat)
-
-    @formula
-    def perfect(temperature: Array, noise: dict[str, Array]) -> Array:
-        """With no noise. Also where a tree's good state, with 1 − q ∝ (1 − γ)⁸, underflows."""
-        nearly = (noise["gamma"] > 1 - 1e-8) & (temperature > 0)
-        return (noise[net.perfect_if] == 1) & ((noise["gamma"] == 1) | nearly)
-
-    def perfect_f(alpha: Array, temperature: Array, gamma: Array) -> Array:
-        return alpha * _least_error(gamma) / jnp.where(temperature > 0, temperature, 1)
-
-    return {
-        "free_energy": beta_f,
-        "order": {
-            "R": Order(-1, 1, "min"),
-            "q": Order(0, 1, "max"),
-            "R_hat": Order(None, None, "conjugate"),
-            "q_hat": Order(0, None, "conjugate"),
-        },
-        "parameters": {"alpha": Parameter(0), "temperature": Parameter(0), **_noise(net)},
-        "observables": {
-            "gen_error": formula(channel.generalisation_error),
-            "_moments": moments,
-            "train_error": lambda _moments: _moments[0],
-            "replicon": replicon,
-        },
-        "boundary_states": [
-            BoundaryState(
-                perfect_f,
-                _PERFECT | {"q": 1, "q_hat": jnp.inf, "replicon": jnp.nan},
-                exists=perfect,
-            )
-        ],
-        "starts": _starts(net, rs_starts, ("R_hat", "q_hat"), 3),
-    }
+def symmetric_starts(net: Architecture) -> list[dict[str, Formula]]:
+    """Starts that reach every RS equilibrium in a few steps."""
+    return _starts(net, rs_starts, ("R_hat", "q_hat"), 3)
 
 
 def high_temperature(net: Architecture) -> dict[str, Any]:
@@ -138,14 +76,14 @@ def high_temperature(net: Architecture) -> dict[str, Any]:
     }
 
 
-def frozen(net: Architecture) -> dict[str, Any]:
+def frozen(net: Architecture, symmetric: dict[str, Any]) -> dict[str, Any]:
     """Replica symmetry down to zero entropy, by the transformation that any model can take.
 
     The good state of a tree with δ = 1 is frozen at any temperature, and is then the perfect state
     even if γ < 1. The entropy of a good state is a tiny difference of terms of order αβ, so what is
     extremised is the same f less α ε_opt, in a form in which they cancel beforehand.
     """
-    formula, symmetric = _formulas_of(net), replica_symmetric(net)
+    formula = _formulas_of(net)
     exists = formula(lambda noise: (noise[net.perfect_if] == 1) & (noise["gamma"] > 0))
     (perfect,) = symmetric.pop("boundary_states")
     perfect = dataclasses.replace(perfect, exists=exists)
@@ -169,7 +107,7 @@ def frozen(net: Architecture) -> dict[str, Any]:
         temperature = floored(effective_temperature)
         hot = temperature > 0.5
         examples = channel.fluctuation(R_e, net.replicas(q), temperature, hot)
-        rest = alpha * examples + prior.replica_symmetric(R, q, R_hat, q_hat)
+        rest = alpha * examples + prior.replica_symmetric(R, q.complement, R_hat, q_hat)
         errors = jnp.where(hot, alpha * channel.generalisation_error(R_e), 0)
         return temperature * rest + (errors - floor(alpha, noise))
 
@@ -185,9 +123,6 @@ def frozen(net: Architecture) -> dict[str, Any]:
         "equilibrium": formula(lambda _f, alpha, noise: MAGNIFIED * (_f + floor(alpha, noise))),
         "starts": _starts(net, frozen_starts, ("R_hat", "q_hat", EFFECTIVE), 3),
     }
-
-
-ANSATZES = {"rs": replica_symmetric, "high_t": high_temperature, "frozen": frozen}
 
 
 def _starts(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from jax import Array
 
-from jaxrs.models._overlap import Overlap
+from jaxrs.models._network.overlap import Overlap
 
 
 class Architecture(NamedTuple):

@@ -28,3 +28,8 @@ class Overlap(NamedTuple):
         """(2/π) arcsin x: the overlap of the signs of two Gaussians with correlation x."""
         arcsine = jnp.arctan2(self.value, jnp.sqrt(self.sine_squared()))
         return Overlap(2 / jnp.pi * arcsine, 2 / jnp.pi * self.angle())
+
+    def beyond(self, other: "Overlap") -> Array:
+        """x − y², where y is the other: the variance that x accounts for and y does not."""
+        direct, near_one = self.value - other.value**2, other.sine_squared() - self.complement
+        return jnp.where(self.value < 0.5, direct, near_one).clip(1e-200)

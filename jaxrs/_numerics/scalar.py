@@ -1,0 +1,72 @@
+"""Slopes, roots and minima of functions of one number, for use inside an integrand."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+Function = Callable[[Array], Array]
+
+_MOST_STEPS = 120
+_GRID = np.linspace(-1, 1, 9)
+
+
+def derivative(f: Function) -> Function:
+    """f′, in forward mode: a NaN in a branch that `where` discards does no harm."""
+    return lambda x: jax.jvp(f, (x,), (jnp.ones_like(x),))[1]
+
+
+def root(f: Function, low: Array, high: Array, start: Array) -> Array:
+    """The zero of a rising f between two bounds, with implicit derivatives. NaN if it has none."""
+    low, high, start = lax.stop_gradient((low, high, start))
+
+    def solve(f: Function, start: Array) -> Array:
+        def step(carry: Any) -> Any:
+            x, low, high, last, _, count = carry
+            value, slope = jax.jvp(f, (x,), (jnp.ones_like(x),))
+            low, high = jnp.where(value < 0, x, low), jnp.where(value > 0, x, high)
+            newton = x - value / slope
+            length = jnp.abs(newton - x)
+            found = length <= 1e-10 * (1 + jnp.abs(x))
+            trusted = found | ((newton >= low) & (newton <= high) & (length < 0.7 * last))
+            new = jnp.where(trusted, newton, _middle(low, high))
+            stuck = ~(high - low > 1e-15 * jnp.abs(x))
+            count = jnp.where(found | stuck, _MOST_STEPS, count + 1)
+            return new, low, high, jnp.where(trusted, length, jnp.inf), found, count
+
+        first = (start, low, high, jnp.full_like(start, jnp.inf), jnp.asarray(False), 0)
+        x, *_, found, _ = lax.while_loop(lambda carry: carry[-1] < _MOST_STEPS, step, first)
+        return jnp.where(found, x, jnp.nan)
+
+    return lax.custom_root(f, start, solve, lambda linear, y: y / linear(jnp.ones_like(y)))
+
+
+def _middle(low: Array, high: Array) -> Array:
+    """The arithmetic mean of near numbers, and about the geometric mean of far ones."""
+    left, right = jnp.sqrt(1 + jnp.abs(low)), jnp.sqrt(1 + jnp.abs(high))
+    return low + (high - low) * (left / (left + right))
+
+
+def valley(f: Function, reach: Array) -> tuple[Array, Array, Array]:
+    """A point at which f is within about 1 of its least, f there, and the scale of the valley.
+
+    A grid over ±reach moves downhill and shrinks. It takes no derivative, so f may have steps.
+    """
+
+    def zoom(carry: Any) -> Any:
+        center, half, _, count = carry
+        places = center + half * _GRID
+        values = jax.vmap(f)(places)
+        best = jnp.argmin(jnp.where(jnp.isnan(values), jnp.inf, values))
+        outermost = (best == 0) | (best == len(_GRID) - 1)
+        rise = jnp.where(jnp.abs(jnp.arange(len(_GRID)) - best) == 1, values - values[best], 0)
+        done = ~outermost & ~(rise.max() > 2)
+        half = jnp.where(outermost, 4 * half, half / 4)
+        return places[best], half, values[best], jnp.where(done, 20, count + 1)
+
+    first = (jnp.zeros_like(reach), reach, jnp.zeros_like(reach), 0)
+    center, half, least, _ = lax.while_loop(lambda carry: carry[-1] < 20, zoom, first)
+    return center, least, half

@@ -1,0 +1,1 @@
+"""Networks put together from a prior, a teacher, a loss and an architecture."""

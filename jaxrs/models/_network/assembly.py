@@ -1,0 +1,131 @@
+"""The two terms of a network side by side, and the order parameters that join them."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrs._problem.declarations import Formula, Order, Parameter
+from jaxrs._problem.formulas import COMPLEMENT, taking
+from jaxrs.models._network.examples import Examples, Geometry
+from jaxrs.models._network.overlap import Overlap
+from jaxrs.models._network.parts import Known
+from jaxrs.models._network.priors import Gaussian, Penalty
+from jaxrs.models._network.weights import Conjugates, Spins, Weights
+
+_GAP = 1e-12
+"""Added to the distances of discrete weights from their teacher and each other, when the loss is
+continuous. They may underflow, and the slopes in them would cancel long before."""
+
+
+class Assembly:
+    """A network under an ansatz: "rs", "1rsb" or "annealed" at a temperature, or "minimum".
+
+    Attributes:
+        order: R, and those of Q, q₀, q or its complement, and m that the ansatz and the prior leave
+            free; then their conjugates.
+    """
+
+    def __init__(
+        self, weights: Weights, examples: Examples, ansatz: str, domains: Mapping[str, Parameter]
+    ) -> None:
+        self.weights, self.examples, self.ansatz = weights, examples, ansatz
+        student = weights.student
+        self.parameters = {"alpha": Parameter(0)}
+        if ansatz != "minimum":
+            cold = examples.loss.gibbs_at_zero and not isinstance(student, Penalty)
+            self.parameters["temperature"] = Parameter(0, exclude=None if cold else "lower")
+        self.parameters |= {**weights.parameters, **examples.parameters, **domains}
+        self.defaults = {**weights.defaults, **examples.defaults}
+        self._spread = {"minimum": "response", "annealed": None}.get(
+            ansatz, "variance" if student.norm != 1 else "q1" if ansatz == "1rsb" else "q"
+        )
+        self.order = self._overlaps() | self._conjugates()
+        carried = ["R"] * isinstance(weights, Spins) + [x for x in ("q", "q1") if x in self.order]
+        self._unknowns = [*self.order, *(COMPLEMENT + name for name in carried)]
+
+    def formula(self, function: Callable[[Known], Any], *outputs: str) -> Formula:
+        """The function, given the parameters, the order parameters and these outputs."""
+        return taking([*self._unknowns, *self.parameters, *outputs], function, self.defaults)
+
+    def of_parameters(self, function: Callable[[Known], Any]) -> Formula:
+        """The function, given the parameters alone."""
+        return taking(self.parameters, function, self.defaults)
+
+    def size(self, known: Known) -> Array:
+        """Q"""
+        return jnp.asarray(known["Q"] if "Q" in self.order else self.weights.student.norm)
+
+    def spread(self, known: Known) -> Array:
+        """The variance of a weight within a cluster or, at a minimum, its response."""
+        if self._spread in ("q", "q1"):
+            return known[COMPLEMENT + self._spread]
+        return known[self._spread] if self._spread else jnp.zeros(())
+
+    def overlap(self, known: Known) -> Overlap:
+        """R"""
+        return Overlap(known["R"], known.get(COMPLEMENT + "R", 1 - known["R"]))
+
+    def geometry(self, known: Known, guarded: bool = True) -> Geometry:
+        """The cosines. Unless they are for an output, discrete weights are kept a little apart."""
+        size, power = self.size(known), self.weights.power(known)
+        teacher = self.overlap(known)
+        if not isinstance(self.weights, Spins):
+            teacher = _cosine(known["R"] / jnp.sqrt(size * power))
+        if self.ansatz == "minimum":
+            same = Overlap(jnp.ones(()), jnp.zeros(()))
+            return Geometry(teacher, same, size, power, response=known["response"])
+        apart = self.spread(known) / size
+        replicas = Overlap(known.get("q", known.get("q1", 1 - apart)), apart)
+        clusters = _cosine(known["q0"] / size) if self.ansatz == "1rsb" else None
+        if guarded and self.weights.student.values is not None and not self.examples.loss.jumps:
+            teacher, replicas = (x.scaled(1 - _GAP) for x in (teacher, replicas))
+            clusters = clusters and clusters.scaled(1 - _GAP)
+        return Geometry(teacher, replicas, size, power, clusters)
+
+    def conjugates(self, known: Known) -> Conjugates:
+        """The fields on a weight."""
+        R_hat, Q_hat = known["R_hat"], known.get("Q_hat", jnp.zeros(()))
+        if self.ansatz != "1rsb":
+            return Conjugates(R_hat, Q_hat, known.get("q_hat"))
+        gap = known["q1_hat"] - known["q0_hat"]
+        return Conjugates(R_hat, Q_hat, known["q0_hat"], gap, known["m"])
+
+    def _overlaps(self) -> dict[str, Order]:
+        norm = self.weights.student.norm
+        order = {"R": Order(-1, 1, "min") if isinstance(self.weights, Spins) else _free("min")}
+        if norm is None:
+            order["Q"] = Order(0, None, "min")
+        if self.ansatz == "1rsb":
+            order["q0"] = Order(0, norm, "max")
+        if self._spread:
+            order[self._spread] = Order((lambda q0: q0) if self._spread == "q1" else 0, norm, "max")
+        if self.ansatz == "1rsb":
+            order["m"] = Order(0, 1, "max", fixable=True)
+        return order
+
+    def _conjugates(self) -> dict[str, Order]:
+        """Those known to be positive get a bound, and so a logarithmic coordinate."""
+        student, loss = self.weights.student, self.examples.loss
+        positive = Order(0, None, "conjugate")
+        learns = self.examples.teacher.rising and loss.even and student.norm is None
+        order = {"R_hat": positive if learns else _free("conjugate")}
+        if student.norm is None:
+            needed = isinstance(student, Penalty) and not isinstance(student, Gaussian)
+            stiff = needed or (loss.convex and self.ansatz != "annealed")
+            order["Q_hat"] = positive if stiff else _free("conjugate")
+        if self.ansatz == "1rsb":
+            order["q0_hat"] = positive
+            order["q1_hat"] = Order(lambda q0_hat: q0_hat, None, "conjugate")
+        elif self.ansatz != "annealed":
+            order["q_hat"] = positive
+        return order
+
+
+def _free(role: Any) -> Order:
+    return Order(None, None, role)
+
+
+def _cosine(value: Array) -> Overlap:
+    return Overlap(value, 1 - value)

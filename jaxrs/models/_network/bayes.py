@@ -1,0 +1,150 @@
+"""A student that knows how the data were made, and averages over the posterior."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxrs._numerics.scalar import derivative
+from jaxrs._problem.declarations import BoundaryState, Order, Parameter
+from jaxrs._problem.formulas import taking
+from jaxrs.models._network.ansatzes import slopes
+from jaxrs.models._network.examples import Examples, Geometry
+from jaxrs.models._network.overlap import Overlap
+from jaxrs.models._network.parts import Known
+from jaxrs.models._network.priors import Finite, Gaussian
+from jaxrs.models._network.teachers import Fields, Larger, Random
+from jaxrs.models._network.weights import Weights, over_inputs
+
+
+class Inference:
+    """βf = α H(y | ω) + I(q̂) − V q̂/2, the entropy of the labels: a minimum in V.
+
+    V = ρ − q is the variance that is left of the teacher's field, and ω the part that is known.
+    I is the mutual information of a weight w and √q̂ w + z.
+    """
+
+    def __init__(
+        self, weights: Weights, examples: Examples, domains: Mapping[str, Parameter]
+    ) -> None:
+        self._weights, self._examples, self._prior = weights, examples, weights.teacher
+        self._teacher = teacher = examples.teacher
+        unused = ["teacher_density", "gain", getattr(self._prior, "strength", None)]
+        parameters = {"alpha": Parameter(0), **weights.parameters, **teacher.parameters}
+        self._defaults = {**weights.defaults, **teacher.defaults}
+        if not teacher.binary:  # Exact labels would have an entropy of −∞.
+            parameters["noise"] = Parameter(0, exclude="lower")
+            del self._defaults["noise"]
+        self._parameters = {k: v for k, v in parameters.items() if k not in unused} | {**domains}
+
+    def model_parts(self) -> dict[str, Any]:
+        """The arguments of the `Model`."""
+        clean = {x: 0.0 for x in ("noise", "flip") if x in self._parameters}
+        observables = {
+            "q": lambda known: self._weights.power(known) - known["variance"],
+            "mse": self._mse,
+            "gen_error": lambda known: self._error({**known, **clean}),
+            **({"gen_error_noisy": self._error} if clean else {}),
+            "replicon": self._replicon,
+        }
+        names = ["variance", "q_hat", *self._parameters]
+        shares = [0.7] if isinstance(self._prior, Gaussian) else [0.99, 1e-12]
+        return {
+            "free_energy": taking(names, self._beta_f, self._defaults),
+            "order": {"variance": Order(0, None, "min"), "q_hat": Order(0, None, "conjugate")},
+            "parameters": self._parameters,
+            "observables": {k: taking(names, f, self._defaults) for k, f in observables.items()},
+            "boundary_states": self._perfect_states(clean),
+            "starts": [
+                {"variance": self._of(lambda known, x=share: x * self._weights.power(known))}
+                for share in shares
+            ],
+        }
+
+    def _of(self, function: Any) -> Any:
+        return taking(self._parameters, function, self._defaults)
+
+    def _beta_f(self, known: Known) -> Array:
+        signal = known["q_hat"]
+        learnt = over_inputs(known, lambda scale: self._prior.information(known, scale * signal))
+        doubt = self._surprise(known, self._share(known), lambda surprise: surprise)
+        return known["alpha"] * doubt + learnt - known["variance"] * signal / 2
+
+    def _share(self, known: Known) -> Overlap:
+        """q/ρ"""
+        unsure = known["variance"] / self._weights.power(known)
+        return Overlap(1 - unsure, unsure)
+
+    def _fields(self, known: Known, share: Overlap) -> Fields:
+        """A second sample of the posterior stands to the teacher as the teacher does to it."""
+        power = self._weights.power(known)
+        return self._examples.fields(known, Geometry(share, share, power, power))
+
+    def _known_share(self, known: Known, share: Overlap) -> Overlap:
+        """The share of the variance of the teacher's field that the posterior mean explains."""
+        if isinstance(self._teacher, Random):
+            return Overlap(jnp.full((), 1e-100), jnp.ones(()))
+        net, larger = self._examples.architecture, isinstance(self._teacher, Larger)
+        return net.teacher(share, **{x: known[x] ** 2 if larger else 1.0 for x in net.noise})
+
+    def _surprise(self, known: Known, share: Overlap, read: Any) -> Array:
+        power = self._fields(known, share).power
+        return self._teacher.surprise(known, power, self._known_share(known, share), read)
+
+    def _error(self, known: Known, share: Overlap | None = None) -> Array:
+        """Of the best prediction."""
+        share = share or self._share(known)
+        explained, fields = self._known_share(known, share), self._fields(known, share)
+        if not self._teacher.binary:
+            return fields.power * explained.complement / 2 + known["noise"] / 2
+        root = jnp.sqrt(explained.value)
+        cosine = Overlap(root, explained.complement / (1 + root))
+        return self._teacher.mistakes(known, fields._replace(teacher=cosine))
+
+    def _mse(self, known: Known) -> Array:
+        if "input_variance" not in known:
+            return known["variance"]
+        error = derivative(lambda signal: 2 * self._prior.information(known, signal))
+        return over_inputs(known, lambda scale: error(scale * known["q_hat"]))
+
+    def _replicon(self, known: Known) -> Array:
+        share, signal, prior = self._share(known), known["q_hat"], self._prior
+        power = self._weights.power(known)
+
+        def block(scale: Array) -> Array:
+            bend = prior.posterior(known, scale * signal).bend()
+            return scale**2 * prior.observed(known, scale * signal, bend)
+
+        examples = known["alpha"] * self._surprise(known, share, lambda site: site.bend())
+        first, second = slopes(lambda q: self._known_share(known, q), share, power)
+        scale = self._fields(known, share).power
+        bent = signal * second / jnp.where(first == 0, 1, first)
+        return 1 - ((scale * first) ** 2 * examples + bent) * over_inputs(known, block)
+
+    def _perfect_states(self, clean: Mapping[str, float]) -> list[BoundaryState]:
+        """Discrete weights are known for certain, once sharp labels have told all their entropy."""
+        prior, teacher, net = self._prior, self._teacher, self._examples.architecture
+        if not isinstance(prior, Finite) or not teacher.binary or isinstance(teacher, Random):
+            return []
+        shares = prior.measure / prior.measure.sum()
+        same = Overlap(jnp.ones(()), jnp.full((), 1e-200))
+
+        def exact(value: Array) -> Array:
+            return jnp.where(jnp.abs(value) < 1e-40, 0, value)
+
+        def beta_f(known: Known) -> Array:
+            doubt = self._surprise(known, same, lambda surprise: surprise)
+            return known["alpha"] * exact(doubt) - shares @ np.log(shares)
+
+        def exists(known: Known) -> Array:
+            if isinstance(teacher, Larger):
+                return (known[net.perfect_if] == 1) & (known["gamma"] > 0)
+            return (known["noise"] == 0) & (known["flip"] < 0.5)
+
+        values = {"variance": 0, "mse": 0, "q_hat": jnp.inf, "replicon": jnp.nan}
+        values["gen_error"] = self._of(lambda known: exact(self._error({**known, **clean}, same)))
+        if clean:
+            values["gen_error_noisy"] = self._of(lambda known: exact(self._error(known, same)))
+        return [BoundaryState(self._of(beta_f), values, exists=self._of(exists))]

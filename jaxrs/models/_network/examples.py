@@ -1,0 +1,130 @@
+"""The examples' term of the free energy, for a teacher, a loss and an architecture."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrs.models._network.architectures import PERCEPTRON, Architecture
+from jaxrs.models._network.losses import Loss
+from jaxrs.models._network.overlap import Overlap
+from jaxrs.models._network.parts import Known, Part
+from jaxrs.models._network.potentials import Potential
+from jaxrs.models._network.teachers import Fields, Larger, Teacher
+from jaxrs.models._sporre import error_count
+from jaxrs.models._sporre.error_count import inverse
+
+
+class Geometry(NamedTuple):
+    """How the weights lie. The overlaps are cosines."""
+
+    teacher: Overlap
+    replicas: Overlap  # Of two students of one cluster, if there are clusters.
+    size: Array  # Q
+    power: Array  # ρ
+    clusters: Overlap | None = None  # Of two students of different clusters.
+    response: Array | None = None  # At a minimum, where the replicas coincide.
+
+
+class Examples(Part):
+    """Means over one example."""
+
+    def __init__(
+        self, architecture: Architecture, teacher: Teacher, loss: Loss, error: Loss
+    ) -> None:
+        self.architecture, self.teacher, self.loss, self._error = architecture, teacher, loss, error
+        self.parameters = {**loss.parameters, **teacher.parameters}
+        self.defaults = {**loss.defaults, **teacher.defaults}
+
+    def fields(self, known: Known, at: Geometry) -> Fields:
+        """The output unit's fields. Hidden units are signs, and so forget the weights' sizes."""
+        net, larger = self.architecture, isinstance(self.teacher, Larger)
+        teacher = net.teacher(at.teacher, **{x: known[x] if larger else 1.0 for x in net.noise})
+        replicas = net.replicas(at.clusters or at.replicas)
+        if net is PERCEPTRON:
+            return Fields(teacher, replicas, at.size, at.power)
+        return Fields(teacher, replicas, jnp.ones(()), known.get("gain", 1.0) ** 2)
+
+    def term(self, known: Known, at: Geometry) -> Array:
+        """G_r/α"""
+        return self._mean(known, at, self._strength(known, at), bent=False)
+
+    def moments(self, known: Known, at: Geometry) -> tuple[Array, Array]:
+        """The mean loss in training, and the examples' factor of the replicon."""
+        strength = self._strength(known, at)
+        _, loss = jax.jvp(lambda x: self._mean(known, at, x, False), (strength,), (jnp.ones(()),))
+        return loss, self._mean(known, at, strength, bent=True)
+
+    def annealed(self, known: Known, at: Geometry, beta: Array) -> Array:
+        """−ln of the mean of e^(−β loss), over the example and the student's field together."""
+        fields = self.fields(known, at)
+        c, loss = self.teacher.correlation(known, fields), self.loss
+        variance = fields.size * c.sine_squared()
+
+        def weight(label: Array, x: Array) -> Array:
+            center = jnp.sqrt(fields.size) * c.value * x * (label if loss.of_margin else 1)
+            return jnp.exp(-loss.potential(known, label).smoothed(variance, beta).value(center))
+
+        return -jnp.log(self.teacher.over_labels(known, fields, weight))
+
+    def test_loss(self, known: Known, at: Geometry, loss: Loss | None = None) -> Array:
+        """The mean loss of one student on a new example."""
+        fields = self.fields(known, at)._replace(replicas=Overlap(jnp.ones(()), jnp.zeros(())))
+        return self.teacher.mean(known, fields, loss or self.loss, lambda potential: potential)
+
+    def test_error(self, known: Known, at: Geometry) -> Array:
+        """The rate of mistakes in classification; otherwise half the squared error."""
+        if self.teacher.binary and not self.loss.squared:
+            return self.teacher.mistakes(known, self.fields(known, at))
+        return self.test_loss(known, at, self._error)
+
+    def _strength(self, known: Known, at: Geometry) -> Array:
+        """What multiplies the loss."""
+        return inverse(known["temperature"]) if at.response is None else jnp.ones(())
+
+    def _mean(self, known: Known, at: Geometry, strength: Array, bent: bool) -> Array:
+        fields = self.fields(known, at)
+        if at.response is not None:
+            response = strength * at.response
+
+            def least(loss: Potential) -> Potential:
+                return loss.envelope(response).bend() if bent else loss.envelope(response)
+
+            return strength * self.teacher.mean(known, fields, self.loss, least)
+        within = self.architecture.replicas(at.replicas).complement
+
+        def free(loss: Potential) -> Potential:
+            site = loss.smoothed(fields.size * within, strength)
+            read = site.bend() if bent else None
+            if at.clusters is None:
+                return read or site
+            gap = fields.size * jnp.maximum(fields.replicas.complement - within, 1e-100)
+            return site.clustered(gap, known["m"], read)
+
+        return self.teacher.mean(known, fields, self.loss, free)
+
+
+class Mistakes(Examples):
+    """The error count of a sign teacher that flips no label, with a rule tuned to it."""
+
+    def term(self, known: Known, at: Geometry) -> Array:
+        if at.clusters:
+            return super().term(known, at)
+        return error_count.replica_symmetric(*self._overlaps(known, at), known["temperature"])
+
+    def moments(self, known: Known, at: Geometry) -> tuple[Array, Array]:
+        if at.clusters:
+            return super().moments(known, at)
+        error, bend = error_count.moments(*self._overlaps(known, at), known["temperature"])
+        return error, bend / self.fields(known, at).size ** 2
+
+    def annealed(self, known: Known, at: Geometry, beta: Array) -> Array:
+        return -jnp.log1p(jnp.expm1(-beta) * self.test_error(known, at))
+
+    def test_loss(self, known: Known, at: Geometry, loss: Loss | None = None) -> Array:
+        return self.test_error(known, at)
+
+    def _overlaps(self, known: Known, at: Geometry) -> tuple[Overlap, Overlap]:
+        fields = self.fields(known, at)
+        return self.teacher.correlation(known, fields), fields.replicas

@@ -1,0 +1,111 @@
+"""What priors, teachers and losses have in common, and how a user's function becomes one."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxrs._numerics.kinks import kink_count, kinks
+from jaxrs._numerics.scalar import Function, derivative
+from jaxrs._problem.declarations import Parameter
+from jaxrs._problem.formulas import arguments, suggest, title
+from jaxrs.models._network.potentials import Potential
+
+Known = Mapping[str, Any]
+"""Parameters and order parameters by name."""
+
+_TRIAL_VALUE = 0.83  # Of a parameter with no default, while a function is examined.
+_TRIAL_FIELDS = np.sinh(np.linspace(-4.5, 4.5, 400) + 0.003)
+
+
+class Part:
+    """Something with parameters of its own."""
+
+    parameters: Mapping[str, Parameter] = {}
+    defaults: Mapping[str, Any] = {}
+
+
+class UserFunction(Part):
+    """A function whose first arguments are numbers, and whose others are parameters."""
+
+    def __init__(self, function: Callable[..., Any], role: str, takes: str) -> None:
+        self.function, self.described = function, f"the {role} {title(function)}"
+        count = len(takes.split(","))
+        try:
+            signature = inspect.signature(function)
+            signature.bind_partial(*[0.0] * count)
+            leading = list(signature.parameters)[:count]
+            # The ufuncs of jax.numpy have settings that are no parameters.
+            foreign = str(getattr(function, "__module__", "")).partition(".")[0] == "jax"
+            own = (
+                {}
+                if foreign
+                else {k: v for k, v in arguments(function).items() if k not in leading}
+            )
+        except (TypeError, ValueError) as error:
+            raise TypeError(
+                f"{self.described} must take ({takes}) and then parameters by name: {error}"
+            ) from error
+        self.parameters = dict.fromkeys(own, Parameter())
+        self.defaults = {k: v.default for k, v in own.items() if v.default is not v.empty}
+        self.trial = dict.fromkeys(own, _TRIAL_VALUE) | self.defaults
+        try:
+            shape = jax.eval_shape(lambda x: self(self.trial, *[x] * count), np.float64(0)).shape
+        except TypeError as error:
+            raise TypeError(
+                f"{self.described} must be a function of ({takes}) that JAX can trace: write it "
+                "with jax.numpy in place of numpy and math, and jnp.where in place of if"
+            ) from error
+        if shape:
+            raise ValueError(f"{self.described} must return a scalar, not shape {shape}")
+
+    def __call__(self, known: Known, *numbers: Array) -> Array:
+        given = {name: known[name] for name in self.parameters if name in known}
+        return jnp.asarray(self.function(*numbers, **given), float)
+
+
+class Shape:
+    """What some trial cases of a function show of it.
+
+    Attributes:
+        kinks: The most that any case has.
+        jumps: Whether one has a step.
+        convex: Whether all are convex.
+    """
+
+    def __init__(self, cases: list[Function]) -> None:
+        with jax.ensure_compile_time_eval():
+            counts = [kink_count(case) for case in cases]
+            self.kinks = max(counts)
+            self.jumps, self.convex = False, True
+            for case, count in zip(cases, counts, strict=True):
+                jumps, slopes = jax.jit(lambda f=case, n=count: _samples(f, n))()
+                self.jumps |= bool((np.abs(jumps) > 1e-6).any())
+                with np.errstate(invalid="ignore"):
+                    falls = np.diff(slopes) < -1e-10 * (1 + np.abs(slopes[1:]))
+                self.convex &= not (falls.any() or self.jumps)
+
+    def potential(self, function: Function) -> Potential:
+        """One more case of the function."""
+        if self.kinks:
+            return Potential(function, kinks(function, self.kinks), None)
+        return Potential(function)
+
+
+def _samples(f: Function, count: int) -> tuple[Array, Array]:
+    places = kinks(f, count)
+    jumps = jax.vmap(f)(places + 1e-10) - jax.vmap(f)(places - 1e-10)
+    return jumps, jax.vmap(derivative(f))(jnp.asarray(_TRIAL_FIELDS))
+
+
+def chosen(role: str, given: Any, named: Mapping[str, Any], others: str = "") -> Any:
+    """The entry of a table that a name stands for."""
+    if not isinstance(given, str):
+        raise TypeError(f"{role} must be one of {', '.join(named)}{others}, not {given!r}")
+    if given not in named:
+        raise ValueError(f"unknown {role} {given!r}: {suggest(given, named)}{others}")
+    return named[given]

@@ -1,0 +1,207 @@
+"""Teachers: how a label follows from the teacher's field, and means over the examples."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxrs._numerics.special import log_floored_H
+from jaxrs._problem.declarations import Parameter
+from jaxrs.models._network.architectures import Architecture
+from jaxrs.models._network.closed_forms import LOG_2PI, Quadratic, Step
+from jaxrs.models._network.losses import ErrorCount, Loss
+from jaxrs.models._network.overlap import Overlap
+from jaxrs.models._network.parts import Known, Part, Shape, UserFunction, chosen
+from jaxrs.models._network.potentials import Potential, tail_weight
+
+Transform = Callable[[Potential], Potential]
+
+_NOISE, _FLIP = {"noise": Parameter(0)}, {"flip": Parameter(0, 0.5)}
+_GAIN = {"gain": Parameter(0, exclude="lower")}
+_DEFAULTS = {"noise": 0.0, "flip": 0.0, "gain": 1.0}
+
+
+class Fields(NamedTuple):
+    """The Gaussian fields at the output unit, for one example."""
+
+    teacher: Overlap  # The correlation of a student's with the teacher's, before any noise.
+    replicas: Overlap  # That of two students'.
+    size: Array  # The variance of a student's.
+    power: Array  # That of the teacher's.
+
+
+class Teacher(Part):
+    """A rule y = g(z + η), where z is the teacher's field and η is Gaussian noise.
+
+    Attributes:
+        binary: Whether y = ±1.
+        rising: Whether y grows with z.
+    """
+
+    binary = rising = True
+
+    def mean(self, known: Known, fields: Fields, loss: Loss, transform: Transform) -> Array:
+        """The mean of transform(loss) at the part of the field that all students share."""
+        raise NotImplementedError
+
+    def label(self, known: Known, field: Array) -> Array:
+        """g"""
+        return jnp.where(field < 0, -1.0, 1.0)
+
+    def mistakes(self, known: Known, fields: Fields) -> Array:
+        """How often the sign of the student's field is not the label."""
+        whole = fields._replace(replicas=Overlap(jnp.ones(()), jnp.zeros(())))
+        return self.mean(known, whole, ErrorCount(), lambda step: step)
+
+    def surprise(self, known: Known, power: Array, unsure: Overlap, read: Transform) -> Array:
+        """The mean of read(−ln P(y | ω)), where ω has a share of the teacher's field."""
+        raise NotImplementedError
+
+    def correlation(self, known: Known, fields: Fields) -> Overlap:
+        """Of the student's field with z + η."""
+        if "noise" not in known:
+            return fields.teacher
+        ratio = noise_variance(known) / fields.power
+        root = jnp.sqrt(1 + ratio)
+        value, complement = fields.teacher
+        return Overlap(value / root, (ratio / (1 + root) + complement) / root)
+
+    def over_labels(self, known: Known, fields: Fields, f: Callable[[Array, Array], Any]) -> Any:
+        """The mean of f(y, x), where x is z + η in standard units."""
+        spread = jnp.sqrt(fields.power + noise_variance(known))
+
+        def at(x: Array) -> Array:
+            label = self.label(known, spread * x)
+            if "flip" not in known:
+                return f(label, x)
+            kept, flipped = jax.vmap(f, (0, None))(jnp.stack([label, -label]), x)
+            return kept + known["flip"] * (flipped - kept)
+
+        shape = self._shape(known)
+        turns = None if shape.turns is None else shape.turns / spread
+        width = None if shape.width is None else shape.width / spread
+        return Potential(at, turns, width).mean(0.0, 1.0)
+
+    def _shape(self, known: Known) -> Potential:
+        return Step(None)
+
+
+class Sign(Teacher):
+    """y = sign(z + η), flipped with some probability. Here the mean over z is a closed form."""
+
+    parameters, defaults = _NOISE | _FLIP, {"noise": 0.0, "flip": 0.0}
+
+    def mean(self, known: Known, fields: Fields, loss: Loss, transform: Transform) -> Array:
+        c, q = self.correlation(known, fields), fields.replicas
+        weight = tail_weight(c.value / jnp.sqrt(q.beyond(c)), known.get("flip", 0.0))
+
+        def given(label: Array | float) -> Array:
+            spread = label * jnp.sqrt(fields.size * q.value)
+            return transform(loss.potential(known, label)).mean(0.0, spread, weight)
+
+        return 2 * given(1.0) if loss.even else jax.vmap(given)(jnp.array([-1.0, 1.0])).sum()
+
+    def mistakes(self, known: Known, fields: Fields) -> Array:
+        error = self.correlation(known, fields).angle() / jnp.pi
+        return error + known["flip"] * (1 - 2 * error) if "flip" in known else error
+
+    def surprise(self, known: Known, power: Array, unsure: Overlap, read: Transform) -> Array:
+        blur = jnp.sqrt(power * unsure.complement + noise_variance(known))
+        flip, shared = known.get("flip", 0.0), jnp.sqrt(power * unsure.value)
+        odds = jnp.log1p((1 - 2 * flip + 1e-100) / (flip + 1e-300))
+
+        def value(field: Array) -> Array:
+            return -jnp.log1p(-flip) - log_floored_H(-field / blur, odds)
+
+        likelihood = Potential(value, None, 1.7 * jax.lax.stop_gradient(blur))
+        return 2 * read(likelihood).mean(0.0, shared, tail_weight(shared / blur, flip))
+
+
+class Larger(Sign):
+    """The sign of a network larger than the student, whose further parts act as noise."""
+
+    rising, defaults = False, {}  # Its γ may be 0.
+
+    def __init__(self, architecture: Architecture) -> None:
+        self.parameters = dict.fromkeys(architecture.noise, Parameter(0, 1))
+
+
+class Random(Sign):
+    """y = ±1 at random."""
+
+    parameters, defaults, rising = {}, {}, False
+
+    def correlation(self, known: Known, fields: Fields) -> Overlap:
+        return Overlap(jnp.zeros(()), jnp.ones(()))
+
+
+class Activation(Teacher):
+    """Any g. The mean is over z + η first, and then over the student's field."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = g = UserFunction(function, "teacher", "z")
+        self._trial = Shape([lambda z: g(g.trial, z)])
+        with jax.ensure_compile_time_eval():
+            fields = jnp.sinh(jnp.linspace(-3, 3, 600) + 0.001)
+            labels, slopes = jax.vmap(lambda z: jax.jvp(self._tried, (z,), (1 + 0 * z,)))(fields)
+            labels, slopes, fields = np.asarray(labels), np.asarray(slopes), np.asarray(fields)
+        self.binary = bool((np.abs(labels) == 1).all())
+        self.is_sign = not g.parameters and bool((labels == np.sign(fields)).all())
+        self.rising = not g.parameters and bool((np.diff(labels) >= 0).all())
+        self.invertible = not g.parameters and bool((slopes > 0).all() or (slopes < 0).all())
+        self.parameters = {**_NOISE, **_GAIN, **(_FLIP if self.binary else {}), **g.parameters}
+        self.defaults = {k: v for k, v in _DEFAULTS.items() if k in self.parameters} | {
+            **g.defaults
+        }
+
+    def _tried(self, field: Array) -> Array:
+        return self._function(self._function.trial, field)
+
+    def label(self, known: Known, field: Array) -> Array:
+        return self._function(known, field)
+
+    def mean(self, known: Known, fields: Fields, loss: Loss, transform: Transform) -> Array:
+        c, scale = self.correlation(known, fields), jnp.sqrt(fields.size)
+        pull, spread = scale * c.value, scale * jnp.sqrt(fields.replicas.beyond(c))
+
+        def given(label: Array, x: Array) -> Array:
+            center = pull * x * (label if loss.of_margin else 1)
+            return transform(loss.potential(known, label)).mean(center, spread)
+
+        return self.over_labels(known, fields, given)
+
+    def surprise(self, known: Known, power: Array, unsure: Overlap, read: Transform) -> Array:
+        """An invertible g hides nothing of z + η, which stands for the label."""
+        blur = power * unsure.complement + noise_variance(known)
+        likelihood = Quadratic(1 / blur, floor=(LOG_2PI + jnp.log(blur)) / 2)
+        return read(likelihood).mean(jnp.zeros(()), jnp.sqrt(blur))
+
+    def _shape(self, known: Known) -> Potential:
+        return self._trial.potential(lambda z: self.label(known, z))
+
+
+def noise_variance(known: Known) -> Array:
+    """Of η. `gain` scales the teacher's weights and its noise together."""
+    return known.get("noise", 0.0) * known.get("gain", 1.0) ** 2
+
+
+def _identity(z: Array) -> Array:
+    return z
+
+
+def teacher_of(given: Any, architecture: Architecture) -> Teacher:
+    """The teacher with this name or this activation."""
+    if callable(given):
+        teacher = Activation(given)
+        return Sign() if teacher.is_sign else teacher
+    named = {
+        "sign": Sign,
+        "larger": lambda: Larger(architecture),
+        "random": Random,
+        "linear": lambda: Activation(_identity),
+        "tanh": lambda: Activation(jnp.tanh),
+    }
+    return chosen("teacher", given, named, ", or a function of z")()

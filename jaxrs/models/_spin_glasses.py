@@ -1,0 +1,205 @@
+"""Two spin glasses, written as any user would write a free energy."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrs._numerics.gaussian import gaussian_mean
+from jaxrs._numerics.special import H, log2cosh, log_H
+from jaxrs._problem.declarations import Order, Parameter
+from jaxrs._problem.formulas import suggest
+from jaxrs._problem.model import Model
+
+_WARM = {
+    "temperature must be positive, and setting='minimum' is the limit": lambda temperature: (
+        temperature > 0
+    )
+}
+
+
+def _spin_mean(f: Any, field: Array, variance: Array) -> Any:
+    """∫Dz f(field + √variance z), for an f that turns at 0."""
+    spread = jnp.sqrt(variance)
+    turn = jax.lax.stop_gradient(-field / (spread + 1e-100))
+    near = jnp.abs(turn) < 8
+    width = 1 / (jnp.where(near, spread / 1.5, 0) + 0.3)
+    return gaussian_mean(lambda z: f(field + spread * z), center=near * turn, width=width)
+
+
+def _mean_size(field: Array, variance: Array) -> Array:
+    """∫Dz |field + √variance z|"""
+    x = field / jnp.sqrt(variance)
+    return field * (1 - 2 * H(x)) + jnp.sqrt(2 * variance / jnp.pi) * jnp.exp(-x * x / 2)
+
+
+def _sech4(x: Array) -> Array:
+    return jax.grad(jax.grad(log2cosh))(x) ** 2
+
+
+def _sk(q: Array, one_minus_q: Array, temperature: Array, field: Array = 0.0) -> Array:
+    beta = 1 / temperature
+    return -((beta * one_minus_q) ** 2) / 4 - _spin_mean(log2cosh, beta * field, beta**2 * q)
+
+
+def _sk_replicon(q: Array, temperature: Array, field: Array) -> Array:
+    return 1 - _spin_mean(_sech4, field / temperature, q / temperature**2) / temperature**2
+
+
+def _sk_broken(q0: Array, q1: Array, m: Array, temperature: Array, field: Array = 0.0) -> Array:
+    beta, gap = 1 / temperature, (q1 - q0) / temperature**2
+
+    def cluster(h: Array) -> Array:
+        """(1/m) ln ∫Dy (2cosh)ᵐ. Each of the two exponentials in 2cosh tilts the Gaussian."""
+        sides = jnp.stack([h, -h])
+        rest = jax.vmap(
+            lambda x: _spin_mean(lambda h: jnp.exp((m - 1) * (log2cosh(h) - h)), x, gap)
+        )
+        return m * gap / 2 + jax.nn.logsumexp(m * sides, b=rest(sides + m * gap)) / m
+
+    couplings = (1 - q1) ** 2 - m * (q1**2 - q0**2)
+    return -(beta**2) / 4 * couplings - _spin_mean(cluster, beta * field, beta**2 * q0)
+
+
+def _sk_ground(response: Array, q_hat: Array, field: Array = 0.0) -> Array:
+    return response * (q_hat - 1) / 2 - _mean_size(field, q_hat)
+
+
+def _sk_broken_ground(q0: Array, beta_m: Array, field: Array = 0.0) -> Array:
+    spread = jnp.sqrt(1 - q0)
+
+    def cluster(x: Array) -> Array:
+        sides = jnp.stack([x, -x])
+        return jax.nn.logsumexp(beta_m * spread * sides + log_H(-sides - beta_m * spread)) / beta_m
+
+    site = _spin_mean(cluster, field / spread, q0 / (1 - q0))
+    return beta_m * (1 - q0**2) / 4 - beta_m * (1 - q0) / 2 - site
+
+
+def _sk_complexity(q0: Array, q1: Array, m: Array, temperature: Array, field: Array) -> Array:
+    return m**2 * jax.jacfwd(_sk_broken, 2)(q0, q1, m, temperature, field)
+
+
+_SK = {
+    ("gibbs", "rs"): {
+        "free_energy": _sk,
+        "order": {"q": Order(0, 1, "max")},
+        "requires": _WARM,
+        "observables": {"replicon": _sk_replicon},
+    },
+    ("gibbs", "1rsb"): {
+        "free_energy": _sk_broken,
+        "order": {
+            "q0": Order(0, 1, "max"),
+            "q1": Order(lambda q0: q0, 1, "max"),
+            "m": Order(0, 1, "max", fixable=True),
+        },
+        "requires": _WARM,
+        "observables": {"collapsed": lambda q0, q1: q1 <= q0, "complexity": _sk_complexity},
+        "equilibrium": lambda beta_f: -beta_f,
+    },
+    ("minimum", "rs"): {
+        "free_energy": _sk_ground,
+        "order": {"response": Order(0, None, "max"), "q_hat": Order(0, None, "conjugate")},
+        "ground_state": True,
+    },
+    ("minimum", "1rsb"): {
+        "free_energy": _sk_broken_ground,
+        "order": {"q0": Order(0, 1, "max"), "beta_m": Order(0, None, "max", fixable=True)},
+        "ground_state": True,
+        "observables": {
+            "complexity": lambda q0, beta_m, field: (
+                beta_m**2 * jax.jacfwd(_sk_broken_ground, 1)(q0, beta_m, field)
+            )
+        },
+        "equilibrium": lambda f: -f,
+    },
+}
+
+
+def _hopfield(overlap: Array, q: Array, r: Array, alpha: Array, temperature: Array) -> Array:
+    beta = 1 / temperature
+    soft = 1 - beta * (1 - q)
+    crosstalk = beta + jnp.log(soft) - beta * q / soft + beta**2 * r * (1 - q)
+    site = _spin_mean(log2cosh, beta * overlap, beta**2 * alpha * r)
+    return beta * overlap**2 / 2 + alpha * crosstalk / 2 - site
+
+
+def _hopfield_replicon(
+    overlap: Array, q: Array, r: Array, alpha: Array, temperature: Array
+) -> Array:
+    bend = _spin_mean(_sech4, overlap / temperature, alpha * r / temperature**2)
+    return 1 - alpha * bend / (temperature - (1 - q)) ** 2
+
+
+def _hopfield_ground(overlap: Array, response: Array, r: Array, alpha: Array) -> Array:
+    crosstalk = r * response - response / (1 - response)
+    return overlap**2 / 2 + alpha * crosstalk / 2 - _mean_size(overlap, alpha * r)
+
+
+_OVERLAP, _NOISE = Order(-1, 1, "min"), Order(0, None, "conjugate")
+_LOAD = {"alpha": Parameter(0, exclude="lower")}
+_HOPFIELD = {
+    "gibbs": {
+        "free_energy": _hopfield,
+        "order": {"overlap": _OVERLAP, "q": Order(0, 1, "max"), "r": _NOISE},
+        "parameters": _LOAD,
+        "requires": _WARM,
+        "observables": {"replicon": _hopfield_replicon},
+    },
+    "minimum": {
+        "free_energy": _hopfield_ground,
+        "order": {"overlap": _OVERLAP, "response": Order(0, 1, "max"), "r": _NOISE},
+        "parameters": _LOAD,
+        "ground_state": True,
+    },
+}
+
+
+class _Written(Model):
+    def __init__(self, parts: dict[str, Any], **structure: str) -> None:
+        shown = ", ".join(f"{name}={word!r}" for name, word in structure.items())
+        labels = {"alpha": r"$\alpha$", "field": "$h$", "complexity": r"$\Sigma$"}
+        super().__init__(**parts, labels=labels, name=f"{type(self).__name__}({shown})")
+        self._structure, self._identity = structure, (__name__, self.name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(self._structure.values())
+
+
+def _check(name: str, word: str, allowed: list[str]) -> None:
+    if word not in allowed:
+        raise ValueError(f"unknown {name} {word!r}: {suggest(word, allowed)}")
+
+
+class SK(_Written):
+    """The spin glass of Sherrington and Kirkpatrick (1975), with couplings of variance 1/N.
+
+    The parameters are `temperature` and `field`.
+
+    Args:
+        ansatz: "rs", or "1rsb" for one step of symmetry breaking, where giving `m` fixes it.
+        setting: "gibbs", or "minimum" for T = 0. There `f` is the energy of the ground state, and
+            `beta_m` takes the place of `m`.
+    """
+
+    def __init__(self, ansatz: str = "rs", setting: str = "gibbs") -> None:
+        _check("ansatz", ansatz, ["rs", "1rsb"])
+        _check("setting", setting, ["gibbs", "minimum"])
+        super().__init__(_SK[setting, ansatz], ansatz=ansatz, setting=setting)
+
+
+class Hopfield(_Written):
+    """The associative memory of Hopfield, after Amit, Gutfreund and Sompolinsky (1985).
+
+    It stores αN patterns. The parameters are `alpha` and `temperature`. The theory is replica
+    symmetric, and `overlap` is that with one pattern: retrieval is often a metastable state.
+
+    Args:
+        setting: "gibbs", or "minimum" for T = 0.
+    """
+
+    def __init__(self, setting: str = "gibbs") -> None:
+        _check("setting", setting, list(_HOPFIELD))
+        super().__init__(_HOPFIELD[setting], setting=setting)

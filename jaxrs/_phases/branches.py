@@ -22,7 +22,11 @@ from jaxrs._phases.seeds import Seeder, exists, places
 FAR = 20.0
 """A coordinate beyond this, and beyond every regular wall, is on its way to infinity."""
 
+BLURRED = 0.02
+"""Below this gap q₁ − q₀, rounding may leave m undetermined."""
+
 _ARRIVED = 3e-7  # At this speed the rest of the way there is extrapolated, before rounding grows.
+_MERGED = 1e-4  # A gap q₁ − q₀ that is followed no further.
 _MOST_ARCS = 200
 _MOST_VISITS = 6
 _MOST_HOPS = 8
@@ -38,6 +42,8 @@ class Cause(enum.Enum):
     JUNCTION = enum.auto()  # An unknown reaches or leaves its wall.
     FLIP = enum.auto()  # Its stability changes, with neither a fold nor a simple crossing.
     EDGE = enum.auto()  # It leaves the order parameters' domain.
+    BREAKING = enum.auto()  # Order parameters that have merged begin to part.
+    MERGING = enum.auto()  # They are so nearly one that the rest of the way cannot be resolved.
     LOST = enum.auto()
 
 
@@ -126,17 +132,23 @@ def strides(locus: Locus, sample: Sample) -> np.ndarray:
 
 def _course(locus: Locus, window: tuple[float, float]) -> Course:
     (face,), (axis,) = locus.faces, locus.frame.axes
-    held, flat = face.held != 0, face.flat
+    held, flat, merging = face.held != 0, face.flat, locus.frame.probe.chart.merging
 
     def limits(sample: Sample) -> np.ndarray:
         """For each unknown two ways to a junction and one to a dead end; then that it exists."""
         reading = reading_of(sample)
         force = reading.force
         inside = np.where(held & ~reading.rooted & ~reading.pinnable, 1.001 - reading.depth, 1)
+        first = np.where(face.free, reading.room, np.where(held, force, 1))
+        second = np.where(held, -force, 1)
+        if len(force) and merging.any():
+            lower = merging & (reading.side < 0)
+            first = np.where(lower, np.where(held, reading.firmness, reading.gap - _MERGED), first)
+            second = np.where(lower, 1, second)
         return np.concatenate(
             [
-                np.where(face.free, reading.room, np.where(held, force, 1)),
-                np.where(held, -force, 1),
+                first,
+                second,
                 np.where(flat, 1e-9 - np.abs(force), inside),
                 [1 if reading.inside else -1],
             ]
@@ -181,6 +193,15 @@ def _tip(locus: Locus, path: Path, window: tuple[float, float]) -> Tip:
         return Tip(Cause.CUT)
     if path.end is End.CROSSING:
         return Tip(Cause.CROSSING)
+    for unknown in np.flatnonzero(locus.frame.probe.chart.merging).tolist() if count else []:
+        limited = path.end is End.LIMIT and path.limit == unknown and reading.side[unknown] < 0
+        if face.held[unknown] and limited:
+            return Tip(Cause.BREAKING, unknown)
+        if face.free[unknown] and reading.side[unknown] < 0:
+            closing = last.tangent[face.free[:unknown].sum()] < 0
+            blurred = path.end is not End.LIMIT and reading.gap[unknown] < BLURRED
+            if limited or (closing and blurred):
+                return Tip(Cause.MERGING, unknown)
     reason = path.reason
     if path.end is End.LIMIT:
         if path.limit == 3 * count:

@@ -8,7 +8,7 @@ import numpy as np
 from jaxrs._numerics import curves
 from jaxrs._numerics.curves import Sample
 from jaxrs._phases import locus as loci
-from jaxrs._phases.branches import Cause, Tip
+from jaxrs._phases.branches import BLURRED, Cause, Tip
 from jaxrs._phases.equilibrium import Reign, jumps, same_state
 from jaxrs._phases.locus import Locus, reading_of
 from jaxrs._phases.probe import Reading
@@ -38,7 +38,7 @@ def at_tips(stretches: Sequence[Stretch]) -> Iterator[Critical]:
     ends = [[(x, x.samples[-side], x.tips[side]) for x in stable] for side in (0, 1)]
     for side in (0, 1):
         for stretch, sample, tip in ends[side]:
-            if tip.cause in (Cause.CUT, Cause.LOST):
+            if tip.cause in (Cause.CUT, Cause.LOST, Cause.MERGING):
                 continue
             goes_on = any(
                 other is not stretch
@@ -61,6 +61,7 @@ def _kinds(stretch: Stretch, sample: Sample, tip: Tip, goes_on: bool) -> Iterato
                 return
         elif not reading.rooted[k]:  # The state goes on; only its wall begins or ends.
             return
+    goes_on |= tip.cause is Cause.BREAKING
     yield CONTINUOUS if goes_on else CAPACITY if tip.cause is Cause.EDGE else SPINODAL
 
 
@@ -71,6 +72,10 @@ def _at_tip(kind: str, stretch: Stretch, sample: Sample, tip: Tip, side: int) ->
     conditions: loci.Conditions | None = None
     if face.boundary is not None:
         pass
+    elif tip.cause is Cause.BREAKING and "replicon" in frame.probe.landscape.outputs.shapes:
+        conditions = loci.zero_of("replicon")
+    elif tip.cause is Cause.BREAKING:
+        face = face._replace(equations=face.free | (np.arange(len(position)) == tip.unknown))
     elif tip.cause is Cause.JUNCTION or (tip.unknown >= 0 and face.held[tip.unknown]):
         place = place if tip.cause is Cause.JUNCTION else on_the_bound(branch, sample, tip.unknown)
         face = face.holding(position, tip.unknown, reading.side[tip.unknown])
@@ -129,7 +134,12 @@ def zeros(
     for stretch in stable:
         branch = stretch.locus
         locus = Locus(branch.frame, branch.faces, loci.zero_of(output))
-        samples = curves.resolve_dips(branch, stretch.samples, value, floor)
+        samples = stretch.samples
+        for tip in (tip for tip in stretch.tips if tip.cause is Cause.MERGING):
+            samples = [x for x in samples if reading_of(x).gap[tip.unknown] > BLURRED]
+        if len(samples) < 2:
+            continue
+        samples = curves.resolve_dips(branch, samples, value, floor)
         values = [value(sample) for sample in samples]
         sizes = np.abs([branch.frame.potential(reading_of(sample)) for sample in samples])
         for k in curves.sign_changes(values, np.maximum(floor, 1e-13 * sizes)):

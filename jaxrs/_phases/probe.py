@@ -50,6 +50,8 @@ class Reading(NamedTuple):
     inside: Any = True  # The state exists: no overlap has left its bounds.
     upright: Any = True  # It is stable in the unknowns that are free.
     stable: Any = True
+    gap: Any = np.zeros(0)
+    firmness: Any = 1.0  # Positive while order parameters that have merged stay so.
 
 
 class Descent(NamedTuple):
@@ -106,7 +108,10 @@ class Probe:
         # A paired conjugate's inward force is a logarithm, which a root on the bound leaves flat.
         excess = jnp.where(chart.paired & (push < 0), own, push - own)
         slack = jnp.where(chart.paired, 1e-5, 10 * noise) + 1e-6 * jnp.abs(push)
+        merged = chart.merging & held
+        slack *= jnp.where(merged.any(), jnp.where(chart.paired, 100, WALL**-0.5), 1)
         rooted = regular & ~closed & (jnp.abs(excess) < slack)
+        rooted |= merged
         depth = jnp.where(rooted | closed | ~regular, 1, push / own)
         shift = jnp.where(held & regular, side * jnp.clip(jnp.nan_to_num(depth), 0, 1), 0)
         root = local.point + linear.product(local.tangent, shift)
@@ -116,10 +121,18 @@ class Probe:
         jacobian = jnp.hstack([-local.stiffness, local.drift])
         as_it_is = held | ((held & closed).any() & (jnp.abs(jacobian).sum(axis=1) < 1e8 * noise))
         room = jnp.minimum(jnp.log(_COARSEST / resolution), jnp.minimum(fall, rise) - 2)
+        outputs = edges.observe(chart, point, (held & ~closed).any(), params, level)
+        firmness = jnp.ones(())
+        if chart.merging.any():
+            named = self.landscape.outputs.unpack(outputs)
+            # Rounding leaves the push only four digits there. The replicon says the same with all.
+            firmness = jnp.where(merged, named.get("replicon", push / gap), 1).min()
+            idle = chart.variables.pack(chart.spread(chart.fixable & merged.any()))
+            outputs = jnp.where(jnp.pad(idle, (0, len(outputs) - len(idle))), jnp.nan, outputs)
         return Reading(
             force=local.force - jnp.where(as_it_is, 0, linear.product(local.stiffness, shift)),
             jacobian=jacobian,
-            outputs=edges.observe(chart, point, (held & ~closed).any(), params, level),
+            outputs=outputs,
             noise=noise + linear.product(jnp.abs(local.stiffness), resolution),
             side=side,
             room=jnp.where(regular, jnp.minimum(jnp.log(gap / WALL), room), room),
@@ -130,7 +143,9 @@ class Probe:
             sharpness=sharpness,
             inside=inside,
             upright=upright,
-            stable=upright & (~held | closed | (push >= -noise)).all(),
+            stable=upright & (~held | closed | merged | (push >= -noise)).all() & (firmness > -1e-9),
+            gap=gap,
+            firmness=firmness,
         )
 
     def _smooth(self, position: Array, params: Values, level: Array) -> tuple[Array, Array, Array]:

@@ -38,7 +38,7 @@ def with_fixed(model: Model, names: tuple[str, ...]) -> Model:
     result._boundary_states = tuple(
         dataclasses.replace(state, values=others(state.values)) for state in model._boundary_states
     )
-    result._identity = (model._identity, names)
+    result._identity, result._fixed = (model._identity, names), names
     return result
 
 

@@ -79,6 +79,7 @@ class Model:
         self._starts = tuple(dict(start) for start in starts)
         self._labels = dict(labels or {})
         self._identity: Hashable = object()  # Models that share it share their compiled code.
+        self._fixed: tuple[str, ...] = ()  # Order parameters that a call has made parameters.
         self._origins: tuple[object, ...] = ()  # Formulas of a model that this one transforms.
 
         taken = {name for formula in self._formulas() for name in arguments(formula)}

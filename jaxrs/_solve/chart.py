@@ -8,7 +8,7 @@ from jax import Array
 from jaxrs._numerics.interval import Interval, Place
 from jaxrs._numerics.layout import Layout
 from jaxrs._problem.declarations import includes
-from jaxrs._problem.formulas import COMPLEMENT
+from jaxrs._problem.formulas import COMPLEMENT, arguments
 from jaxrs._problem.landscape import Landscape, Values
 from jaxrs._solve.pairing import Pairing
 
@@ -42,6 +42,8 @@ class Chart:
         maximised: How many follow them that are, or determine, "max" variables.
         paired: Which unknowns are conjugates that determine an overlap.
         variances: Which of those have only a lower bound, and a "max" overlap.
+        fixable: Which unknowns could be given any value, and the others still be solved for.
+        merging: In a model with such an m, those that another bounds from below, as q₀ does q₁.
     """
 
     def __init__(self, landscape: Landscape) -> None:
@@ -66,6 +68,16 @@ class Chart:
         self.variances = self.paired & self.unknowns.each(
             lambda x: x in groups["max"] and order[x].lower is not None and order[x].upper is None
         )
+
+        self.fixable = self.unknowns.each(lambda x: order[x].fixable)
+        steps = self.fixable.any() or bool(landscape.model._fixed)
+        self.merging = self.unknowns.each(
+            lambda x: steps and bool(arguments(order[x].lower).keys() & order.keys())
+        )
+
+    def idle(self, geometry: Geometry) -> Array:
+        """The fixable unknowns, if two order parameters have merged: at q₁ = q₀, m has no effect."""
+        return self.fixable & (self.merging & (geometry.side < 0) & (geometry.gap < EDGE)).any()
 
     def unfold(self, position: Array, params: Values) -> tuple[Values, Geometry]:
         """The values of the unknowns at a position."""

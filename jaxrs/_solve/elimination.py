@@ -5,6 +5,7 @@ from jax import Array
 
 from jaxrs._numerics import linear
 from jaxrs._numerics.newton import LONGEST_STEP
+from jaxrs._solve.chart import EDGE, Geometry
 from jaxrs._solve.equations import Equations
 
 _HINGE = 1e-6  # A pivot this small beside its row counts as zero.
@@ -85,3 +86,33 @@ def maxima_first(
     unrest *= (jnp.abs(pivots) >= _HINGE * jnp.abs(stiffness[:inner]).sum(axis=1)).all()
     alone = jnp.pad(own, (0, len(step) - inner))
     return alone + (step - alone) / (1 + (unrest / _UNREST) ** 2)
+
+
+def breaking_last(
+    equations: Equations,
+    step: Array,
+    stiffness: Array,
+    force: Array,
+    noise: Array,
+    geometry: Geometry,
+    held: Array,
+    stable: Array,
+) -> Array:
+    """Hold m back until the other unknowns have settled at its value, and keep a q₁ that is at q₀
+    there until they have settled in the symmetric state.
+
+    The force on m is of high order in q₁ − q₀, and any error of the others swamps it.
+    """
+    chart = equations.chart
+    merged = chart.merging & (geometry.side < 0) & (geometry.gap < 100 * EDGE)
+    outer = merged | (chart.fixable & ~chart.idle(geometry))
+    inner = jnp.where(outer[:, None], jnp.eye(len(step)), stiffness)
+    alone = descend(equations, inner, jnp.where(outer, 0, force), noise, stable).step
+    unrest = jnp.abs(jnp.where(held, 0, alone)).max()
+    rest = step - alone
+    rest /= jnp.maximum(jnp.abs(jnp.where(merged & (rest < 0), 0, rest)).max(), 1)
+    share = 1 / (1 + (unrest / _UNREST) ** 2)
+    # Nearer than the edge, the force on the gap is lost in rounding.
+    back = jnp.where(merged & (geometry.gap < EDGE / 10), jnp.log(EDGE / 2 / geometry.gap), jnp.nan)
+    step = alone + jnp.where(merged & (rest < 0), 1, share) * rest
+    return jnp.where(jnp.isnan(back), jnp.where(held, 0, step), back)

@@ -77,8 +77,19 @@ class Equations:
         # Only the rounding of the slopes needs f, and paired conjugates have no slopes for forces.
         needed = not chart.paired.all()
         size = chart.landscape.free_energy(values, params, level) if needed else jnp.ones(())
-        return Linearisation(
-            size, point, geometry, force, stiffness, drift, tangent, rows[:, None] * slopes
+        curvature = rows[:, None] * slopes
+        local = Linearisation(size, point, geometry, force, stiffness, drift, tangent, curvature)
+        return self._parked(local, position) if chart.fixable.any() else local
+
+    def _parked(self, local: Linearisation, position: Array) -> Linearisation:
+        """An idle unknown is drawn to the middle of its interval, which keeps the system regular."""
+        idle = self.chart.idle(local.geometry)
+        apart = self.chart.direct.pack(self.chart.spread(idle))
+        return local._replace(
+            force=jnp.where(idle, -position, local.force),
+            stiffness=jnp.where(idle[:, None] | idle, jnp.eye(len(idle)), local.stiffness),
+            drift=jnp.where(idle[:, None], 0, local.drift),
+            curvature=jnp.where(apart[:, None] | apart, jnp.eye(len(apart)), local.curvature),
         )
 
     def implied(self, point: Values, params: Values, level: Array) -> tuple[Values, Values]:

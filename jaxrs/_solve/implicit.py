@@ -114,7 +114,8 @@ def _displacement(chart: Chart) -> Function:
         drive = jnp.concatenate([parts[name].reshape(size, -1) for name in names], axis=1)
         hessian = jnp.where(flat, jnp.eye(size), parts[""])
         response = -linear.solve(hessian, jnp.where(flat, 0, drive))
-        response = jnp.where(flat & (jnp.abs(drive) > 1e-12), jnp.nan, response)
+        fixable = chart.variables.pack(chart.spread(jnp.asarray(chart.fixable)))[:, None]
+        response = jnp.where(flat & ~fixable & (jnp.abs(drive) > 1e-12), jnp.nan, response)
         return Layout({name: params[name].shape for name in names}, names).unpack(response)
 
     displacement = with_jacobian(lambda _, anchor: jnp.zeros_like(anchor.scale), slopes)

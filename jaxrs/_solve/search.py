@@ -29,7 +29,9 @@ _PENDING = int(Status.NOT_COMPUTED)
 
 _TOLERANCES = (3e-3, 1e-5)  # Of the first two rounds.
 _ROUNDING = 1e-12  # Of an output, relative to 1 + |f|.
-_RETRIES = 6  # Finer rules with which a start is tried again; half as many if it escaped.
+_RETRIES = {0: 0, 1: 6, 2: 3}
+"""Finer rules with which a start is tried again, by how deep the integrals nest. Half as many if
+it escaped."""
 _WAITING_TRIES = 2
 _PATIENCE, _SHORT_PATIENCE = 100, 25  # Steps of a round; fewer if a finer rule can try again.
 _MOST_NODES = {1: 16384, 2: 1024, 3: 160}  # For each integral, by how deep they nest.
@@ -61,7 +63,8 @@ def search(
     """
     depth = equations.chart.landscape.depth
     last = max(finest_level(depth), first + (2 if depth else 4))
-    last_start = min(first + (_RETRIES if depth else 0), last - 2)
+    retries = _RETRIES.get(depth, 1)
+    last_start = min(first + retries, last - 2)
     step = jax.jit(lambda at, level, wait: propose(equations, at, params, level, wait), inline=True)
     admission = equations.chart.landscape.admission(params)
     unstarted = Candidate(
@@ -92,7 +95,7 @@ def search(
         # The "max" unknowns may have no place to settle at until the "min" ones have moved.
         wait = (old.rounds > 0) | (level < first + _WAITING_TRIES)
         outcome = newton.iterate(lambda y: step(y, level, wait), tries, tolerance, patience)
-        lost = (outcome.escaped | ~outcome.started) & (level >= first + _RETRIES // 2)
+        lost = (outcome.escaped | ~outcome.started) & (level >= first + retries // 2)
         again = ~outcome.converged & (level < last_start) & ~lost
         new, moved = _judge(equations, old, outcome, params, level, again, level == last)
         new = new._replace(status=jnp.where(_repeats(all_, chosen, new), DUPLICATE, new.status))

@@ -16,7 +16,7 @@ from jaxrs._numerics import linear
 from jaxrs._numerics.newton import Proposal
 from jaxrs._problem.landscape import Values
 from jaxrs._solve.chart import EDGE
-from jaxrs._solve.elimination import descend, maxima_first, unhinged
+from jaxrs._solve.elimination import breaking_last, descend, maxima_first, unhinged
 from jaxrs._solve.equations import Equations, Linearisation
 from jaxrs._solve.stability import is_stable, upright_variables
 
@@ -86,7 +86,7 @@ def propose(
         held=jnp.where(held, side, 0),
         touching=touching,
         pinned=pinned,
-        flat=flat | (lost & ~pinned),
+        flat=flat | (lost & ~pinned) | chart.idle(local.geometry),
         blur=jnp.where(held, 0, blur),
         softness=stiff.min(),
         stable=stable,
@@ -96,8 +96,11 @@ def propose(
 
     step = jnp.where(held, 0, step)
     error = jnp.maximum(jnp.abs(step) - blur, 0).sum()
-    ordered = maxima_first(equations, step, stiffness, force, noise, slope * ~held)
-    step = jnp.where(held, 0, jnp.where(wait, ordered, step))
+    if chart.fixable.any() or chart.merging.any():
+        step = breaking_last(equations, step, stiffness, force, noise, local.geometry, held, stable)
+    else:
+        ordered = maxima_first(equations, step, stiffness, force, noise, slope * ~held)
+        step = jnp.where(held, 0, jnp.where(wait, ordered, step))
     escaped = (((step < 0) & (fall < 0.01)) | ((step > 0) & (rise < 0.01))) & (error > ACCURACY)
     escaped |= (gap > 0.99) & (jnp.abs(position) > 15) & (flat | (blur > 0.01))  # A far plateau.
     # A root on the bound makes every step exactly 1. Hurry there, but look before passing the edge.

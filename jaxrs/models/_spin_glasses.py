@@ -47,19 +47,38 @@ def _sk_replicon(q: Array, temperature: Array, field: Array) -> Array:
     return 1 - _spin_mean(_sech4, field / temperature, q / temperature**2) / temperature**2
 
 
+def _tilted(f: Any, field: Array, m: Array, gap: Array) -> tuple[Array, Array]:
+    """(1/m) ln ∫Dy (2cosh h)ᵐ at h = field + √gap y, and the mean of f(h) under that weight.
+
+    Each of the two exponentials in 2cosh h shifts the Gaussian, and leaves a bounded factor.
+    """
+
+    def rest(h: Array) -> Array:
+        return jnp.exp((m - 1) * (log2cosh(h) - h)) * jnp.stack([1, f(h)])
+
+    sides = jnp.stack([field, -field])
+    weights = jax.vmap(lambda side: _spin_mean(rest, side + m * gap, gap))(sides)
+    total, moment = (jax.nn.softmax(m * sides)[:, None] * weights).sum(axis=0)
+    return m * gap / 2 + (log2cosh(m * field) + jnp.log(total)) / m, moment / total
+
+
 def _sk_broken(q0: Array, q1: Array, m: Array, temperature: Array, field: Array = 0.0) -> Array:
-    beta, gap = 1 / temperature, (q1 - q0) / temperature**2
+    beta, couplings = 1 / temperature, (1 - q1) ** 2 - m * (q1**2 - q0**2)
 
     def cluster(h: Array) -> Array:
-        """(1/m) ln ∫Dy (2cosh)ᵐ. Each of the two exponentials in 2cosh tilts the Gaussian."""
-        sides = jnp.stack([h, -h])
-        rest = jax.vmap(
-            lambda x: _spin_mean(lambda h: jnp.exp((m - 1) * (log2cosh(h) - h)), x, gap)
-        )
-        return m * gap / 2 + jax.nn.logsumexp(m * sides, b=rest(sides + m * gap)) / m
+        return _tilted(jnp.zeros_like, h, m, beta**2 * (q1 - q0))[0]
 
-    couplings = (1 - q1) ** 2 - m * (q1**2 - q0**2)
     return -(beta**2) / 4 * couplings - _spin_mean(cluster, beta * field, beta**2 * q0)
+
+
+def _sk_broken_replicon(q0: Array, q1: Array, m: Array, temperature: Array, field: Array) -> Array:
+    """Within a cluster."""
+    gap = (q1 - q0) / temperature**2
+
+    def cluster(h: Array) -> Array:
+        return _tilted(_sech4, h, m, gap)[1]
+
+    return 1 - _spin_mean(cluster, field / temperature, q0 / temperature**2) / temperature**2
 
 
 def _sk_ground(response: Array, q_hat: Array, field: Array = 0.0) -> Array:
@@ -96,8 +115,13 @@ _SK = {
             "m": Order(0, 1, "max", fixable=True),
         },
         "requires": _WARM,
-        "observables": {"collapsed": lambda q0, q1: q1 <= q0, "complexity": _sk_complexity},
+        "observables": {
+            "replicon": _sk_broken_replicon,
+            "collapsed": lambda q0, q1: q1 <= q0,
+            "complexity": _sk_complexity,
+        },
         "equilibrium": lambda beta_f: -beta_f,
+        "starts": [{"q0": 0.3, "q1": 0.7, "m": 0.3}],
     },
     ("minimum", "rs"): {
         "free_energy": _sk_ground,
@@ -114,6 +138,7 @@ _SK = {
             )
         },
         "equilibrium": lambda f: -f,
+        "starts": [{"q0": 0.5, "beta_m": 1.3}],
     },
 }
 

@@ -18,21 +18,14 @@ from jaxrs.models._sporre.error_count import inverse
 
 
 def free_energy(net: Assembly, known: Known) -> Array:
-    """α G_r + G_s, which is βf at a temperature and f at a minimum.
-
-    G_s = R R̂ − Q Q̂/2 + V q̂₁/2 + m (q₁ q̂₁ − q₀ q̂₀)/2 + the mean free energy of a weight, where
-    V = Q − q₁. With no breaking q₁ = q₀, and at a minimum the response takes the place of V.
-    """
-    size, spread, at = net.size(known), net.spread(known), net.geometry(known)
-    weights = net.weights.term(known, net.overlap(known), size, spread, net.conjugates(known))
+    """α G_r + G_s, which is βf at a temperature and f at a minimum."""
+    at = net.geometry(known)
     if net.ansatz == "annealed":
-        beta = inverse(known["temperature"])
-        return known["alpha"] * net.examples.annealed(known, at, beta) + weights
-    if net.ansatz == "1rsb":
-        weights += (
-            known["m"] / 2 * ((size - spread) * known["q1_hat"] - known["q0"] * known["q0_hat"])
-        )
-    return known["alpha"] * net.examples.term(known, at) + weights
+        examples = net.examples.annealed(known, at, inverse(known["temperature"]))
+    else:
+        examples = net.examples.term(known, at)
+    weights = net.weights.term(known, net.overlaps(known), net.conjugates(known))
+    return known["alpha"] * examples + weights
 
 
 def model_parts(net: Assembly) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from jaxrs.models._network.examples import Examples, Geometry
 from jaxrs.models._network.overlap import Overlap
 from jaxrs.models._network.parts import Known
 from jaxrs.models._network.priors import Gaussian, Penalty
-from jaxrs.models._network.weights import Conjugates, Spins, Weights
+from jaxrs.models._network.weights import Conjugates, Overlaps, Spins, Weights
 
 _GAP = 1e-12
 """Added to the distances of discrete weights from their teacher and each other, when the loss is
@@ -42,7 +42,8 @@ class Assembly:
             ansatz, "variance" if student.norm != 1 else "q1" if ansatz == "1rsb" else "q"
         )
         self.order = self._overlaps() | self._conjugates()
-        carried = ["R"] * isinstance(weights, Spins) + [x for x in ("q", "q1") if x in self.order]
+        exact = ("R", "q", "q0", "q1") if isinstance(weights, Spins) else ("q", "q1")
+        carried = [name for name in exact if name in self.order]
         self._unknowns = [*self.order, *(COMPLEMENT + name for name in carried)]
 
     def formula(self, function: Callable[[Known], Any], *outputs: str) -> Formula:
@@ -63,22 +64,23 @@ class Assembly:
             return known[COMPLEMENT + self._spread]
         return known[self._spread] if self._spread else jnp.zeros(())
 
-    def overlap(self, known: Known) -> Overlap:
-        """R"""
-        return Overlap(known["R"], known.get(COMPLEMENT + "R", 1 - known["R"]))
+    def overlaps(self, known: Known) -> Overlaps:
+        """The order parameters, as the weights' term takes them."""
+        q0 = _overlap(known, "q0") if self.ansatz == "1rsb" else None
+        return Overlaps(_overlap(known, "R"), self.size(known), self.spread(known), q0)
 
     def geometry(self, known: Known, guarded: bool = True) -> Geometry:
         """The cosines. Unless they are for an output, discrete weights are kept a little apart."""
         size, power = self.size(known), self.weights.power(known)
-        teacher = self.overlap(known)
+        teacher, _, spread, clusters = self.overlaps(known)
         if not isinstance(self.weights, Spins):
-            teacher = _cosine(known["R"] / jnp.sqrt(size * power))
+            teacher = _cosine(teacher.value / jnp.sqrt(size * power))
+            clusters = clusters and _cosine(clusters.value / size)
         if self.ansatz == "minimum":
             same = Overlap(jnp.ones(()), jnp.zeros(()))
             return Geometry(teacher, same, size, power, response=known["response"])
-        apart = self.spread(known) / size
+        apart = spread / size
         replicas = Overlap(known.get("q", known.get("q1", 1 - apart)), apart)
-        clusters = _cosine(known["q0"] / size) if self.ansatz == "1rsb" else None
         if guarded and self.weights.student.values is not None and not self.examples.loss.jumps:
             teacher, replicas = (x.scaled(1 - _GAP) for x in (teacher, replicas))
             clusters = clusters and clusters.scaled(1 - _GAP)
@@ -100,7 +102,7 @@ class Assembly:
         if self.ansatz == "1rsb":
             order["q0"] = Order(0, norm, "max")
         if self._spread:
-            order[self._spread] = Order((lambda q0: q0) if self._spread == "q1" else 0, norm, "max")
+            order[self._spread] = Order(0, norm, "max")
         if self.ansatz == "1rsb":
             order["m"] = Order(0, 1, "max", fixable=True)
         return order
@@ -125,6 +127,10 @@ class Assembly:
 
 def _free(role: Any) -> Order:
     return Order(None, None, role)
+
+
+def _overlap(known: Known, name: str) -> Overlap:
+    return Overlap(known[name], known.get(COMPLEMENT + name, 1 - known[name]))
 
 
 def _cosine(value: Array) -> Overlap:

@@ -76,6 +76,7 @@ class Finite(Prior):
             self.measure == self.measure[::-1]
         ).all()
         self.norm = float(values[0] ** 2) if np.ptp(values**2) == 0 else None
+        self.step = float(np.diff(self.values).min())
         self.binary = self.norm == 1 and (self.measure == 1).all()
 
     def site(self, known: Known, stiffness: Array) -> Potential:

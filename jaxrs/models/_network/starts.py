@@ -62,7 +62,7 @@ def _start(net: Assembly, guess: _Guess) -> dict[str, Formula | float]:
         "variance": apart,
         "q": lambda known: 1 - apart(known),
         "q1": lambda known: 1 - apart(known),
-        "q0": lambda known: (size(known) - apart(known)) * (guess.clusters / guess.replicas - 1e-9),
+        "q0": lambda known: (size(known) - apart(known)) * guess.clusters / guess.replicas - 1e-9 * apart(known),
     }
     values = {name: net.of_parameters(formula) for name, formula in formulas.items()}
     return {k: v for k, v in (values | {"response": 1.0, "m": guess.m}).items() if k in net.order}

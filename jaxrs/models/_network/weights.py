@@ -12,7 +12,7 @@ from jaxrs._problem.declarations import Parameter
 from jaxrs.models._network.overlap import Overlap
 from jaxrs.models._network.parts import Known, Part
 from jaxrs.models._network.potentials import Potential
-from jaxrs.models._network.priors import GaussBernoulli, Penalty, Prior, Spherical, Written
+from jaxrs.models._network.priors import Finite, GaussBernoulli, Penalty, Prior, Spherical, Written
 from jaxrs.models._sporre import binary_prior
 
 _Transform = Callable[[Potential, Any], Potential]
@@ -21,6 +21,15 @@ SPECTRUM = {
     "input_variance": Parameter(0, exclude="lower", rank=1),
     "fractions": Parameter(structure="simplex"),
 }
+
+
+class Overlaps(NamedTuple):
+    """The weights' order parameters. V is Q − q₁ or, at a minimum, the response."""
+
+    R: Overlap
+    Q: Array
+    V: Array
+    q0: Overlap | None
 
 
 class Conjugates(NamedTuple):
@@ -79,15 +88,25 @@ class Weights(Part):
         """The mean free energy of one weight."""
 
         def free(site: Potential, variance: Array) -> Potential:
-            return site if hats.gap is None else site.clustered(variance * hats.gap, hats.m)
+            if hats.gap is None:
+                return site
+            gap = variance * hats.gap
+            if isinstance(self.student, Finite):
+                gap = binary_prior.unfrozen(gap, hats.m, self.student.step)
+            return site.clustered(gap, hats.m)
 
         return self.mean(known, hats, free, order)
 
-    def term(self, known: Known, R: Overlap, Q: Array, variance: Array, hats: Conjugates) -> Array:
-        """R R̂ − Q Q̂/2 + V q̂/2 + the sites, where q̂ is that of the same cluster."""
+    def term(self, known: Known, at: Overlaps, hats: Conjugates) -> Array:
+        """G_s = R R̂ − Q Q̂/2 + V q̂₁/2 + m (q₁ q̂₁ − q₀ q̂₀)/2 + the mean free energy of a weight."""
         hats = self._normalised(known, hats)
-        inner = 0 if hats.q is None else hats.q + (0 if hats.gap is None else hats.gap)
-        return R.value * hats.R + (variance * inner - Q * hats.Q) / 2 + self.sites(known, hats)
+        coupling = 2 * at.R.value * hats.R - at.Q * hats.Q
+        if hats.q is not None:
+            coupling += at.V * hats.q
+        if at.q0 is not None:
+            q1, q1_hat = at.Q - at.V, hats.q + hats.gap
+            coupling += at.V * hats.gap + hats.m * (q1 * q1_hat - at.q0.value * hats.q)
+        return coupling / 2 + self.sites(known, hats)
 
     def bend(self, known: Known, hats: Conjugates) -> Array:
         """The weights' factor of the replicon: the mean square of a weight's susceptibility."""
@@ -128,12 +147,12 @@ class Weights(Part):
 class Spins(Weights):
     """Weights ±1 in both networks, in forms that keep the digits of 1 − R and 1 − q."""
 
-    def term(self, known: Known, R: Overlap, Q: Array, variance: Array, hats: Conjugates) -> Array:
-        if hats.gap is not None:
-            return super().term(known, R, Q, variance, hats)
+    def term(self, known: Known, at: Overlaps, hats: Conjugates) -> Array:
+        if at.q0 is not None:
+            return binary_prior.one_step(at.R, at.q0.complement, at.V, hats.R, hats.q, hats.gap, hats.m)
         if hats.q is None:
-            return binary_prior.annealed(R, hats.R)
-        return binary_prior.replica_symmetric(R, variance, hats.R, hats.q)
+            return binary_prior.annealed(at.R, hats.R)
+        return binary_prior.replica_symmetric(at.R, at.V, hats.R, hats.q)
 
     def bend(self, known: Known, hats: Conjugates) -> Array:
         if hats.gap is not None:

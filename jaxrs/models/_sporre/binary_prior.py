@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxrs._numerics.gaussian import gaussian_mean
 from jaxrs._numerics.special import sigmoids, softplus
 from jaxrs.models._network.overlap import Overlap
+from jaxrs.models._network.potentials import Potential
 
 
 def high_temperature(R: Overlap) -> Array:
@@ -28,6 +30,35 @@ def replica_symmetric(R: Overlap, one_minus_q: Array, R_hat: Array, q_hat: Array
     small when the weights freeze.
     """
     return one_minus_q * q_hat / 2 - R.complement * R_hat - doubt(R_hat, q_hat)
+
+
+def one_step(
+    R: Overlap, one_minus_q0: Array, one_minus_q1: Array, R_hat: Array, q0_hat: Array, gap: Array, m: Array
+) -> Array:
+    """G_s with one step of breaking, where q̂₁ = q̂₀ + gap, written in the same small terms.
+
+    Each of the two exponentials in 2cosh h shifts the inner Gaussian, and leaves a bounded factor.
+    """
+
+    inner = unfrozen(gap, m, 2.0)
+
+    def cluster(h: Array) -> Array:
+        def factor(x: Array) -> Array:
+            exponent = (m - 1) * softplus(-2 * x)
+            return jnp.stack([jnp.expm1(exponent), jnp.exp(exponent)])
+
+        means = jax.vmap(lambda x: Potential(factor).mean(x + m * inner, jnp.sqrt(inner)))
+        (lack, own), (_, other) = means(jnp.stack([h, -h]))
+        log = jnp.where(own > 0.5, jnp.log1p(jnp.maximum(lack, -0.9)), jnp.log(own + 1e-100))
+        return (log + softplus(jnp.log(other + 1e-100) - log - 2 * m * h)) / m
+
+    coupling = (1 - m) * one_minus_q1 * (q0_hat + gap) + m * one_minus_q0 * q0_hat
+    return coupling / 2 - R.complement * R_hat - _field_mean(cluster, R_hat, q0_hat)
+
+
+def unfrozen(gap: Array, m: Array, step: float) -> Array:
+    """q̂₁ − q̂₀, or NaN where it is so large that weights this far apart have q₁ = 1 within rounding."""
+    return gap * jnp.where(gap * (m * step) ** 2 > 200, jnp.nan, 1)
 
 
 def doubt(R_hat: Array, q_hat: Array) -> Array:

@@ -1,8 +1,10 @@
 """Elimination for the small systems that Newton's method meets, cheap under `vmap`."""
 
+import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
@@ -35,6 +37,26 @@ def product(left: Array, right: Array) -> Array:
         return left @ right
     terms = [jnp.tensordot(left[..., k], right[k], 0) for k in range(len(right))]
     return sum(terms[1:], terms[0])
+
+
+def relax(matrix: Array, force: Array) -> Array:
+    """Solve (matrix + μ) step = force, with a μ that leaves no eigenvalue negative: 0 if it can.
+
+    Unlike `descend`, this does not depend on the order or the mixing of the variables.
+    """
+    size, shifts = len(matrix), np.append(0, 2.0 ** np.arange(-6, 12))
+    # The coefficients of det(matrix + x), by the recursion of Faddeev and LeVerrier.
+    power, coefficients = jnp.eye(size), [jnp.ones(())]
+    for k in range(1, size + 1):
+        power = product(matrix, power)
+        coefficients.append(jnp.trace(power) / k)
+        power = coefficients[-1] * jnp.eye(size) - power
+    # If all of them are positive about x = μ, there is no root beyond it.
+    degrees = range(size, -1, -1)
+    taylor = [[math.comb(d, j) * shifts ** max(d - j, 0) for d in degrees] for j in range(size)]
+    clear = ((np.array(taylor) * jnp.stack(coefficients)[:, None]).sum(axis=1) > 0).all(axis=0)
+    shift = 1.5 * jnp.where(clear, shifts, shifts[-1]).min()
+    return solve(matrix + shift * jnp.eye(size), force[:, None])[:, 0]
 
 
 class Descent(NamedTuple):

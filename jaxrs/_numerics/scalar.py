@@ -19,6 +19,13 @@ def derivative(f: Function) -> Function:
     return lambda x: jax.jvp(f, (x,), (jnp.ones_like(x),))[1]
 
 
+def at_least(value: Array, floor: Array | float) -> Array:
+    """The larger of the two, with the slopes of the value even where it is the smaller."""
+    return jnp.where(
+        value < floor, value - lax.stop_gradient(value) + lax.stop_gradient(floor), value
+    )
+
+
 def root(f: Function, low: Array, high: Array, start: Array) -> Array:
     """The zero of a rising f between two bounds, with implicit derivatives. NaN if it has none."""
     low, high, start = lax.stop_gradient((low, high, start))

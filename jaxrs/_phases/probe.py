@@ -143,7 +143,9 @@ class Probe:
             sharpness=sharpness,
             inside=inside,
             upright=upright,
-            stable=upright & (~held | closed | merged | (push >= -noise)).all() & (firmness > -1e-9),
+            stable=upright
+            & (~held | closed | merged | (push >= -noise)).all()
+            & (firmness > -1e-9),
             gap=gap,
             firmness=firmness,
         )

@@ -9,6 +9,7 @@ from jaxrs._solve.chart import EDGE, Geometry
 from jaxrs._solve.equations import Equations
 
 _HINGE = 1e-6  # A pivot this small beside its row counts as zero.
+_LARGEST_RELAXED = 6
 _UNREST = 0.03  # The step of the "max" unknowns at which that of the "min" ones is halved.
 
 
@@ -24,7 +25,10 @@ def descend(
         rest -= linear.product(stiffness[free:, :free], follow)
         stiffness, force = rest[:, :-1], rest[:, -1]
     step, pivots, flat = linear.descend(stiffness, force, noise[free:], LONGEST_STEP)
-    if chart.pairing.found or any(map(chart.landscape.bounded_by, chart.direct.shapes)):
+    if chart.pairing.total and 2 < len(force) <= _LARGEST_RELAXED and not chart.merging.any():
+        # R̂ and Q̂ act through their ratio, so a pivot of either alone says nothing.
+        step = jnp.where((pivots < 0).any() & ~flat.any(), linear.relax(stiffness, force), step)
+    elif chart.pairing.found or any(map(chart.landscape.bounded_by, chart.direct.shapes)):
         # Here the pivots of a stable state need not be positive.
         newton = linear.solve(stiffness, force[:, None])[:, 0]
         length, oriented = jnp.abs(newton).max(), jnp.sign(pivots).prod() > 0

@@ -18,7 +18,7 @@ from jaxrs._problem.landscape import Values
 from jaxrs._solve.chart import EDGE
 from jaxrs._solve.elimination import breaking_last, descend, maxima_first, unhinged
 from jaxrs._solve.equations import Equations, Linearisation
-from jaxrs._solve.stability import is_stable, upright_variables
+from jaxrs._solve.stability import has_its_curvatures, is_stable, upright_variables
 
 ACCURACY = 1e-8
 
@@ -64,11 +64,13 @@ def propose(
     stiffness = jnp.where(pinned[:, None], identity, local.stiffness + jnp.diag(friction))
     force = jnp.where(pinned, side, local.force)
     upright = upright_variables(equations, local, pinned, _ROUNDING * size)
-    descent = descend(equations, stiffness, force, noise, upright.all())
-    stable = is_stable(equations, local, upright, stiffness, descent.pivots)
+    curved = has_its_curvatures(equations, upright, stiffness)
+    descent = descend(equations, stiffness, force, noise, upright.all() | curved)
+    stable = is_stable(equations, local, upright, curved, descent.pivots)
     step, pivots, flat = unhinged(equations, descent, stiffness, force, noise, stable)
 
     blur = jnp.where(flat, 0, noise / jnp.maximum(jnp.abs(pivots), noise)) + resolution
+    blur += _indifference(equations, local)
     outward = side * step
     lost = (
         regular & (gap < 100 * EDGE) & (flat | (blur > 0.25)) & (jnp.abs(step) < 2)
@@ -128,6 +130,7 @@ def footing(equations: Equations, local: Linearisation, held: Array, params: Val
     noise = _ROUNDING * jnp.where(chart.paired, 1, size)
     upright = upright_variables(equations, local, held, _ROUNDING * size)
     stiffness = jnp.where(held[:, None], jnp.eye(len(held)), local.stiffness)
+    curved = has_its_curvatures(equations, upright, stiffness)
     descent = descend(equations, stiffness, jnp.zeros(len(held)), noise, upright.all())
     return Footing(
         # A paired conjugate's force is a ratio, which loses digits as it goes to its bound.
@@ -135,7 +138,7 @@ def footing(equations: Equations, local: Linearisation, held: Array, params: Val
         _regular(equations, local, params),
         ~chart.paired & (jnp.abs(local.force) * local.geometry.gap < 1e-9 * size),
         ~chart.paired * jnp.abs(jnp.diag(local.stiffness)) * local.geometry.slope / size,
-        is_stable(equations, local, upright, stiffness, descent.pivots),
+        is_stable(equations, local, upright, curved, descent.pivots),
     )
 
 
@@ -145,6 +148,21 @@ def _size(local: Linearisation, paired: Array) -> Array:
     slopes = jnp.abs(local.force) + jnp.abs(local.stiffness).sum(axis=1)
     seen = f + jnp.where(paired, 0, slopes).sum()
     return jnp.minimum(1 + f, 1e4 * seen + 1e-200)
+
+
+def _indifference(equations: Equations, local: Linearisation) -> Array | float:
+    """How far a positive conjugate can move unnoticed. Near 0 it may be a difference of far larger
+    terms, and have few digits."""
+    chart, order = equations.chart, equations.chart.landscape.model.order
+    positive = chart.paired & chart.unknowns.each(lambda name: order[name].lower is not None)
+    if not positive.any():
+        return 0.0
+    shares = jnp.abs(local.tangent) / (jnp.abs(local.point)[:, None] + 1e-300)
+    others = chart.points.each(lambda name: name not in chart.pairing.conjugates.shapes)
+    largest = jnp.minimum(1 + (~others * jnp.abs(local.point)).sum(), 40)
+    own = local.geometry.slope * local.geometry.scale / largest
+    effect = (others[:, None] * shares).sum(axis=0) + own
+    return positive * jnp.minimum(1e-10 / effect, 0.01)
 
 
 def _regular(equations: Equations, local: Linearisation, params: Values) -> Array:

@@ -1,6 +1,7 @@
 """`sweep`: a model solved at every point of a grid."""
 
 import functools
+import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -21,6 +22,10 @@ from jaxrs._sweep.grid import Axes, Grid, batch_axes
 
 _EFFORTS = (3, 5, 7, FULL_EFFORT)
 """A batch costs as much as its hardest point, so points that need finer rules are regrouped."""
+
+_SLOW = 1.0
+"""Seconds. After a regrouped batch this slow, compiling again for single points costs less than
+filling the next batch with copies of the few that are left."""
 
 
 def sweep(
@@ -73,12 +78,24 @@ def sweep(
     values = np.empty((layout.size, grid.count))
     status = np.full(grid.count, Status.NOT_COMPUTED, np.int8)
 
-    def solve_batch(points: np.ndarray, effort: int) -> np.ndarray:
+    seconds: dict[int, float] = {}
+
+    def run(points: np.ndarray, effort: int, size: int) -> None:
         padded = points if len(points) == size else np.resize(points, size)
         inputs = grid.gather(grid.fields, padded), starts and grid.gather(starts, padded)
         codes, outputs = (np.asarray(x)[: len(points)] for x in kernel(*inputs, np.int64(effort)))
         status[points], values[:, points] = codes, outputs.T
-        return points[codes == Status.NOT_COMPUTED]
+
+    def solve_batch(points: np.ndarray, effort: int) -> np.ndarray:
+        begun = time.perf_counter()
+        slow = any(_EFFORTS[0] < lower < effort and seconds[lower] > _SLOW for lower in [*seconds])
+        if slow and len(points) < size / 4:
+            for point in np.split(points, len(points)):
+                run(point, effort, 1)
+        else:
+            run(points, effort, size)
+        seconds[effort] = max(seconds.get(effort, 0), time.perf_counter() - begun)
+        return points[status[points] == Status.NOT_COMPUTED]
 
     threads = options.threads or device.thread_count()
     run_batches(solve_batch, grid.count, size, _EFFORTS, threads, options.progress)

@@ -6,6 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrs._numerics.scalar import at_least
 from jaxrs._problem.declarations import Formula, Order, Parameter
 from jaxrs._problem.formulas import COMPLEMENT, taking
 from jaxrs.models._network.examples import Examples, Geometry
@@ -72,15 +73,17 @@ class Assembly:
     def geometry(self, known: Known, guarded: bool = True) -> Geometry:
         """The cosines. Unless they are for an output, discrete weights are kept a little apart."""
         size, power = self.size(known), self.weights.power(known)
+        if "Q" in self.order:  # A strong penalty may leave the student with nothing.
+            size = at_least(size, self.examples.least_size(known) if guarded else 1e-290)
         teacher, _, spread, clusters = self.overlaps(known)
         if not isinstance(self.weights, Spins):
             teacher = _cosine(teacher.value / jnp.sqrt(size * power))
             clusters = clusters and _cosine(clusters.value / size)
         if self.ansatz == "minimum":
             same = Overlap(jnp.ones(()), jnp.zeros(()))
-            return Geometry(teacher, same, size, power, response=known["response"])
+            return Geometry(teacher, same, size, power, response=at_least(known["response"], 1e-30))
         apart = spread / size
-        replicas = Overlap(known.get("q", known.get("q1", 1 - apart)), apart)
+        replicas = Overlap(known[self._spread] if self._spread in ("q", "q1") else 1 - apart, apart)
         if guarded and self.weights.student.values is not None and not self.examples.loss.jumps:
             teacher, replicas = (x.scaled(1 - _GAP) for x in (teacher, replicas))
             clusters = clusters and clusters.scaled(1 - _GAP)

@@ -15,7 +15,7 @@ from jaxrs.models._network.examples import Examples, Geometry
 from jaxrs.models._network.overlap import Overlap
 from jaxrs.models._network.parts import Known
 from jaxrs.models._network.priors import Finite, Gaussian
-from jaxrs.models._network.teachers import Fields, Larger, Random
+from jaxrs.models._network.teachers import Activation, Fields, Larger, Random
 from jaxrs.models._network.weights import Weights, over_inputs
 
 
@@ -34,7 +34,7 @@ class Inference:
         unused = ["teacher_density", "gain", getattr(self._prior, "strength", None)]
         parameters = {"alpha": Parameter(0), **weights.parameters, **teacher.parameters}
         self._defaults = {**weights.defaults, **teacher.defaults}
-        if not teacher.binary:  # Exact labels would have an entropy of −∞.
+        if isinstance(teacher, Activation):  # Exact real labels would have an entropy of −∞.
             parameters["noise"] = Parameter(0, exclude="lower")
             del self._defaults["noise"]
         self._parameters = {k: v for k, v in parameters.items() if k not in unused} | {**domains}
@@ -49,8 +49,11 @@ class Inference:
             **({"gen_error_noisy": self._error} if clean else {}),
             "replicon": self._replicon,
         }
+        if isinstance(self._teacher, Activation) and self._teacher.binary:
+            del observables["gen_error"], observables["gen_error_noisy"]
         names = ["variance", "q_hat", *self._parameters]
-        shares = [0.7] if isinstance(self._prior, Gaussian) else [0.99, 1e-12]
+        folded = isinstance(self._teacher, Activation) and not self._teacher.likelihood.invertible
+        shares = [0.7] if isinstance(self._prior, Gaussian) and not folded else [0.99, 1e-12]
         return {
             "free_energy": taking(names, self._beta_f, self._defaults),
             "order": {"variance": Order(0, None, "min"), "q_hat": Order(0, None, "conjugate")},
@@ -75,7 +78,7 @@ class Inference:
     def _share(self, known: Known) -> Overlap:
         """q/ρ"""
         unsure = known["variance"] / self._weights.power(known)
-        return Overlap(1 - unsure, unsure)
+        return Overlap(jnp.maximum(1 - unsure, 1e-100), unsure)
 
     def _fields(self, known: Known, share: Overlap) -> Fields:
         """A second sample of the posterior stands to the teacher as the teacher does to it."""
@@ -97,8 +100,8 @@ class Inference:
         """Of the best prediction."""
         share = share or self._share(known)
         explained, fields = self._known_share(known, share), self._fields(known, share)
-        if not self._teacher.binary:
-            return fields.power * explained.complement / 2 + known["noise"] / 2
+        if isinstance(self._teacher, Activation):
+            return self._teacher.best_error(known, fields.power, explained)
         root = jnp.sqrt(explained.value)
         cosine = Overlap(root, explained.complement / (1 + root))
         return self._teacher.mistakes(known, fields._replace(teacher=cosine))
@@ -126,7 +129,7 @@ class Inference:
     def _perfect_states(self, clean: Mapping[str, float]) -> list[BoundaryState]:
         """Discrete weights are known for certain, once sharp labels have told all their entropy."""
         prior, teacher, net = self._prior, self._teacher, self._examples.architecture
-        if not isinstance(prior, Finite) or not teacher.binary or isinstance(teacher, Random):
+        if not isinstance(prior, Finite) or isinstance(teacher, Activation | Random):
             return []
         shares = prior.measure / prior.measure.sum()
         same = Overlap(jnp.ones(()), jnp.full((), 1e-200))

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxrs._numerics.special import log2cosh, log_floored_H, log_H, softplus
+from jaxrs._numerics.special import H, density, log2cosh, log_floored_H, log_H, softplus
 from jaxrs.models._network.potentials import Potential, Weight
 
 Number = Array | float
@@ -76,6 +76,29 @@ class Wedge(Potential):
             return slope * (x - corner - response * slope / 2)
 
         return Potential(value, corner + response * jnp.array([-falling, rising]), None)
+
+
+class Threshold(Potential):
+    """height · (|x| − threshold)^power beyond the threshold and 0 within it, for a power of 2 or 0."""
+
+    def __init__(self, threshold: Array, height: Array, power: int = 2) -> None:
+        def value(x: Array) -> Array:
+            return jnp.where(abs(x) > threshold, height * (abs(x) - threshold) ** power, 0)
+
+        super().__init__(value, jnp.stack([-threshold, threshold]), None)
+        self.coefficients = threshold, height, power
+
+    def mean(self, center: Array, spread: Array, weight: Weight | None = None) -> Array:
+        threshold, height, power = self.coefficients
+        excess = jnp.stack([center, -center]) - threshold
+        beyond = H(-excess / spread)
+        if power:
+            beyond = (excess**2 + spread**2) * beyond + excess * spread * density(excess / spread)
+        return height * beyond.sum()
+
+    def bend(self) -> Potential:
+        threshold, height, _ = self.coefficients
+        return Threshold(threshold, 4 * height**2, power=0)
 
 
 class Step(Potential):

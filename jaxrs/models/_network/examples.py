@@ -11,7 +11,7 @@ from jaxrs.models._network.losses import Loss
 from jaxrs.models._network.overlap import Overlap
 from jaxrs.models._network.parts import Known, Part
 from jaxrs.models._network.potentials import Potential
-from jaxrs.models._network.teachers import Fields, Larger, Teacher
+from jaxrs.models._network.teachers import Fields, Larger, Sign, Teacher
 from jaxrs.models._sporre import error_count
 from jaxrs.models._sporre.error_count import inverse
 
@@ -45,6 +45,14 @@ class Examples(Part):
         if net is PERCEPTRON:
             return Fields(teacher, replicas, at.size, at.power)
         return Fields(teacher, replicas, jnp.ones(()), known.get("gain", 1.0) ** 2)
+
+    def least_size(self, known: Known) -> Array | float:
+        """A Q below which the loss cannot tell the difference. With a sign teacher, the slope in Q
+        would be the small rest of terms in 1/Q."""
+        if self.loss.jumps or not isinstance(self.teacher, Sign):
+            return 1e-60
+        loss, slope = jax.jvp(self.loss.potential(known, 1.0).value, (0.0,), (1.0,))
+        return 1e-60 + 4e-8 * jnp.minimum(loss**2 / (slope**2 + 1e-300), 1)
 
     def term(self, known: Known, at: Geometry) -> Array:
         """G_r/α"""

@@ -139,16 +139,17 @@ def divergence(net: Assembly) -> Formula | None:
             falls = value(1e4 * far) <= value(far)
             if ground:  # A loss that reaches its floor has minima, though not a single one.
                 falls &= derivative(value)(far) < 0
-            runs_off |= falls & _separable(net, known)
+            runs_off |= falls & (load(net, known) <= 1)
         return (known[strength] == 0) & runs_off
 
     return net.of_parameters(diverges)
 
 
-def _separable(net: Assembly, known: Known) -> Array:
-    """Whether α is at most the capacity for these labels: 1/α = the least over t of ⟨(z − t y x)₊²⟩.
+def load(net: Assembly, known: Known) -> Array:
+    """α over the largest α at which a plane separates the labels of a sign teacher.
 
-    Here x is the teacher's field and z an independent one (Candès and Sur, 2020).
+    The inverse of that is the least over t of ⟨(z − t y x)₊²⟩, where x is the teacher's field and z
+    an independent one (Candès and Sur, 2020).
     """
     same = Overlap(jnp.ones(()), jnp.zeros(()))
     fields = net.examples.fields(known, Geometry(same, same, 1.0, net.weights.power(known)))
@@ -164,4 +165,4 @@ def _separable(net: Assembly, known: Known) -> Array:
 
     best = lax.fori_loop(0, 30, narrow, jnp.array([0.0, 1.0])).mean()
     noiseless = (clarity.complement == 0) & (bias == 1)
-    return noiseless | (known["alpha"] * moment(best) <= 1)
+    return jnp.where(noiseless, 0, known["alpha"] * moment(best))

@@ -234,9 +234,9 @@ def _check_inference(rule: Teacher, loss: Any, teacher_prior: Any, activation: A
         )
     _refuse(activation != "linear", "a Bayes-optimal student has its teacher's activation")
     _refuse(
-        isinstance(rule, Activation) and not rule.invertible,
-        "Bayes-optimal inference is supported for a sign teacher and for a strictly monotonic "
-        "activation with no parameters. The likelihood of any other needs all its inverses",
+        isinstance(rule, Activation) and not rule.fixed,
+        "Bayes-optimal inference is supported only for an activation with no parameters, since "
+        "its inverses are laid out when the model is built: fix them with functools.partial",
     )
 
 

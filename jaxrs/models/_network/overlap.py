@@ -29,7 +29,8 @@ class Overlap(NamedTuple):
         arcsine = jnp.arctan2(self.value, jnp.sqrt(self.sine_squared()))
         return Overlap(2 / jnp.pi * arcsine, 2 / jnp.pi * self.angle())
 
-    def beyond(self, other: "Overlap") -> Array:
+    def beyond(self, other: "Overlap", signed: bool = False) -> Array:
         """x − y², where y is the other: the variance that x accounts for and y does not."""
         direct, near_one = self.value - other.value**2, other.sine_squared() - self.complement
-        return jnp.where(self.value < 0.5, direct, near_one).clip(1e-200)
+        rest = jnp.where(self.value < 0.5, direct, near_one)
+        return rest if signed else rest.clip(1e-200)

@@ -83,8 +83,10 @@ class Potential:
             h = root(lambda h: h - x + response * slope(h), low, high, jnp.clip(x, low, high))
             concave = constant(lambda: response * derivative(slope)(h) < -1e-9)
             h *= jnp.where(concave, jnp.nan, 1)
-            h = h if edges is None else jnp.where(flat, kink, h)
-            return self.value(h) + (h - x) ** 2 / (2 * response)
+            pull = slope(h)  # Which is (x − h)/response, and keeps its digits as that vanishes.
+            if edges is not None:
+                h, pull = jnp.where(flat, kink, h), jnp.where(flat, (x - kink) / response, pull)
+            return self.value(h) + response * pull**2 / 2
 
         if edges is not None:
             return Potential(value, edges.ravel(), None)

@@ -13,7 +13,7 @@ from jaxrs._numerics.gaussian import gaussian_mean
 from jaxrs._numerics.pieces import integral
 from jaxrs._numerics.special import softplus
 from jaxrs._problem.declarations import Parameter
-from jaxrs.models._network.closed_forms import LOG_2PI, Mixture, Quadratic, Spin, Wedge
+from jaxrs.models._network.closed_forms import LOG_2PI, Mixture, Quadratic, Spin, Threshold, Wedge
 from jaxrs.models._network.parts import Known, Part, Shape, UserFunction, chosen
 from jaxrs.models._network.potentials import Potential
 from jaxrs.models._sporre import binary_prior
@@ -228,6 +228,9 @@ class L1(Penalty):
 
     def log_mass(self, known: Known, beta: Array) -> Array:
         return jnp.log(2 / (beta * known["l1_penalty"]))
+
+    def ground(self, known: Known, stiffness: Array) -> Potential:
+        return Threshold(known["l1_penalty"], -0.5 / stiffness)
 
     def power(self, known: Known) -> Array:
         return jnp.ones(())

@@ -7,9 +7,10 @@ from jax import Array
 
 from jaxrs._problem.declarations import Formula
 from jaxrs.models._network.assembly import Assembly
+from jaxrs.models._network.extremes import load
 from jaxrs.models._network.parts import Known
 from jaxrs.models._network.priors import Penalty
-from jaxrs.models._network.teachers import Random
+from jaxrs.models._network.teachers import Random, Sign
 
 
 class _Guess(NamedTuple):
@@ -56,13 +57,28 @@ def _start(net: Assembly, guess: _Guess) -> dict[str, Formula | float]:
             return distance
         return distance * known["temperature"] / (distance + known["temperature"])
 
+    def response(known: Known) -> Array:
+        """That of ridge regression, which solves α/(1 + χ) + λ = 1/χ, at the same load."""
+        strength = getattr(student, "strength", None)
+        decay = known[strength] if strength else 1.0
+        separating = isinstance(net.examples.teacher, Sign) and not net.examples.loss.squared
+        alpha = known["alpha"]
+        if separating:
+            alpha = load(net, known) + alpha / (2 + alpha)
+        b = alpha + decay - 1
+        root = jnp.sqrt(b * b + 4 * decay)
+        return jnp.where(b > 0, 2 / (root + b), (root - b) / (2 * decay)).clip(max=1e30)
+
     formulas = {
+        "response": response,
         "R": lambda known: guess.teacher * jnp.sqrt(size(known) * net.weights.power(known)),
         "Q": size,
         "variance": apart,
         "q": lambda known: 1 - apart(known),
         "q1": lambda known: 1 - apart(known),
-        "q0": lambda known: (size(known) - apart(known)) * guess.clusters / guess.replicas - 1e-9 * apart(known),
+        "q0": lambda known: (
+            (size(known) - apart(known)) * guess.clusters / guess.replicas - 1e-9 * apart(known)
+        ),
     }
     values = {name: net.of_parameters(formula) for name, formula in formulas.items()}
-    return {k: v for k, v in (values | {"response": 1.0, "m": guess.m}).items() if k in net.order}
+    return {k: v for k, v in (values | {"m": guess.m}).items() if k in net.order}

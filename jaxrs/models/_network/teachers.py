@@ -1,5 +1,6 @@
 """Teachers: how a label follows from the teacher's field, and means over the examples."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -8,10 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxrs._numerics.kinks import kinks
+from jaxrs._numerics.scalar import at_least
 from jaxrs._numerics.special import log_floored_H
+from jaxrs._numerics.staging import constant
 from jaxrs._problem.declarations import Parameter
 from jaxrs.models._network.architectures import Architecture
 from jaxrs.models._network.closed_forms import LOG_2PI, Quadratic, Step
+from jaxrs.models._network.likelihood import Likelihood
 from jaxrs.models._network.losses import ErrorCount, Loss
 from jaxrs.models._network.overlap import Overlap
 from jaxrs.models._network.parts import Known, Part, Shape, UserFunction, chosen
@@ -146,12 +151,11 @@ class Activation(Teacher):
         self._trial = Shape([lambda z: g(g.trial, z)])
         with jax.ensure_compile_time_eval():
             fields = jnp.sinh(jnp.linspace(-3, 3, 600) + 0.001)
-            labels, slopes = jax.vmap(lambda z: jax.jvp(self._tried, (z,), (1 + 0 * z,)))(fields)
-            labels, slopes, fields = np.asarray(labels), np.asarray(slopes), np.asarray(fields)
+            labels, fields = np.asarray(jax.vmap(self._tried)(fields)), np.asarray(fields)
         self.binary = bool((np.abs(labels) == 1).all())
         self.is_sign = not g.parameters and bool((labels == np.sign(fields)).all())
         self.rising = not g.parameters and bool((np.diff(labels) >= 0).all())
-        self.invertible = not g.parameters and bool((slopes > 0).all() or (slopes < 0).all())
+        self.fixed = not g.parameters
         self.parameters = {**_NOISE, **_GAIN, **(_FLIP if self.binary else {}), **g.parameters}
         self.defaults = {k: v for k, v in _DEFAULTS.items() if k in self.parameters} | {
             **g.defaults
@@ -165,7 +169,9 @@ class Activation(Teacher):
 
     def mean(self, known: Known, fields: Fields, loss: Loss, transform: Transform) -> Array:
         c, scale = self.correlation(known, fields), jnp.sqrt(fields.size)
-        pull, spread = scale * c.value, scale * jnp.sqrt(fields.replicas.beyond(c))
+        rest = fields.size * fields.replicas.beyond(c, signed=True)
+        # The slope in a smaller variance would have no digits.
+        pull, spread = scale * c.value, jnp.sqrt(at_least(rest, 1e-14 * fields.power))
 
         def given(label: Array, x: Array) -> Array:
             center = pull * x * (label if loss.of_margin else 1)
@@ -174,10 +180,47 @@ class Activation(Teacher):
         return self.over_labels(known, fields, given)
 
     def surprise(self, known: Known, power: Array, unsure: Overlap, read: Transform) -> Array:
-        """An invertible g hides nothing of z + η, which stands for the label."""
         blur = power * unsure.complement + noise_variance(known)
-        likelihood = Quadratic(1 / blur, floor=(LOG_2PI + jnp.log(blur)) / 2)
-        return read(likelihood).mean(jnp.zeros(()), jnp.sqrt(blur))
+        if self.likelihood.invertible:  # It hides nothing of z + η.
+            surprise = Quadratic(1 / blur, floor=(LOG_2PI + jnp.log(blur)) / 2)
+            return read(surprise).mean(jnp.zeros(()), jnp.sqrt(blur))
+        total = power + noise_variance(known)
+        share = power * unsure.value / total
+
+        def given(field: Array, flip: Array | float) -> Array:
+            surprise = self.likelihood.surprise(field, jnp.sqrt(blur), flip)
+            return read(surprise).mean(share * field, jnp.sqrt(share * blur))
+
+        def either(field: Array) -> Array:
+            if "flip" not in known:
+                return given(field, 0.0)
+            chances = jnp.stack([known["flip"], 1 - known["flip"]])
+            return chances[::-1] @ jax.vmap(given, (None, 0))(field, chances)
+
+        return Potential(either, jnp.asarray(self.likelihood.turns), None).mean(
+            0.0, jnp.sqrt(total)
+        )
+
+    def best_error(self, known: Known, power: Array, unsure: Overlap) -> Array:
+        """Half the posterior variance of a new label."""
+        blur = jnp.sqrt(power * unsure.complement + noise_variance(known))
+        if self._function.function is _identity:
+            return blur**2 / 2
+        g = self._shape(known)
+
+        def error(center: Array) -> Array:
+            typical = constant(lambda: g.value(center))
+            rest = Potential(lambda z: (g.value(z) - typical) ** jnp.arange(1, 3), g.turns, g.width)
+            first, second = rest.mean(center, blur)
+            return (second - first**2) / 2
+
+        return Potential(error, g.turns).mean(0.0, jnp.sqrt(power * unsure.value))
+
+    @functools.cached_property
+    def likelihood(self) -> Likelihood:
+        """What a Bayes-optimal student needs of g."""
+        with jax.ensure_compile_time_eval():
+            return Likelihood(self._tried, np.asarray(kinks(self._tried, self._trial.kinks)))
 
     def _shape(self, known: Known) -> Potential:
         return self._trial.potential(lambda z: self.label(known, z))

@@ -149,7 +149,9 @@ class Spins(Weights):
 
     def term(self, known: Known, at: Overlaps, hats: Conjugates) -> Array:
         if at.q0 is not None:
-            return binary_prior.one_step(at.R, at.q0.complement, at.V, hats.R, hats.q, hats.gap, hats.m)
+            return binary_prior.one_step(
+                at.R, at.q0.complement, at.V, hats.R, hats.q, hats.gap, hats.m
+            )
         if hats.q is None:
             return binary_prior.annealed(at.R, hats.R)
         return binary_prior.replica_symmetric(at.R, at.V, hats.R, hats.q)

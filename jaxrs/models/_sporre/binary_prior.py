@@ -33,7 +33,13 @@ def replica_symmetric(R: Overlap, one_minus_q: Array, R_hat: Array, q_hat: Array
 
 
 def one_step(
-    R: Overlap, one_minus_q0: Array, one_minus_q1: Array, R_hat: Array, q0_hat: Array, gap: Array, m: Array
+    R: Overlap,
+    one_minus_q0: Array,
+    one_minus_q1: Array,
+    R_hat: Array,
+    q0_hat: Array,
+    gap: Array,
+    m: Array,
 ) -> Array:
     """G_s with one step of breaking, where q̂₁ = q̂₀ + gap, written in the same small terms.
 

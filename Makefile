@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: demo sporre dunmur test lint benchmark install
+.PHONY: demo sporre dunmur test test-slow lint benchmark install
 
 demo: $(READY)
 	mkdir -p results
@@ -18,7 +18,10 @@ dunmur: $(READY)
 	$(BIN)/python experiments/dunmur.py
 
 test: $(READY)
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
+
+test-slow: $(READY)
+	$(BIN)/pytest -q -n 2 --dist loadfile -m slow
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -76,7 +76,7 @@ class Chart:
         )
 
     def idle(self, geometry: Geometry) -> Array:
-        """The fixable unknowns, if two order parameters have merged: at q₁ = q₀, m has no effect."""
+        """The fixable unknowns, once two others have merged: at q₁ = q₀, m has no effect."""
         return self.fixable & (self.merging & (geometry.side < 0) & (geometry.gap < EDGE)).any()
 
     def unfold(self, position: Array, params: Values) -> tuple[Values, Geometry]:

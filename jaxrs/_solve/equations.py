@@ -82,7 +82,7 @@ class Equations:
         return self._parked(local, position) if chart.fixable.any() else local
 
     def _parked(self, local: Linearisation, position: Array) -> Linearisation:
-        """An idle unknown is drawn to the middle of its interval, which keeps the system regular."""
+        """An idle unknown is drawn to the middle of its interval, to keep the system regular."""
         idle = self.chart.idle(local.geometry)
         apart = self.chart.direct.pack(self.chart.spread(idle))
         return local._replace(

@@ -59,7 +59,7 @@ def rank(
     doubt = jnp.pad(candidates.doubt, padding)
     vague = jnp.pad(candidates.root.flat.any(axis=1), padding)
     adrift = jax.vmap(lambda flat: chart.variables.pack(chart.spread(flat)))(
-        candidates.root.flat & (candidates.root.held == 0)
+        candidates.root.flat & chart.fixable
     )
     loose = jnp.pad(adrift, (padding, (0, outputs.shape[1] - chart.variables.size)))
     score = outputs[:, -1]

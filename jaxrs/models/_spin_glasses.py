@@ -38,7 +38,7 @@ def _sech4(x: Array) -> Array:
     return jax.grad(jax.grad(log2cosh))(x) ** 2
 
 
-def _sk(q: Array, one_minus_q: Array, temperature: Array, field: Array = 0.0) -> Array:
+def _sk(q: Array, one_minus_q: Array, temperature: Array, field: Any = 0.0) -> Array:
     beta = 1 / temperature
     return -((beta * one_minus_q) ** 2) / 4 - _spin_mean(log2cosh, beta * field, beta**2 * q)
 
@@ -62,7 +62,7 @@ def _tilted(f: Any, field: Array, m: Array, gap: Array) -> tuple[Array, Array]:
     return m * gap / 2 + (log2cosh(m * field) + jnp.log(total)) / m, moment / total
 
 
-def _sk_broken(q0: Array, q1: Array, m: Array, temperature: Array, field: Array = 0.0) -> Array:
+def _sk_broken(q0: Array, q1: Array, m: Array, temperature: Array, field: Any = 0.0) -> Array:
     beta, couplings = 1 / temperature, (1 - q1) ** 2 - m * (q1**2 - q0**2)
 
     def cluster(h: Array) -> Array:
@@ -81,11 +81,11 @@ def _sk_broken_replicon(q0: Array, q1: Array, m: Array, temperature: Array, fiel
     return 1 - _spin_mean(cluster, field / temperature, q0 / temperature**2) / temperature**2
 
 
-def _sk_ground(response: Array, q_hat: Array, field: Array = 0.0) -> Array:
+def _sk_ground(response: Array, q_hat: Array, field: Any = 0.0) -> Array:
     return response * (q_hat - 1) / 2 - _mean_size(field, q_hat)
 
 
-def _sk_broken_ground(q0: Array, beta_m: Array, field: Array = 0.0) -> Array:
+def _sk_broken_ground(q0: Array, beta_m: Array, field: Any = 0.0) -> Array:
     spread = jnp.sqrt(1 - q0)
 
     def cluster(x: Array) -> Array:

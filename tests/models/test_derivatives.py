@@ -35,6 +35,7 @@ def test_first_derivatives(point):
     close(slopes(point), differences(outputs, point, 2e-3), rtol=1e-6, atol=1e-9)
 
 
+@pytest.mark.slow
 def test_second_derivatives():
     def error(point):
         chosen = jaxrs.Options(outputs=["gen_error"])

@@ -44,6 +44,7 @@ def test_a_state_is_symmetric_at_its_effective_temperature(alpha, temperature, g
         assert state["beta_f"] == (state["f"] / temperature if temperature else np.inf)
 
 
+@pytest.mark.slow
 def test_a_sweep_jumps_at_the_transition():
     alphas = 1.523664052 + np.array([-0.3, -1e-7, 1e-7, 0.1])
     grid = jaxrs.sweep(NET, alpha=alphas, temperature=[0, 0.2], gamma=0.999)
@@ -79,6 +80,7 @@ def test_powers_at_large_alpha(model, noise, power):
     close(-np.diff(logs, axis=0)[0] / np.diff(np.log(alphas / np.log(alphas))), power, rtol=0.05)
 
 
+@pytest.mark.slow
 def test_derivatives():
     def outputs(x):
         state = solve(NET, alpha=x[0], temperature=x[1], gamma=x[2])

@@ -155,6 +155,7 @@ def test_random_points_are_solved_and_physical(model):
     close(result["energy"], result["alpha"] * result["train_error"])
 
 
+@pytest.mark.slow
 def test_more_nodes_and_starts_change_nothing():
     random = np.random.default_rng(3)
     near = {"alpha": random.uniform(1, 3, 128), "temperature": random.uniform(0.05, 1, 128)}

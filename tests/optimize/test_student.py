@@ -112,6 +112,7 @@ def test_several_starts_extend_the_grid():
     close(best.params["weight_decay"], 0.2)
 
 
+@pytest.mark.slow
 def test_a_spectrum_of_200_penalties():
     teacher, inputs = np.exp(np.random.default_rng(0).normal(size=(2, 200)))
     given = {"teacher_variance": teacher, "input_variance": inputs, "alpha": 1.5, "noise": 0.3}
@@ -121,6 +122,7 @@ def test_a_spectrum_of_200_penalties():
     close(best.params["penalty"], 0.3 * np.mean(teacher * inputs) / teacher, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_dense_penalty_from_the_identity():
     def best_for(teacher):
         given = {"teacher_covariance": teacher, "input_covariance": inputs, "noise": 0.3}

@@ -104,6 +104,7 @@ def test_a_curve_is_what_solve_finds():
             close(best[name][k], state[name], rtol=1e-7, atol=1e-8)
 
 
+@pytest.mark.slow
 def test_the_diagram_agrees_with_its_slices():
     diagram = phase_diagram(FROZEN, alpha=(0.1, 4), temperature=(0, 1), gamma=0.999)
     assert diagram.cusps == []
@@ -138,6 +139,7 @@ def test_cusps_at_high_temperature():
     )
 
 
+@pytest.mark.slow
 def test_the_frozen_cusp_of_the_tree():
     tree = TreeCommittee("frozen")
     diagram = phase_diagram(tree, alpha=(2.5, 4), delta=(0.98, 0.99), gamma=1, temperature=0)

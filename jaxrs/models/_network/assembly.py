@@ -21,7 +21,7 @@ continuous. They may underflow, and the slopes in them would cancel long before.
 
 
 class Assembly:
-    """A network under an ansatz: "rs", "1rsb" or "annealed" at a temperature, or "minimum".
+    """A network under an ansatz: "rs", "frozen", "1rsb" or "annealed", or else "minimum".
 
     Attributes:
         order: R, and those of Q, q₀, q or its complement, and m that the ansatz and the prior leave

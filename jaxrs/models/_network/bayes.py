@@ -41,7 +41,7 @@ class Inference:
 
     def model_parts(self) -> dict[str, Any]:
         """The arguments of the `Model`."""
-        clean = {x: 0.0 for x in ("noise", "flip") if x in self._parameters}
+        clean: dict[str, float] = {x: 0.0 for x in ("noise", "flip") if x in self._parameters}
         observables = {
             "q": lambda known: self._weights.power(known) - known["variance"],
             "mse": self._mse,

@@ -46,7 +46,7 @@ class Quadratic(Potential):
 
 
 class Wedge(Potential):
-    """Two lines through (corner, 0), with the slopes −falling on the left and rising on the right."""
+    """Two lines that meet at (corner, 0), with the slopes −falling and rising."""
 
     def __init__(self, corner: float, falling: Number, rising: Number) -> None:
         def value(x: Array) -> Array:
@@ -79,7 +79,7 @@ class Wedge(Potential):
 
 
 class Threshold(Potential):
-    """height · (|x| − threshold)^power beyond the threshold and 0 within it, for a power of 2 or 0."""
+    """height · (|x| − threshold)^power beyond the threshold, and 0 within. The power is 2 or 0."""
 
     def __init__(self, threshold: Array, height: Array, power: int = 2) -> None:
         def value(x: Array) -> Array:

@@ -72,7 +72,7 @@ def _perfect(
         return exact(jax.jacfwd(lambda x: annealed(known, x))(inverse(known["temperature"])))
 
     def exists(known: Known) -> Array:
-        possible = (known["temperature"] > 0) | (net.ansatz == "annealed")
+        possible = (known["temperature"] > 0) | (net.ansatz in ("annealed", "frozen"))
         return _noiseless(net, known) & _cusp(net, known) & (possible | (loss(known) == 0))
 
     def error(known: Known) -> Array:
@@ -92,7 +92,7 @@ def _perfect(
         "gen_error_noisy": error,
         "train_error": train_error,
     }
-    values = {name: net.of_parameters(formula) for name, formula in formulas.items()}
+    values: dict[str, Any] = {name: net.of_parameters(f) for name, f in formulas.items()}
     values |= dict.fromkeys(["R_hat", "Q_hat", "q_hat", "q0_hat", "q1_hat"], jnp.inf)
     values |= {"variance": 0, "cosine": 1, "m": jnp.nan, "replicon": jnp.nan}
     values |= {"collapsed": 1, "complexity": 0}
@@ -152,7 +152,9 @@ def load(net: Assembly, known: Known) -> Array:
     an independent one (Candès and Sur, 2020).
     """
     same = Overlap(jnp.ones(()), jnp.zeros(()))
-    fields = net.examples.fields(known, Geometry(same, same, 1.0, net.weights.power(known)))
+    fields = net.examples.fields(
+        known, Geometry(same, same, jnp.ones(()), net.weights.power(known))
+    )
     clarity, bias = net.examples.teacher.correlation(known, fields), 1 - 2 * known.get("flip", 0.0)
 
     def moment(sine: Array) -> Array:

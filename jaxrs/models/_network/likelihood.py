@@ -1,6 +1,7 @@
 """The likelihood of a label under any activation, from the fields that could have given it."""
 
 import itertools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -82,7 +83,7 @@ class Likelihood:
     def _inverses(self, label: Array) -> tuple[Array, Array]:
         """The field with this label on each sloping piece, and whether there is one."""
 
-        def inverse(ends: Array, labels: Array) -> tuple[Array, Array]:
+        def inverse(ends: Any, labels: Any) -> tuple[Array, Array]:
             exists, sign = (labels - label).prod() <= 0, jnp.sign(labels[1] - labels[0])
             margin = jnp.minimum(jnp.ptp(ends) / 3, 0.5)
             start = jnp.clip(0.0, ends[0] + margin, ends[1] - margin)

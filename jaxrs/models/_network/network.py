@@ -5,9 +5,9 @@ from typing import Any
 
 from jaxrs._numerics.precision import require_float64
 from jaxrs._problem.declarations import Parameter
-from jaxrs._problem.formulas import suggest, title
+from jaxrs._problem.formulas import arguments, suggest, taking, title
 from jaxrs._problem.model import Model
-from jaxrs.models._freezing import frozen, frozen_parts
+from jaxrs.models._freezing import EFFECTIVE, frozen, frozen_parts
 from jaxrs.models._network.ansatzes import model_parts
 from jaxrs.models._network.architectures import PERCEPTRON, TREE, Architecture
 from jaxrs.models._network.assembly import Assembly
@@ -211,13 +211,31 @@ def _parts(
     )
     if ansatz == "high_t":
         return limits.high_temperature(net)
-    kind = "minimum" if setting == "minimum" else "rs" if ansatz == "frozen" else ansatz
+    names = [*weights.parameters, *rule.parameters, *energy.parameters]
+    for name in names:
+        _refuse(names.count(name) > 1, f"two parts have a parameter {name!r}: rename yours")
+    kind = "minimum" if setting == "minimum" else ansatz
     parts = model_parts(Assembly(weights, examples, kind, _domains(parameters, weights, examples)))
-    if sporre and kind == "rs":
+    if sporre and ansatz in ("rs", "frozen"):
         parts["starts"] = limits.symmetric_starts(net)
     if ansatz == "frozen":
-        return limits.frozen(net, parts) if sporre else frozen_parts(Model(**parts))
+        return limits.frozen(net, parts) if sporre else _frozen(parts)
     return parts
+
+
+def _frozen(parts: dict[str, Any]) -> dict[str, Any]:
+    """Each state is sought both near the temperature and frozen well above it."""
+    symmetric = Model(**parts)
+    result = frozen_parts(symmetric)
+    potential = result["free_energy"]
+    heats = [
+        lambda temperature: 1.05 * temperature + 0.05,
+        lambda alpha, temperature: temperature + 0.05 + alpha**0.5 / 2,
+    ]
+    return result | {
+        "free_energy": taking(arguments(potential), lambda x: potential(**x), symmetric._defaults),
+        "starts": [start | {EFFECTIVE: heat} for start in parts["starts"] for heat in heats],
+    }
 
 
 def _refuse(wrong: bool, reason: str) -> None:
@@ -244,7 +262,7 @@ def _check_minimum(student: Prior, energy: Loss, net: Architecture, prior: Any, 
     advice = "use setting='gibbs' at a low temperature"
     _refuse(
         not (isinstance(student, Penalty) and student.convex),
-        f"setting='minimum' needs a convex penalty, and the prior {_shown(prior)} is none: {advice}",
+        f"setting='minimum' needs a convex penalty, and {_shown(prior)} is none: {advice}",
     )
     _refuse(
         not energy.convex,

@@ -12,7 +12,7 @@ class Overlap(NamedTuple):
     value: Array
     complement: Array
 
-    def scaled(self, factor: Array) -> "Overlap":
+    def scaled(self, factor: Array | float) -> "Overlap":
         """factor · x"""
         return Overlap(factor * self.value, (1 - factor) + factor * self.complement)
 

@@ -18,6 +18,11 @@ from jaxrs.models._network.potentials import Potential
 Known = Mapping[str, Any]
 """Parameters and order parameters by name."""
 
+_TAKEN = {
+    *("alpha", "temperature", "noise", "flip", "gain", "input_variance", "fractions"),
+    *("teacher_density", "R", "Q", "q", "q0", "q1", "m", "variance", "response"),
+    *("R_hat", "Q_hat", "q_hat", "q0_hat", "q1_hat"),
+}
 _TRIAL_VALUE = 0.83  # Of a parameter with no default, while a function is examined.
 _TRIAL_FIELDS = np.sinh(np.linspace(-4.5, 4.5, 400) + 0.003)
 
@@ -50,6 +55,8 @@ class UserFunction(Part):
             raise TypeError(
                 f"{self.described} must take ({takes}) and then parameters by name: {error}"
             ) from error
+        for name in own.keys() & _TAKEN:
+            raise ValueError(f"the name {name!r} is taken: rename it in {self.described}")
         self.parameters = dict.fromkeys(own, Parameter())
         self.defaults = {k: v.default for k, v in own.items() if v.default is not v.empty}
         self.trial = dict.fromkeys(own, _TRIAL_VALUE) | self.defaults

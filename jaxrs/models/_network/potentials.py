@@ -43,7 +43,7 @@ class Potential:
         if self.turns is not None:
             cuts = self._cuts(center, spread)
             return split_mean(integrand, jnp.append(cuts, 0) if weight else cuts)
-        steepness = jnp.sqrt((spread / self.width) ** 2 + ((weight[1] if weight else 0) / 1.7) ** 2)
+        steepness = jnp.sqrt(self._rate(spread) ** 2 + ((weight[1] if weight else 0) / 1.7) ** 2)
         turn = 0.0 if weight else self._cuts(center, spread)[0]
         near = jnp.abs(turn) < 8  # Otherwise the bulk of the Gaussian is what matters.
         width = 1 / (jnp.where(near, steepness, 0) + 0.3)
@@ -97,6 +97,10 @@ class Potential:
         curvature = derivative(derivative(self.value))
         return Potential(lambda x: curvature(x) ** 2, self.turns, self.width)
 
+    def _rate(self, spread: Any) -> Array:
+        """How fast a smooth U turns, in standard units."""
+        return spread / jnp.asarray(self.width)
+
     def _cuts(self, center: Any, spread: Any) -> Array:
         """The turns in standard units. A kink takes the nodes along when it moves."""
         turns = jnp.zeros(1) if self.turns is None else self.turns
@@ -127,7 +131,7 @@ class Potential:
             total, moment = total * density(jnp.zeros(())), moment * density(jnp.zeros(()))
         else:
             near = jnp.abs(cuts[0]) < 6 * jnp.minimum(breadth, 1)
-            width = jnp.minimum(3 * breadth, jnp.where(near, 1 / (spread / self.width + 0.3), 3))
+            width = jnp.minimum(3 * breadth, jnp.where(near, 1 / (self._rate(spread) + 0.3), 3))
             total, moment = gaussian_mean(
                 lambda z: terms(z, z * z / 2), center=jnp.where(near, cuts[0], 0), width=width
             )
@@ -142,7 +146,8 @@ class Potential:
     def _shadows(self, response: Array) -> Array:
         """The fields x from which a pull of this strength ends on either side of each turn."""
         slopes = jnp.vectorize(derivative(self.value))(self._sides())
-        return self.turns + response * jnp.where(self.turns < NOWHERE, slopes, 0)
+        turns = jnp.asarray(self.turns)
+        return turns + response * jnp.where(turns < NOWHERE, slopes, 0)
 
     def _dragged(self, value: Function, response: Array, variance: Array) -> "Potential":
         turns = None if self.turns is None else constant(lambda: self._shadows(response).ravel())

@@ -22,6 +22,9 @@ Component = Callable[[Any, Any], Array]
 """A function of the mean and the standard deviation of a Gaussian."""
 
 
+_DENSITY = {"density": Parameter(0, 1, exclude="lower")}
+
+
 class Prior(Part):
     """A prior. As a student's it is a `site`; as a teacher's, a mixture of Gaussians to `draw`.
 
@@ -115,7 +118,7 @@ class Finite(Prior):
 class GaussBernoulli(Prior):
     """A standard normal with probability `density`, and otherwise 0."""
 
-    parameters = {"density": Parameter(0, 1, exclude="lower")}
+    parameters = _DENSITY
 
     def site(self, known: Known, stiffness: Array) -> Potential:
         slab, spike = self._logs(known)

@@ -150,16 +150,21 @@ class Activation(Teacher):
         self._function = g = UserFunction(function, "teacher", "z")
         self._trial = Shape([lambda z: g(g.trial, z)])
         with jax.ensure_compile_time_eval():
-            fields = jnp.sinh(jnp.linspace(-3, 3, 600) + 0.001)
-            labels, fields = np.asarray(jax.vmap(self._tried)(fields)), np.asarray(fields)
+            fields = np.sinh(np.linspace(-4, 4, 800) + 0.001)
+            labels = np.asarray(jax.vmap(self._tried)(jnp.asarray(fields)))
         self.binary = bool((np.abs(labels) == 1).all())
-        self.is_sign = not g.parameters and bool((labels == np.sign(fields)).all())
+        self.is_sign = not g.parameters and self._trial.kinks == 1
+        self.is_sign &= bool((labels == np.sign(fields)).all()) and abs(self._first_kink()) < 1e-12
         self.rising = not g.parameters and bool((np.diff(labels) >= 0).all())
         self.fixed = not g.parameters
         self.parameters = {**_NOISE, **_GAIN, **(_FLIP if self.binary else {}), **g.parameters}
         self.defaults = {k: v for k, v in _DEFAULTS.items() if k in self.parameters} | {
             **g.defaults
         }
+
+    def _first_kink(self) -> float:
+        with jax.ensure_compile_time_eval():
+            return float(jax.jit(lambda: kinks(self._tried, 1))()[0])
 
     def _tried(self, field: Array) -> Array:
         return self._function(self._function.trial, field)

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxrs._numerics.derivatives import smooth_unless
 from jaxrs._numerics.gaussian import gaussian_mean
 from jaxrs._numerics.special import sigmoids, softplus
 from jaxrs.models._network.overlap import Overlap
@@ -53,8 +54,8 @@ def one_step(
             exponent = (m - 1) * softplus(-2 * x)
             return jnp.stack([jnp.expm1(exponent), jnp.exp(exponent)])
 
-        means = jax.vmap(lambda x: Potential(factor).mean(x + m * inner, jnp.sqrt(inner)))
-        (lack, own), (_, other) = means(jnp.stack([h, -h]))
+        centers, spread = jnp.stack([h, -h]) + m * inner, jnp.sqrt(inner)
+        (lack, own), (_, other) = jax.vmap(Potential(factor).mean, (0, None))(centers, spread)
         log = jnp.where(own > 0.5, jnp.log1p(jnp.maximum(lack, -0.9)), jnp.log(own + 1e-100))
         return (log + softplus(jnp.log(other + 1e-100) - log - 2 * m * h)) / m
 
@@ -63,8 +64,11 @@ def one_step(
 
 
 def unfrozen(gap: Array, m: Array, step: float) -> Array:
-    """q̂₁ − q̂₀, or NaN where it is so large that weights this far apart have q₁ = 1 within rounding."""
-    return gap * jnp.where(gap * (m * step) ** 2 > 200, jnp.nan, 1)
+    """q̂₁ − q̂₀, with no slope where weights a `step` apart have q₁ = 1 to within rounding.
+
+    That turns the search back from the frozen limit, which it could approach for ever.
+    """
+    return smooth_unless(gap * (m * step) ** 2 > 200, gap)
 
 
 def doubt(R_hat: Array, q_hat: Array) -> Array:

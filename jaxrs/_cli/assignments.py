@@ -13,7 +13,8 @@ def split_words(assignments: Iterable[str]) -> tuple[dict[str, str], list[str]]:
     others = []
     for assignment in assignments:
         name, _, text = assignment.partition("=")
-        if not text.isidentifier() or text.lower() in ("inf", "infinity", "nan"):
+        is_word = text.isidentifier() or (name == "ansatz" and text)
+        if not is_word or text.lower() in ("inf", "infinity", "nan"):
             others.append(assignment)
         elif words.setdefault(name, text) != text:
             raise ValueError(f"{name} is given twice")

@@ -14,6 +14,7 @@ import numpy as np
 import jaxrs
 from jaxrs._cli import loading
 from jaxrs._cli.files import Files, write_csv
+from jaxrs._problem import arguments
 from jaxrs._problem.formulas import suggest
 from jaxrs._problem.status import tally
 
@@ -22,8 +23,13 @@ def describe(name: str | None, ansatz: str | None, words: Mapping[str, str]) -> 
     """List the built-in models, or one model's parameters and outputs."""
     if name is None:
         for key, kind in loading.built_in().items():
-            click.echo(f"{key:<20}{str(inspect.getdoc(kind)).splitlines()[0]}")
+            click.echo(f"{key:<22}{str(inspect.getdoc(kind)).splitlines()[0]}")
         click.echo("\n`jaxrs models NAME` shows a model's parameters and outputs.")
+        return
+    if loading.built_in().get(name) is jaxrs.models.Network and not words:
+        click.echo(
+            f"{inspect.getdoc(jaxrs.models.Network)}\n\nName its parts to see the parameters."
+        )
         return
     model = loading.load(name, ansatz, words)
     click.echo(model.name)
@@ -37,6 +43,8 @@ def describe(name: str | None, ansatz: str | None, words: Mapping[str, str]) -> 
         )
         kind = ("", "a vector ", "a matrix ", "an array ")[min(domain.rank, 3)]
         click.echo(f"    {key}{', ' * bool(kind) or ' '}{kind}in {domain}{note}")
+    for key in (key for key, order in model.order.items() if order.fixable):
+        click.echo(f"    {key}, which is solved for unless it is given")
     click.echo(f"\nOutputs:\n    {', '.join(model.outputs)}")
 
 
@@ -135,7 +143,7 @@ def _without_lost_warnings() -> Any:
 
 def _axes(model: jaxrs.Model, params: Mapping[str, Any]) -> dict[str, int]:
     """How many values each parameter has that is given as a list or a range of them."""
-    counts = {}
+    counts, model = {}, arguments.posed(model, params)
     for name in params.keys() & model.parameters.keys():
         value, rank = params[name], model.parameters[name].rank
         if rank == 0 and isinstance(value, list | np.ndarray):

@@ -7,7 +7,7 @@ import re
 import runpy
 import sys
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import jax
@@ -25,7 +25,13 @@ def built_in() -> dict[str, Any]:
     }
 
 
-def load(name: str, ansatz: str | None, words: Mapping[str, str]) -> Model:
+def structural(name: str, given: Iterable[str]) -> list[str]:
+    """The names that a built-in model is built from, as it is from prior=-1,0,1."""
+    takes = inspect.signature(built_in()[name]).parameters if name in built_in() else {}
+    return [key for key in given if key in takes]
+
+
+def load(name: str, ansatz: str | None, words: Mapping[str, Any]) -> Model:
     """A built-in model, or `file.py:name` for a model or a function that builds one from words."""
     path, _, attribute = name.rpartition(":")
     if name.endswith(".py"):
@@ -66,7 +72,7 @@ def cache_compilations() -> None:
         jax.config.update("jax_compilation_cache_dir", str(folder))
 
 
-def _accepts(function: Any, keywords: dict[str, str]) -> bool:
+def _accepts(function: Any, keywords: dict[str, Any]) -> bool:
     try:
         inspect.signature(function).bind(**keywords)
     except (TypeError, ValueError):

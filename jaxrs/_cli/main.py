@@ -14,7 +14,7 @@ from jaxrs._cli.assignments import parse, split_words
 
 _PATH = click.Path(path_type=pathlib.Path)
 _ansatz = click.option(
-    "--ansatz", help='Of a built-in model: "rs" (the default), "frozen" or "high_t".'
+    "--ansatz", help='Of a built-in model: "rs", "1rsb", "frozen", "annealed" or "high_t".'
 )
 
 
@@ -71,8 +71,9 @@ def _call(
     from jaxrs._cli import loading
 
     loading.cache_compilations()
+    structure = {name: params.pop(name) for name in loading.structural(model, params)}
     return {
-        "model": loading.load(model, ansatz, words),
+        "model": loading.load(model, ansatz, words | structure),
         "params": params,
         "options": options,
         **start,

@@ -44,6 +44,12 @@ def split_mean(f: Callable[[Array], Any], cuts: Array) -> Any:
     return integral(lambda z: jax.tree.map(lambda value: density(z) * value, f(z)), cuts)
 
 
+def with_origin(cuts: Array) -> Array:
+    """One more cut, at 0. It gives way to a cut that is there already and may move: the nodes
+    between the two would fall on either side of it by rounding."""
+    return jnp.append(cuts, jnp.where((jnp.abs(cuts) < 1e-9).any(), 0.3183, 0))
+
+
 def standardised(places: Array, mean: Array, spread: Array) -> Array:
     """(places − mean)/spread, with no slope for those that are out of a Gaussian's reach."""
     distances = places - mean

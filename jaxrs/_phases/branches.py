@@ -25,7 +25,7 @@ FAR = 20.0
 BLURRED = 0.02
 """Below this gap q₁ − q₀, rounding may leave m undetermined."""
 
-_ARRIVED = 3e-7  # At this speed the rest of the way there is extrapolated, before rounding grows.
+_ARRIVED = 5e-8  # At this speed the rest of the way there is extrapolated, before rounding grows.
 _MERGED = 1e-4  # A gap q₁ − q₀ that is followed no further.
 _MOST_ARCS = 200
 _MOST_VISITS = 6

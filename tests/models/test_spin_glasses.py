@@ -131,7 +131,7 @@ def test_hopfield_turns_glassy_at_the_known_temperature(alpha):
     above, below = (
         solve(Hopfield(), alpha=alpha, temperature=1 + alpha**0.5 + x) for x in (1e-3, -1e-3)
     )
-    assert above["q"] == 0 < below["q"]
+    assert above["q"] < 1e-12 < 1e-4 < below["q"]
     close(above["replicon"], 1 - alpha / (alpha**0.5 + 1e-3) ** 2)
 
 

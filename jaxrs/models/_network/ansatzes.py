@@ -7,7 +7,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrs._problem.declarations import Formula
-from jaxrs.models._network.architectures import PERCEPTRON
 from jaxrs.models._network.assembly import Assembly
 from jaxrs.models._network.extremes import divergence, perfect_states
 from jaxrs.models._network.overlap import Overlap
@@ -102,7 +101,7 @@ def _replicon(net: Assembly, known: Known) -> Array:
     Primes are slopes in q. Under one step of breaking it is that within a cluster.
     """
     hats, examples = net.conjugates(known), known["alpha"] * known["_moments"][1]
-    if net.examples.architecture is not PERCEPTRON:
+    if not net.is_perceptron:
         q, size = net.geometry(known).replicas, net.size(known)
         first, second = slopes(net.examples.architecture.replicas, q, size)
         inner = hats.q + (0 if hats.gap is None else hats.gap)

@@ -9,6 +9,7 @@ from jax import Array
 from jaxrs._numerics.scalar import at_least
 from jaxrs._problem.declarations import Formula, Order, Parameter
 from jaxrs._problem.formulas import COMPLEMENT, taking
+from jaxrs.models._network.architectures import PERCEPTRON
 from jaxrs.models._network.examples import Examples, Geometry
 from jaxrs.models._network.overlap import Overlap
 from jaxrs.models._network.parts import Known
@@ -16,8 +17,8 @@ from jaxrs.models._network.priors import Gaussian, Penalty
 from jaxrs.models._network.weights import Conjugates, Overlaps, Spins, Weights
 
 _GAP = 1e-12
-"""Added to the distances of discrete weights from their teacher and each other, when the loss is
-continuous. They may underflow, and the slopes in them would cancel long before."""
+"""Added to the distances of discrete weights from their teacher and each other, when the energy has
+no cusp there. They may underflow, and the slopes in them would cancel long before."""
 
 
 class Assembly:
@@ -32,7 +33,7 @@ class Assembly:
         self, weights: Weights, examples: Examples, ansatz: str, domains: Mapping[str, Parameter]
     ) -> None:
         self.weights, self.examples, self.ansatz = weights, examples, ansatz
-        student = weights.student
+        student, self.is_perceptron = weights.student, examples.architecture is PERCEPTRON
         self.parameters = {"alpha": Parameter(0)}
         if ansatz != "minimum":
             cold = examples.loss.gibbs_at_zero and not isinstance(student, Penalty)
@@ -84,7 +85,8 @@ class Assembly:
             return Geometry(teacher, same, size, power, response=at_least(known["response"], 1e-30))
         apart = spread / size
         replicas = Overlap(known[self._spread] if self._spread in ("q", "q1") else 1 - apart, apart)
-        if guarded and self.weights.student.values is not None and not self.examples.loss.jumps:
+        smooth = self.is_perceptron and not self.examples.loss.jumps
+        if guarded and smooth and self.weights.student.values is not None:
             teacher, replicas = (x.scaled(1 - _GAP) for x in (teacher, replicas))
             clusters = clusters and clusters.scaled(1 - _GAP)
         return Geometry(teacher, replicas, size, power, clusters)
@@ -114,11 +116,14 @@ class Assembly:
         """Those known to be positive get a bound, and so a logarithmic coordinate."""
         student, loss = self.weights.student, self.examples.loss
         positive = Order(0, None, "conjugate")
-        learns = self.examples.teacher.rising and loss.even and student.norm is None
+        learns = (
+            self.examples.teacher.rising and loss.even and student.norm is None and student.even
+        )
         order = {"R_hat": positive if learns else _free("conjugate")}
         if student.norm is None:
             needed = isinstance(student, Penalty) and not isinstance(student, Gaussian)
-            stiff = needed or (loss.convex and self.ansatz != "annealed")
+            stiff = needed or self.ansatz == "minimum"
+            stiff |= loss.always_convex and self.ansatz != "annealed" and self.is_perceptron
             order["Q_hat"] = positive if stiff else _free("conjugate")
         if self.ansatz == "1rsb":
             order["q0_hat"] = positive

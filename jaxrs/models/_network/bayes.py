@@ -11,6 +11,7 @@ from jaxrs._numerics.scalar import derivative
 from jaxrs._problem.declarations import BoundaryState, Order, Parameter
 from jaxrs._problem.formulas import taking
 from jaxrs.models._network.ansatzes import slopes
+from jaxrs.models._network.architectures import PERCEPTRON
 from jaxrs.models._network.examples import Examples, Geometry
 from jaxrs.models._network.overlap import Overlap
 from jaxrs.models._network.parts import Known
@@ -59,7 +60,7 @@ class Inference:
             "order": {"variance": Order(0, None, "min"), "q_hat": Order(0, None, "conjugate")},
             "parameters": self._parameters,
             "observables": {k: taking(names, f, self._defaults) for k, f in observables.items()},
-            "boundary_states": self._perfect_states(clean),
+            "boundary_states": self._perfect_states(clean, observables),
             "starts": [
                 {"variance": self._of(lambda known, x=share: x * self._weights.power(known))}
                 for share in shares
@@ -126,10 +127,13 @@ class Inference:
         bent = signal * second / jnp.where(first == 0, 1, first)
         return 1 - ((scale * first) ** 2 * examples + bent) * over_inputs(known, block)
 
-    def _perfect_states(self, clean: Mapping[str, float]) -> list[BoundaryState]:
+    def _perfect_states(
+        self, clean: Mapping[str, float], observables: Mapping[str, Any]
+    ) -> list[BoundaryState]:
         """Discrete weights are known for certain, once sharp labels have told all their entropy."""
         prior, teacher, net = self._prior, self._teacher, self._examples.architecture
-        if not isinstance(prior, Finite) or isinstance(teacher, Activation | Random):
+        sharp = net is not PERCEPTRON or not isinstance(teacher, Activation)
+        if not isinstance(prior, Finite) or isinstance(teacher, Random) or not sharp:
             return []
         shares = prior.measure / prior.measure.sum()
         same = Overlap(jnp.ones(()), jnp.full((), 1e-200))
@@ -144,10 +148,11 @@ class Inference:
         def exists(known: Known) -> Array:
             if isinstance(teacher, Larger):
                 return (known[net.perfect_if] == 1) & (known["gamma"] > 0)
-            return (known["noise"] == 0) & (known["flip"] < 0.5)
+            informative = known.get("flip", 0) < 0.5
+            return ((known["noise"] == 0) | (net is not PERCEPTRON)) & informative
 
         values = {"variance": 0, "mse": 0, "q_hat": jnp.inf, "replicon": jnp.nan}
         values["gen_error"] = self._of(lambda known: exact(self._error({**known, **clean}, same)))
-        if clean:
-            values["gen_error_noisy"] = self._of(lambda known: exact(self._error(known, same)))
+        values["gen_error_noisy"] = self._of(lambda known: exact(self._error(known, same)))
+        values = {k: v for k, v in values.items() if k in ("variance", "q_hat", *observables)}
         return [BoundaryState(self._of(beta_f), values, exists=self._of(exists))]

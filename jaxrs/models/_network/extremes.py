@@ -11,7 +11,7 @@ from jax import Array, lax
 from jaxrs._numerics.scalar import derivative
 from jaxrs._problem.declarations import BoundaryState, Formula
 from jaxrs.models._network.assembly import Assembly
-from jaxrs.models._network.examples import Geometry
+from jaxrs.models._network.examples import Geometry, Mistakes
 from jaxrs.models._network.overlap import Overlap
 from jaxrs.models._network.parts import Known
 from jaxrs.models._network.priors import Finite, Penalty
@@ -26,7 +26,8 @@ def perfect_states(net: Assembly, observables: Mapping[str, Any]) -> list[Bounda
     student, teacher = net.weights.student, net.weights.teacher
     if not (isinstance(student, Finite) and isinstance(teacher, Finite)):
         return []
-    if not net.examples.loss.jumps or isinstance(net.examples.teacher, Random):
+    has_cusp = net.examples.loss.jumps or not net.is_perceptron
+    if not has_cusp or isinstance(net.examples.teacher, Random):
         return []
     states = []
     for scale in np.unique(np.round(student.values / max(teacher.values, key=abs), 12)):
@@ -53,7 +54,7 @@ def _perfect(
         return jnp.where(error < 1e-40, 0, error)
 
     def loss(known: Known) -> Array:
-        if isinstance(examples.teacher, Larger) and examples.loss.of_margin:
+        if isinstance(examples, Mistakes):
             return jnp.arccos(known["gamma"]) / jnp.pi
         return exact(examples.test_loss(known, at(known)))
 
@@ -73,10 +74,14 @@ def _perfect(
 
     def exists(known: Known) -> Array:
         possible = (known["temperature"] > 0) | (net.ansatz in ("annealed", "frozen"))
+        if not examples.loss.jumps:
+            return (known["delta"] == 1 if isinstance(examples.teacher, Larger) else True) & _gains(
+                net, known, at(known)
+            )
         return _noiseless(net, known) & _cusp(net, known) & (possible | (loss(known) == 0))
 
     def error(known: Known) -> Array:
-        if isinstance(examples.teacher, Larger):
+        if isinstance(examples.teacher, Larger) and not examples.loss.squared:
             return jnp.arccos(known["gamma"]) / jnp.pi
         return exact(examples.test_error(known, at(known)))
 
@@ -103,11 +108,24 @@ def _perfect(
 def _noiseless(net: Assembly, known: Known) -> Array:
     """Also where a tree's good state, with 1 − q ∝ (1 − γ)⁸, underflows."""
     if not isinstance(net.examples.teacher, Larger):
-        return known["noise"] == 0
+        return (known["noise"] == 0) | (net.ansatz == "annealed" and not net.is_perceptron)
     nearly = (known["gamma"] > 1 - 1e-8) & (known["temperature"] > 0)
     if net.ansatz == "annealed":  # Nothing fluctuates, so the cusp of ε_g is enough.
         nearly = known["gamma"] > 0
     return (known[net.examples.architecture.perfect_if] == 1) & ((known["gamma"] == 1) | nearly)
+
+
+def _gains(net: Assembly, known: Known, perfect: Geometry) -> Array:
+    """Whether a continuous loss still falls as R_e reaches 1. In a tree, that makes a cusp in R."""
+
+    def energy(distance: Array) -> Array:
+        at = perfect._replace(teacher=Overlap(1 - distance, distance))
+        if net.ansatz == "annealed":
+            return net.examples.annealed(known, at, inverse(known["temperature"]))
+        return net.examples.test_loss(known, at)
+
+    near, nearer = jax.vmap(energy)(jnp.array([1e-6, 1e-12]))
+    return near > nearer
 
 
 def _cusp(net: Assembly, known: Known) -> Array:

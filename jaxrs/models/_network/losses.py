@@ -19,7 +19,8 @@ class Loss(Part):
     Attributes:
         of_margin: It needs y = ±1, and its `potential` is a function of y·h.
         even: It is unchanged when y and h both change sign.
-        convex: In h.
+        convex: In h, at its parameters' defaults.
+        always_convex: At any values of them too.
         jumps: It has a step in h.
         squared: It is half a squared error.
         gibbs_at_zero: The Gibbs measure has closed forms that hold at T = 0.
@@ -27,6 +28,10 @@ class Loss(Part):
 
     of_margin = even = convex = True
     jumps = squared = gibbs_at_zero = False
+
+    @property
+    def always_convex(self) -> bool:
+        return self.convex and not self.parameters
 
     def potential(self, known: Known, label: Array | float) -> Potential:
         raise NotImplementedError

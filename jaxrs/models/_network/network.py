@@ -194,6 +194,14 @@ def _parts(
     if setting == "minimum":
         _check_minimum(student, energy, net, prior, loss)
     spins = all(isinstance(x, Finite) and x.binary for x in (student, truth))
+    _refuse(
+        net is not PERCEPTRON
+        and not spins
+        and student.values is not None
+        and truth.values is not None,
+        "a tree with discrete weights in both networks is supported only for 'binary' ones: a good "
+        "student of any other comes nearer to its teacher than floating point can follow",
+    )
     spins &= "gain" not in rule.parameters
     counted = type(energy) is ErrorCount and isinstance(rule, Larger | Random)
     weights = (Spins if spins else Weights)(student, truth, ground=setting == "minimum")

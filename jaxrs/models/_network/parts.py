@@ -23,7 +23,7 @@ _TAKEN = {
     *("teacher_density", "R", "Q", "q", "q0", "q1", "m", "variance", "response"),
     *("R_hat", "Q_hat", "q_hat", "q0_hat", "q1_hat"),
 }
-_TRIAL_VALUE = 0.83  # Of a parameter with no default, while a function is examined.
+_TRIAL_VALUE = 0.83  # Of the first parameter with no default, while a function is examined.
 _TRIAL_FIELDS = np.sinh(np.linspace(-4.5, 4.5, 400) + 0.003)
 
 
@@ -59,7 +59,7 @@ class UserFunction(Part):
             raise ValueError(f"the name {name!r} is taken: rename it in {self.described}")
         self.parameters = dict.fromkeys(own, Parameter())
         self.defaults = {k: v.default for k, v in own.items() if v.default is not v.empty}
-        self.trial = dict.fromkeys(own, _TRIAL_VALUE) | self.defaults
+        self.trial = {name: _TRIAL_VALUE + 0.31 * k for k, name in enumerate(own)} | self.defaults
         try:
             shape = jax.eval_shape(lambda x: self(self.trial, *[x] * count), np.float64(0)).shape
         except TypeError as error:

@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from jaxrs._numerics.gaussian import gaussian_mean
 from jaxrs._numerics.kinks import NOWHERE
-from jaxrs._numerics.pieces import integral, split_mean, standardised
+from jaxrs._numerics.pieces import integral, split_mean, standardised, with_origin
 from jaxrs._numerics.scalar import Function, derivative, root, valley
 from jaxrs._numerics.special import H, density
 from jaxrs._numerics.staging import constant
@@ -42,7 +42,7 @@ class Potential:
 
         if self.turns is not None:
             cuts = self._cuts(center, spread)
-            return split_mean(integrand, jnp.append(cuts, 0) if weight else cuts)
+            return split_mean(integrand, with_origin(cuts) if weight else cuts)
         steepness = jnp.sqrt(self._rate(spread) ** 2 + ((weight[1] if weight else 0) / 1.7) ** 2)
         turn = 0.0 if weight else self._cuts(center, spread)[0]
         near = jnp.abs(turn) < 8  # Otherwise the bulk of the Gaussian is what matters.
@@ -127,10 +127,10 @@ class Potential:
             return weight, weight * (read.value(x + spread * (top + z)) if read else 0)
 
         if self.turns is not None:
-            total, moment = integral(terms, jnp.append(cuts, 0))
+            total, moment = integral(terms, with_origin(cuts))
             total, moment = total * density(jnp.zeros(())), moment * density(jnp.zeros(()))
         else:
-            near = jnp.abs(cuts[0]) < 6 * jnp.minimum(breadth, 1)
+            near = jnp.abs(cuts[0]) < jnp.minimum(30 * breadth, 9)
             width = jnp.minimum(3 * breadth, jnp.where(near, 1 / (self._rate(spread) + 0.3), 3))
             total, moment = gaussian_mean(
                 lambda z: terms(z, z * z / 2), center=jnp.where(near, cuts[0], 0), width=width

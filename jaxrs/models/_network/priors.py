@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxrs._numerics.gaussian import gaussian_mean
-from jaxrs._numerics.pieces import integral
+from jaxrs._numerics.pieces import integral, with_origin
 from jaxrs._numerics.special import softplus
 from jaxrs._problem.declarations import Parameter
 from jaxrs.models._network.closed_forms import LOG_2PI, Mixture, Quadratic, Spin, Threshold, Wedge
@@ -279,7 +279,7 @@ def _completed(about: Potential, stiffness: Array, floor: Array | float) -> Pote
 def _weighted(energy: Potential, f: Callable[[Array], Any]) -> Array:
     """∫dw e^(−r) f(w). The rules disagree unless the tails have died out by |w| = 100."""
     unit = 3.0
-    cuts = jnp.zeros(1) if energy.turns is None else jnp.append(energy.turns / unit, 0)
+    cuts = jnp.zeros(1) if energy.turns is None else with_origin(energy.turns / unit)
     return unit * integral(lambda x: jnp.exp(-energy.value(unit * x)) * f(unit * x), cuts)
 
 

@@ -9,7 +9,7 @@ from jaxrs._problem.declarations import Formula
 from jaxrs.models._network.assembly import Assembly
 from jaxrs.models._network.extremes import load
 from jaxrs.models._network.parts import Known
-from jaxrs.models._network.priors import Penalty
+from jaxrs.models._network.priors import L1, Gaussian, Penalty
 from jaxrs.models._network.teachers import Random, Sign
 
 
@@ -33,7 +33,8 @@ _BROKEN = [_Guess(0.3, 0.5, 0.8, 0.4), _Guess(0.3, 0.3, 0.95, 0.7)]
 def starts(net: Assembly) -> list[dict[str, Formula | float]]:
     """A convex problem has one state. Otherwise a student may be poor, good or all but perfect."""
     student = net.weights.student
-    convex = net.examples.loss.convex and isinstance(student, Penalty) and student.convex
+    convex = isinstance(student, Gaussian | L1) and net.examples.loss.always_convex
+    convex = net.ansatz == "minimum" or (convex and net.is_perceptron)
     guesses = [_POOR] if convex else [_POOR, _GOOD]
     if (student.norm is None and not isinstance(student, Penalty)) or student.values is not None:
         guesses.append(_BEST)

@@ -1,4 +1,7 @@
-"""The values of the first four tests are Tree-AMP's."""
+"""The values of the first four tests are Tree-AMP's, or mpmath's where they have more digits.
+
+Tree-AMP's 0.210300960499 and 0.0760415035 are each high by one in the last digit.
+"""
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +20,7 @@ def test_binary_weights():
     close(solve(BINARY, alpha=0.5)["mse"], 0.706910969946, 0, 5e-13)
     close(solve(BINARY, alpha=1)["mse"], 0.439285262905, 0, 5e-13)
     assert solve(BINARY, alpha=1.4)["mse"] == 0
-    close(solve(BINARY, alpha=1.4, init={"variance": 0.5})["mse"], 0.210300960499, 0, 5e-13)
+    close(solve(BINARY, alpha=1.4, init={"variance": 0.5})["mse"], 0.21030096049805, 0, 1e-13)
 
 
 def test_gaussian_weights():
@@ -30,7 +33,7 @@ def test_compressed_sensing():
     ]
     close(errors, [0.1858466815, 0.0142364776], 0, 5e-11)
     both = states(CompressedSensing(), alpha=0.45, density=0.3, noise=1e-4)
-    close(sorted(state["mse"] for state in both), [0.0004923427, 0.0760415035], 0, 5e-11)
+    close(sorted(state["mse"] for state in both), [0.0004923427, 0.07604150345], 0, 5e-11)
 
 
 def test_the_poor_state_of_compressed_sensing_ends():
@@ -91,8 +94,8 @@ def test_on_the_nishimori_line_a_gibbs_student_samples_the_posterior():
 @pytest.mark.slow
 def test_a_spectrum_against_a_finite_posterior():
     random, variances = np.random.default_rng(0), np.repeat([0.2, 3.0], [900, 300])
-    inputs = random.normal(size=(960, 1200)) * np.sqrt(variances / 1200)
-    posterior = np.diag(np.linalg.inv(np.eye(1200) + inputs.T @ inputs / 0.1))
+    samples = random.normal(size=(6, 960, 1200)) * np.sqrt(variances / 1200)
+    posterior = np.array([np.diag(np.linalg.inv(np.eye(1200) + x.T @ x / 0.1)) for x in samples])
     blocks = {"input_variance": [0.2, 3.0], "fractions": [0.75, 0.25]}
     state = solve(Network("gaussian", "linear", setting="bayes"), alpha=0.8, noise=0.1, **blocks)
     close(

@@ -89,7 +89,7 @@ def test_each_part_brings_its_parameters():
 
 @pytest.mark.parametrize(
     "model",
-    [LogisticRegression(), Network(np.array([0, 1]), jnp.tanh, "square", ansatz="1rsb")],
+    [LogisticRegression(), Network(np.array([0, 1]), "tanh", "square", ansatz="1rsb")],
     ids=["ready", "composed"],
 )
 def test_pickling(model):

@@ -129,10 +129,12 @@ def test_cooling_leads_to_the_minimum(prior, loss, penalty):
         else Network(prior, "sign", loss, setting="minimum")
     )
     least, model = solve(cold, **given), Network(prior, "sign", loss)
-    warm, warmer = (solve(model, temperature=x, **given) for x in (1e-4, 2e-4))
-    for name in ("R", "Q", "train_error"):
-        close(2 * warm[name] - warmer[name], least[name], 3e-5)
-    close(warm["variance"] / 1e-4, least["response"], 1e-2)
+    temperatures = np.array([1e-4, 2e-4, 4e-4])
+    warm = [solve(model, temperature=x, **given) for x in temperatures]
+    for name in ("R", "Q", "train_error"):  # A kink adds a term in T^(3/2).
+        series = np.linalg.solve(temperatures[:, None] ** [0, 1, 1.5], [x[name] for x in warm])
+        close(series[0], least[name], 3e-5)
+    close(warm[0]["variance"] / 1e-4, least["response"], 1e-2)
 
 
 @pytest.mark.slow

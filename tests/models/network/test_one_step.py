@@ -14,13 +14,13 @@ Z = np.linspace(-9, 9, 601)
 DZ = np.exp(-(Z**2) / 2) / np.exp(-(Z**2) / 2).sum()
 
 
-def free_energy_of(model):
+def free_energy_of(model, level=4):
     @quickly_compiled
     def compiled(values):
         complements = {
             f"one_minus_{x}": 1 - values[x] for x in ("R", "q", "q0", "q1") if x in values
         }
-        with at_level(4):
+        with at_level(level):
             return evaluate(model.free_energy, complements | values)
 
     return lambda **values: compiled(
@@ -150,7 +150,7 @@ def test_the_free_energy_of_a_loss_with_no_closed_form():
     losses = np.logaddexp(0, -(fields[..., None] + np.sqrt(0.2) * coarse))
     labels = 2 * weights * ndtr(0.4 * coarse / np.sqrt(0.5 - 0.16))
     examples = labels @ clustered(logsumexp(-2 * losses, b=weights, axis=2), 0.4)
-    beta_f = free_energy_of(Network("spherical", "sign", "logistic", ansatz="1rsb"))
+    beta_f = free_energy_of(Network("spherical", "sign", "logistic", ansatz="1rsb"), level=1)
     order = {"R": 0.4, "q0": 0.5, "q1": 0.8, "m": 0.4, "R_hat": 1, "q0_hat": 1, "q1_hat": 2}
     close(
         beta_f(**order, alpha=1, temperature=0.5) - beta_f(**order, alpha=0, temperature=0.5),

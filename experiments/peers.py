@@ -13,11 +13,12 @@ import numpy as np
 
 
 def tree_amp(tolerance, alpha, **model):
-    from tramp.algos import EarlyStopping, StateEvolution
+    from tramp.algos import CustomInit, EarlyStopping, StateEvolution
     from tramp.models import glm_state_evolution
 
     evolution = StateEvolution(glm_state_evolution(alpha=alpha, **model))
-    evolution.iterate(max_iter=5000, callback=EarlyStopping(tol=tolerance))
+    uninformed = CustomInit(a_init=[("x", "bwd", 0.1)])
+    evolution.iterate(max_iter=5000, callback=EarlyStopping(tol=tolerance), initializer=uninformed)
     return evolution.get_variable_data(id="x")["v"]
 
 

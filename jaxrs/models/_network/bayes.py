@@ -6,18 +6,21 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.scipy.special import entr
 
 from jaxrs._numerics.scalar import derivative
-from jaxrs._problem.declarations import BoundaryState, Order, Parameter
-from jaxrs._problem.formulas import taking
+from jaxrs._problem.declarations import BoundaryState, Formula, Order, Parameter
+from jaxrs._problem.formulas import evaluate, taking
 from jaxrs.models._network.ansatzes import slopes
 from jaxrs.models._network.architectures import PERCEPTRON
 from jaxrs.models._network.examples import Examples, Geometry
 from jaxrs.models._network.overlap import Overlap
 from jaxrs.models._network.parts import Known
-from jaxrs.models._network.priors import Finite, Gaussian
+from jaxrs.models._network.priors import Finite, Gaussian, Written
 from jaxrs.models._network.teachers import Activation, Fields, Larger, Random
 from jaxrs.models._network.weights import Weights, over_inputs
+
+_POOR, _SURE = 0.99, 1e-12
 
 
 class Inference:
@@ -53,19 +56,31 @@ class Inference:
         if isinstance(self._teacher, Activation) and self._teacher.binary:
             del observables["gen_error"], observables["gen_error_noisy"]
         names = ["variance", "q_hat", *self._parameters]
-        folded = isinstance(self._teacher, Activation) and not self._teacher.likelihood.invertible
-        shares = [0.7] if isinstance(self._prior, Gaussian) and not folded else [0.99, 1e-12]
+        perfect = self._perfect_states(clean, observables)
         return {
             "free_energy": taking(names, self._beta_f, self._defaults),
             "order": {"variance": Order(0, None, "min"), "q_hat": Order(0, None, "conjugate")},
             "parameters": self._parameters,
             "observables": {k: taking(names, f, self._defaults) for k, f in observables.items()},
-            "boundary_states": self._perfect_states(clean, observables),
-            "starts": [
-                {"variance": self._of(lambda known, x=share: x * self._weights.power(known))}
-                for share in shares
-            ],
+            "boundary_states": perfect,
+            "starts": [{"variance": self._start(x, perfect)} for x in self._unknown_shares()],
         }
+
+    def _unknown_shares(self) -> list[float]:
+        """V/ρ at the starts. Each further value of a weight may bring a further state."""
+        prior, teacher = self._prior, self._teacher
+        folded = isinstance(teacher, Activation) and not teacher.likelihood.invertible
+        if isinstance(prior, Gaussian) and not folded:
+            return [0.7]
+        several = isinstance(prior, Written) or (prior.values is not None and len(prior.values) > 2)
+        return [_POOR, *([0.05, 1e-3] if several or folded else []), _SURE]
+
+    def _start(self, share: float, perfect: list[BoundaryState]) -> Formula:
+        def variance(known: Known) -> Array:
+            needless = share == _SURE and bool(perfect) and evaluate(perfect[0].exists, known)
+            return jnp.where(needless, _POOR, share) * self._weights.power(known)
+
+        return self._of(variance)
 
     def _of(self, function: Any) -> Any:
         return taking(self._parameters, function, self._defaults)
@@ -73,7 +88,7 @@ class Inference:
     def _beta_f(self, known: Known) -> Array:
         signal = known["q_hat"]
         learnt = over_inputs(known, lambda scale: self._prior.information(known, scale * signal))
-        doubt = self._surprise(known, self._share(known), lambda surprise: surprise)
+        doubt = self._surprise(known, self._share(known))
         return known["alpha"] * doubt + learnt - known["variance"] * signal / 2
 
     def _share(self, known: Known) -> Overlap:
@@ -93,9 +108,9 @@ class Inference:
         net, larger = self._examples.architecture, isinstance(self._teacher, Larger)
         return net.teacher(share, **{x: known[x] ** 2 if larger else 1.0 for x in net.noise})
 
-    def _surprise(self, known: Known, share: Overlap, read: Any) -> Array:
+    def _surprise(self, known: Known, share: Overlap, bent: bool = False) -> Array:
         power = self._fields(known, share).power
-        return self._teacher.surprise(known, power, self._known_share(known, share), read)
+        return self._teacher.surprise(known, power, self._known_share(known, share), bent)
 
     def _error(self, known: Known, share: Overlap | None = None) -> Array:
         """Of the best prediction."""
@@ -121,7 +136,7 @@ class Inference:
             bend = prior.posterior(known, scale * signal).bend()
             return scale**2 * prior.observed(known, scale * signal, bend)
 
-        examples = known["alpha"] * self._surprise(known, share, lambda site: site.bend())
+        examples = known["alpha"] * self._surprise(known, share, bent=True)
         first, second = slopes(lambda q: self._known_share(known, q), share, power)
         scale = self._fields(known, share).power
         bent = signal * second / jnp.where(first == 0, 1, first)
@@ -142,8 +157,13 @@ class Inference:
             return jnp.where(jnp.abs(value) < 1e-40, 0, value)
 
         def beta_f(known: Known) -> Array:
-            doubt = self._surprise(known, same, lambda surprise: surprise)
-            return known["alpha"] * exact(doubt) - shares @ np.log(shares)
+            flip = known.get("flip", 0.0)
+            doubt = entr(flip) + entr(1 - flip)
+            if net is not PERCEPTRON:  # Its output unit may be noisy, and the cusp remains.
+                noisy = (known.get("noise", 0) > 0) | (known.get("gamma", 1) < 1)
+                agreement = Overlap(jnp.where(noisy, 1.0, 0.5), jnp.where(noisy, 1e-200, 0.5))
+                doubt = jnp.where(noisy, self._surprise(known, agreement), doubt)
+            return known["alpha"] * doubt - shares @ np.log(shares)
 
         def exists(known: Known) -> Array:
             if isinstance(teacher, Larger):

@@ -15,7 +15,7 @@ from jaxrs._numerics.special import log_floored_H
 from jaxrs._numerics.staging import constant
 from jaxrs._problem.declarations import Parameter
 from jaxrs.models._network.architectures import Architecture
-from jaxrs.models._network.closed_forms import LOG_2PI, Quadratic, Step
+from jaxrs.models._network.closed_forms import LOG_2PI, Step
 from jaxrs.models._network.likelihood import Likelihood
 from jaxrs.models._network.losses import ErrorCount, Loss
 from jaxrs.models._network.overlap import Overlap
@@ -61,8 +61,8 @@ class Teacher(Part):
         whole = fields._replace(replicas=Overlap(jnp.ones(()), jnp.zeros(())))
         return self.mean(known, whole, ErrorCount(), lambda step: step)
 
-    def surprise(self, known: Known, power: Array, unsure: Overlap, read: Transform) -> Array:
-        """The mean of read(−ln P(y | ω)), where ω has a share of the teacher's field."""
+    def surprise(self, known: Known, power: Array, unsure: Overlap, bent: bool) -> Array:
+        """The mean of −ln P(y | ω), or of its squared curvature. ω is a share of the field."""
         raise NotImplementedError
 
     def correlation(self, known: Known, fields: Fields) -> Overlap:
@@ -113,16 +113,14 @@ class Sign(Teacher):
         error = self.correlation(known, fields).angle() / jnp.pi
         return error + known["flip"] * (1 - 2 * error) if "flip" in known else error
 
-    def surprise(self, known: Known, power: Array, unsure: Overlap, read: Transform) -> Array:
+    def surprise(self, known: Known, power: Array, unsure: Overlap, bent: bool) -> Array:
         blur = jnp.sqrt(power * unsure.complement + noise_variance(known))
-        flip, shared = known.get("flip", 0.0), jnp.sqrt(power * unsure.value)
+        flip, slope = known.get("flip", 0.0), jnp.sqrt(power * unsure.value) / blur
         odds = jnp.log1p((1 - 2 * flip + 1e-100) / (flip + 1e-300))
-
-        def value(field: Array) -> Array:
-            return -jnp.log1p(-flip) - log_floored_H(-field / blur, odds)
-
-        likelihood = Potential(value, None, 1.7 * jax.lax.stop_gradient(blur))
-        return 2 * read(likelihood).mean(0.0, shared, tail_weight(shared / blur, flip))
+        surprise = Potential(lambda x: -log_floored_H(-x, odds), None, 1.7)
+        if bent:
+            return 2 * surprise.bend().mean(0.0, slope, tail_weight(slope, flip)) / blur**4
+        return 2 * surprise.mean(0.0, slope, tail_weight(slope, flip)) - jnp.log1p(-flip)
 
 
 class Larger(Sign):
@@ -184,17 +182,18 @@ class Activation(Teacher):
 
         return self.over_labels(known, fields, given)
 
-    def surprise(self, known: Known, power: Array, unsure: Overlap, read: Transform) -> Array:
+    def surprise(self, known: Known, power: Array, unsure: Overlap, bent: bool) -> Array:
         blur = power * unsure.complement + noise_variance(known)
         if self.likelihood.invertible:  # It hides nothing of z + η.
-            surprise = Quadratic(1 / blur, floor=(LOG_2PI + jnp.log(blur)) / 2)
-            return read(surprise).mean(jnp.zeros(()), jnp.sqrt(blur))
+            return blur**-2 if bent else (1 + LOG_2PI + jnp.log(blur)) / 2
         total = power + noise_variance(known)
         share = power * unsure.value / total
 
         def given(field: Array, flip: Array | float) -> Array:
             surprise = self.likelihood.surprise(field, jnp.sqrt(blur), flip)
-            return read(surprise).mean(share * field, jnp.sqrt(share * blur))
+            return (surprise.bend() if bent else surprise).mean(
+                share * field, jnp.sqrt(share * blur)
+            )
 
         def either(field: Array) -> Array:
             if "flip" not in known:

@@ -30,7 +30,7 @@ def free_energy_of(model, level=4):
 
 @pytest.mark.parametrize(("network", "noise"), NETWORKS)
 def test_one_step_lies_between_symmetry_and_the_frozen_limit(network, noise):
-    broken, symmetric = free_energy_of(network("1rsb")), free_energy_of(network())
+    broken, symmetric = free_energy_of(network("1rsb"), level=6), free_energy_of(network())
     for R, q, m, R_hat, q_hat, T in np.random.default_rng(0).uniform(0.3, 0.9, (5, 6)):
         given = {"alpha": 2, "R": R * q, **noise}
         first = given | {"R_hat": R_hat, "q0": q, "q0_hat": q_hat, "m": m, "temperature": T}

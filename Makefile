@@ -21,7 +21,7 @@ test: $(READY)
 	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
 
 test-slow: $(READY)
-	$(BIN)/pytest -q -n 2 --dist loadfile -m slow
+	$(BIN)/pytest -q -n 2 --dist worksteal -m slow
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -18,7 +18,12 @@ def blocks(page):
     return re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p)], ids=lambda page: page.name)
+def case(page):
+    slow = page.stem in ("networks", "spin-glasses")
+    return pytest.param(page, id=page.name, marks=[pytest.mark.slow] if slow else [])
+
+
+@pytest.mark.parametrize("page", [case(page) for page in PAGES if blocks(page)])
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
@@ -43,4 +48,6 @@ def test_every_public_name_loads_and_is_documented():
     text = " ".join(page.read_text("utf-8") for page in PAGES)
     for name in jaxrs.__all__:
         assert getattr(jaxrs, name).__doc__
+        assert name in text
+    for name in jaxrs.models.__all__:
         assert name in text

@@ -19,7 +19,6 @@ from jaxrs._problem.landscape import Values
 from jaxrs._solve import edges
 from jaxrs._solve.chart import EDGE
 from jaxrs._solve.equations import Equations
-from jaxrs._solve.ranking import boundary_exists
 from jaxrs._solve.starts import starting_positions, with_detours
 from jaxrs._solve.step import footing, propose
 
@@ -157,8 +156,11 @@ class Probe:
         return local.force, jnp.hstack([-local.stiffness, local.drift]), outputs
 
     def _boundary(self, _: Array, params: Values, index: int) -> Reading:
-        outputs = self.landscape.boundary(self.landscape.model._boundary_states[index], params)
-        exists = boundary_exists(self.chart, index, params)
+        state = self.landscape.model._boundary_states[index]
+        outputs, exists = (
+            self.landscape.boundary(state, params),
+            self.landscape.exists(state, params),
+        )
         return Reading(jnp.zeros(0), jnp.zeros((0, 0)), outputs, inside=exists)
 
     def _starts(self, level: Array, params: Values, scattered: int) -> Array:

@@ -105,6 +105,11 @@ class Landscape:
 
         return jax.value_and_grad(shifted)({name: jnp.zeros(self.shapes[name]) for name in names})
 
+    def exists(self, state: BoundaryState, params: Values) -> Array:
+        """Whether a boundary state exists at these parameters."""
+        declared = True if state.exists is None else evaluate(state.exists, params)
+        return jnp.asarray(declared, bool).all() & (self.admission(params) == Status.OK)
+
     def boundary(self, state: BoundaryState, params: Values) -> Array:
         """The outputs of a boundary state."""
         given = {k: self._array(k, v, params) for k, v in state.values.items() if k in self.shapes}

@@ -60,7 +60,7 @@ _MESSAGES = {
     Status.DEGENERATE: "so near a critical point that rounding leaves the state uncertain",
     Status.NOT_FINITE: (
         "the free energy or its derivatives are not finite at any start: check the bounds, and "
-        "that the formula holds at these parameters"
+        "that the formula holds at these parameters, as a minimised loss must be convex"
     ),
     Status.DIVERGES: "the state diverges here: its outputs grow without limit",
     Status.AT_BOUND: "the optimum lies on a bound of the parameters' domain",

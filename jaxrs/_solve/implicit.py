@@ -19,7 +19,7 @@ from jaxrs._problem.landscape import Values, shift
 from jaxrs._problem.status import Status
 from jaxrs._solve.chart import Chart
 from jaxrs._solve.edges import nudge
-from jaxrs._solve.ranking import Choice, boundary_exists
+from jaxrs._solve.ranking import Choice
 from jaxrs._solve.search import Candidate
 
 
@@ -71,7 +71,7 @@ def attach(
             step = 1e-9 * (1 + jnp.abs(params[name]))
             sides = (params | {name: params[name] + sign * step} for sign in (-1, 1))
             return defined(name, params, anchor) & jnp.logical_or(
-                *(boundary_exists(chart, k, side) for side in sides)
+                *(landscape.exists(declared[k], side) for side in sides)
             )
 
         chosen = ok & (choice.source == k)

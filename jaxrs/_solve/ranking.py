@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxrs._problem.formulas import evaluate
 from jaxrs._problem.landscape import Values
 from jaxrs._problem.status import Status
 from jaxrs._solve.chart import Chart
@@ -34,13 +33,6 @@ class Choice(NamedTuple):
     present: Array  # False if there are not that many stable states.
 
 
-def boundary_exists(chart: Chart, index: int, params: Values) -> Array:
-    """Whether a boundary state exists at these parameters."""
-    exists = chart.landscape.model._boundary_states[index].exists
-    declared = True if exists is None else evaluate(exists, params)
-    return jnp.asarray(declared, bool).all() & (chart.landscape.admission(params) == Status.OK)
-
-
 def rank(
     chart: Chart, candidates: Candidate, params: Values, init: Values | None, count: int
 ) -> Choice:
@@ -48,7 +40,7 @@ def rank(
     landscape = chart.landscape
     declared = landscape.model._boundary_states
     outputs = jnp.vstack([*(landscape.boundary(s, params) for s in declared), candidates.outputs])
-    exist = jnp.array([boundary_exists(chart, k, params) for k in range(len(declared))], bool)
+    exist = jnp.array([landscape.exists(state, params) for state in declared], bool)
     status = candidates.status
     if init is not None and declared:
         begun_on = exist & _begins_on(chart, outputs[: len(declared)], init)

@@ -20,6 +20,7 @@ from jaxrs._numerics.staging import blank
 from jaxrs._problem.landscape import Values
 from jaxrs._problem.status import Status
 from jaxrs._solve import edges
+from jaxrs._solve.chart import Chart
 from jaxrs._solve.equations import Equations
 from jaxrs._solve.starts import with_detours
 from jaxrs._solve.step import ACCURACY, Root, propose
@@ -33,6 +34,7 @@ _RETRIES = {0: 0, 1: 6, 2: 3}
 """Finer rules with which a start is tried again, by how deep the integrals nest. Half as many if
 it escaped."""
 _WAITING_TRIES = 2
+_FAR_FROM_ITS_START, _TRUSTED = 6.0, rules.level_with(96)
 _PATIENCE, _SHORT_PATIENCE = 100, 25  # Steps of a round; fewer if a finer rule can try again.
 _MOST_NODES = {1: 16384, 2: 1024, 3: 160}  # For each integral, by how deep they nest.
 
@@ -67,6 +69,7 @@ def search(
     last_start = min(first + retries, last - 2)
     step = jax.jit(lambda at, level, wait: propose(equations, at, params, level, wait), inline=True)
     admission = equations.chart.landscape.admission(params)
+    downhill = _descends_to_a_boundary(equations.chart, params)
     unstarted = Candidate(
         status=jnp.where(admission == Status.OK, _PENDING, admission),
         position=starts[0],
@@ -96,9 +99,15 @@ def search(
         wait = (old.rounds > 0) | (level < first + _WAITING_TRIES)
         outcome = newton.iterate(lambda y: step(y, level, wait), tries, tolerance, patience)
         lost = (outcome.escaped | ~outcome.started) & (level >= first + retries // 2)
+        lost |= outcome.escaped & downhill
         again = ~outcome.converged & (level < last_start) & ~lost
         new, moved = _judge(equations, old, outcome, params, level, again, level == last)
-        new = new._replace(status=jnp.where(_repeats(all_, chosen, new), DUPLICATE, new.status))
+        repeats = _repeats(all_, chosen, new)
+        new = new._replace(status=jnp.where(repeats, DUPLICATE, new.status))
+        if equations.chart.landscape.model._starts:
+            # A model's own start was meant for a state nearby, whose basin a coarse rule may blur.
+            far = (jnp.abs(outcome.position - starts[index]) > _FAR_FROM_ITS_START).any()
+            again |= repeats & far & (old.rounds == 0) & (level < min(_TRUSTED, last_start))
 
         # A rule that misplaces a root may have merged two, or lost one: restart those it dismissed.
         misled = (old.rounds > 0) & (~outcome.converged | (moved**2 > 4e-4 * new.root.softness))
@@ -112,6 +121,16 @@ def search(
     rows = jax.vmap(afresh, in_axes=(0, None, 0))(starts, jnp.asarray(first), status)
     rows = lax.while_loop(lambda rows: waiting(unravel(unstarted, rows)).any(), run_round, rows)
     return unravel(unstarted, rows)
+
+
+def _descends_to_a_boundary(chart: Chart, params: Values) -> Array:
+    """Whether a start that escapes has gone downhill all the way to a declared state. A minimum so
+    shallow that a coarse rule hid it then cannot be the lowest."""
+    model = chart.landscape.model
+    if "max" in chart.roles.values() or model._equilibrium is not None:
+        return jnp.asarray(False)
+    states = model._boundary_states
+    return jnp.array([chart.landscape.exists(state, params) for state in states], bool).any()
 
 
 def _judge(

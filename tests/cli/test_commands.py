@@ -48,7 +48,7 @@ def test_composing_at_the_shell(run):
     ridge = "network teacher=linear loss=square setting=minimum alpha=0.5 weight_decay=0.1"
     state = json.loads(run(f"solve {ridge} noise=0.25 --json")[1])
     close(2 * state["gen_error_noisy"], 0.9095224838)
-    assert "[-1.0, 0.0, 1.0] is none" in run(f"solve {ridge} prior=-1,0,1")[2]
+    assert "unlike [-1.0, 0.0, 1.0]" in run(f"solve {ridge} prior=-1,0,1")[2]
     assert "m has several values" in run("solve sk --ansatz 1rsb temperature=0.5 m=0.2,0.3")[2]
 
 

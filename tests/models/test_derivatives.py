@@ -30,6 +30,7 @@ def differences(function, point, step):
 
 
 @pytest.mark.parametrize("point", [(1.3, 0.4, 0.8), (2.2, 0.6, 0.998), (300.0, 1.0, 0.7)])
+@pytest.mark.slow
 def test_first_derivatives(point):
     point = np.array(point)
     close(slopes(point), differences(outputs, point, 2e-3), rtol=1e-6, atol=1e-9)

@@ -186,6 +186,18 @@ def test_powers_at_large_alpha(noise, alpha, powers):
     close(-np.diff(logs, axis=0)[0] / np.diff(np.log(alphas / np.log(alphas))), powers, rtol=0.05)
 
 
+@pytest.mark.parametrize(
+    ("alpha", "temperature", "gamma"),
+    [
+        (1.34062094612925, 0.47894222560341204, 0.9999963901265806),
+        (2.0274135, 0.4019787, 0.9999985),
+    ],
+)
+def test_the_good_state_of_an_almost_realizable_tree_is_not_missed(alpha, temperature, gamma):
+    state = solve(TreeCommittee(), alpha=alpha, temperature=temperature, gamma=gamma, delta=1)
+    assert state["one_minus_R"] < 1e-12
+
+
 def test_the_cold_state_with_more_overlap_than_R_is_not_missed():
     call = {"alpha": 1.465, "temperature": 0, "gamma": 0.99992}
     state = jaxrs.solve(jaxrs.models.BinaryPerceptron(), **call)

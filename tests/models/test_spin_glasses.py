@@ -40,7 +40,9 @@ def test_sk_in_one_step():
     close([state["collapsed"], state["complexity"]], 0)
 
 
-@pytest.mark.parametrize(("temperature", "field"), [(1.5, 0), (1.5, 0.3), (0.5, 0.6), (0.3, 2)])
+@pytest.mark.parametrize(
+    ("temperature", "field"), [(1.002, 0), (1.5, 0), (1.5, 0.3), (0.5, 0.6), (0.3, 2)]
+)
 def test_sk_collapses_above_the_almeida_thouless_line(temperature, field):
     broken, plain = (solve(SK(x), temperature=temperature, field=field) for x in ("1rsb", "rs"))
     assert broken["collapsed"] == 1

@@ -93,6 +93,7 @@ def test_realizable(model, noise, transition, spinodal):
     digits(curve.critical("spinodal"), [spinodal])
 
 
+@pytest.mark.slow
 def test_a_curve_is_what_solve_finds():
     curve = trace(FROZEN, alpha=(0, 3), temperature=0.2, gamma=0.998).to_xarray()
     best = curve.isel(point=curve["stretch_kind"] == "equilibrium")

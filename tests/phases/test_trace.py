@@ -176,6 +176,7 @@ def test_zeros_of_an_observable():
     assert curve.critical("pole").size == curve.critical("nothing").size == 0
 
 
+@pytest.mark.slow
 def test_derivatives_of_critical_points():
     def spinodal(temperature):
         return trace(MAGNET, temperature=temperature, field=(0, 1)).critical("spinodal")[0]

@@ -13,6 +13,7 @@ from jaxrs.models._network.overlap import Overlap
 from jaxrs.models._network.parts import Known
 from jaxrs.models._network.priors import Penalty
 from jaxrs.models._network.starts import starts
+from jaxrs.models._network.teachers import Random
 from jaxrs.models._sporre.error_count import inverse
 
 
@@ -61,7 +62,7 @@ def _overlaps(net: Assembly) -> dict[str, Formula]:
     if "variance" in net.order:
         name = "q1" if net.ansatz == "1rsb" else "q"
         found[name] = net.formula(lambda known: net.size(known) - known["variance"])
-    if "Q" in net.order:
+    if "Q" in net.order and not isinstance(net.examples.teacher, Random):
         found["cosine"] = net.formula(lambda known: net.geometry(known, False).teacher.value)
         found["mse"] = net.formula(
             lambda known: net.weights.distance(known, known["R"], known["Q"], net.conjugates(known))

@@ -78,7 +78,10 @@ class Assembly:
             size = at_least(size, self.examples.least_size(known) if guarded else 1e-290)
         teacher, _, spread, clusters = self.overlaps(known)
         if not isinstance(self.weights, Spins):
-            teacher = _cosine(teacher.value / jnp.sqrt(size * power))
+            cosine = teacher.value / jnp.sqrt(size * power)
+            if not guarded:  # With no examples, R and Q are both what rounding has left of 0.
+                cosine = jnp.where(jnp.abs(cosine) > 2, 0, cosine.clip(-1, 1))
+            teacher = _cosine(cosine)
             clusters = clusters and _cosine(clusters.value / size)
         if self.ansatz == "minimum":
             same = Overlap(jnp.ones(()), jnp.zeros(()))

@@ -114,17 +114,17 @@ class Examples(Part):
 
 
 class Mistakes(Examples):
-    """The error count of a sign teacher that flips no label, with a rule tuned to it."""
+    """The error count of a sign teacher, with a rule tuned to it."""
 
     def term(self, known: Known, at: Geometry) -> Array:
         if at.clusters:
             return super().term(known, at)
-        return error_count.replica_symmetric(*self._overlaps(known, at), known["temperature"])
+        return error_count.replica_symmetric(*self._arguments(known, at))
 
     def moments(self, known: Known, at: Geometry) -> tuple[Array, Array]:
         if at.clusters:
             return super().moments(known, at)
-        error, bend = error_count.moments(*self._overlaps(known, at), known["temperature"])
+        error, bend = error_count.moments(*self._arguments(known, at))
         return error, bend / self.fields(known, at).size ** 2
 
     def annealed(self, known: Known, at: Geometry, beta: Array) -> Array:
@@ -133,6 +133,9 @@ class Mistakes(Examples):
     def test_loss(self, known: Known, at: Geometry, loss: Loss | None = None) -> Array:
         return self.test_error(known, at)
 
-    def _overlaps(self, known: Known, at: Geometry) -> tuple[Overlap, Overlap]:
+    def _arguments(
+        self, known: Known, at: Geometry
+    ) -> tuple[Overlap, Overlap, Array, Array | None]:
         fields = self.fields(known, at)
-        return self.teacher.correlation(known, fields), fields.replicas
+        R_e = self.teacher.correlation(known, fields)
+        return R_e, fields.replicas, known["temperature"], known.get("flip")

@@ -15,7 +15,7 @@ from jaxrs.models._network.examples import Geometry, Mistakes
 from jaxrs.models._network.overlap import Overlap
 from jaxrs.models._network.parts import Known
 from jaxrs.models._network.priors import Finite, Penalty
-from jaxrs.models._network.teachers import Larger, Random, Sign
+from jaxrs.models._network.teachers import Fields, Larger, Random, Sign
 from jaxrs.models._sporre.error_count import inverse
 
 _NEAR = 1e-9  # A field on one side of 0.
@@ -54,7 +54,7 @@ def _perfect(
         return jnp.where(error < 1e-40, 0, error)
 
     def loss(known: Known) -> Array:
-        if isinstance(examples, Mistakes):
+        if isinstance(examples, Mistakes) and isinstance(examples.teacher, Larger):
             return jnp.arccos(known["gamma"]) / jnp.pi
         return exact(examples.test_loss(known, at(known)))
 
@@ -163,16 +163,19 @@ def divergence(net: Assembly) -> Formula | None:
     return net.of_parameters(diverges)
 
 
+def perfect_fields(net: Assembly, known: Known) -> Fields:
+    """Those of a student that is its teacher."""
+    same = Overlap(jnp.ones(()), jnp.full((), 0.0 if net.is_perceptron else 1e-200))
+    return net.examples.fields(known, Geometry(same, same, jnp.ones(()), net.weights.power(known)))
+
+
 def load(net: Assembly, known: Known) -> Array:
     """α over the largest α at which a plane separates the labels of a sign teacher.
 
     The inverse of that is the least over t of ⟨(z − t y x)₊²⟩, where x is the teacher's field and z
     an independent one (Candès and Sur, 2020).
     """
-    same = Overlap(jnp.ones(()), jnp.zeros(()))
-    fields = net.examples.fields(
-        known, Geometry(same, same, jnp.ones(()), net.weights.power(known))
-    )
+    fields = perfect_fields(net, known)
     clarity, bias = net.examples.teacher.correlation(known, fields), 1 - 2 * known.get("flip", 0.0)
 
     def moment(sine: Array) -> Array:
@@ -184,5 +187,5 @@ def load(net: Assembly, known: Known) -> Array:
         return ends.at[(derivative(moment)(ends.mean()) > 0).astype(int)].set(ends.mean())
 
     best = lax.fori_loop(0, 30, narrow, jnp.array([0.0, 1.0])).mean()
-    noiseless = (clarity.complement == 0) & (bias == 1)
+    noiseless = (clarity.complement < 1e-50) & (bias == 1)
     return jnp.where(noiseless, 0, known["alpha"] * moment(best))

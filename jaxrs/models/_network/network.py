@@ -16,7 +16,7 @@ from jaxrs.models._network.examples import Examples, Mistakes
 from jaxrs.models._network.losses import ErrorCount, Loss, loss_of
 from jaxrs.models._network.parts import chosen
 from jaxrs.models._network.priors import Finite, Gaussian, Penalty, Prior, Spherical, prior_of
-from jaxrs.models._network.teachers import Activation, Larger, Random, Teacher, teacher_of
+from jaxrs.models._network.teachers import Activation, Larger, Random, Sign, Teacher, teacher_of
 from jaxrs.models._network.weights import Spins, Weights
 from jaxrs.models._sporre import limits
 
@@ -174,7 +174,8 @@ def _parts(
         truth = prior_of(teacher_prior, "teacher_prior")
     else:
         truth = Gaussian() if isinstance(student, Penalty) and setting != "bayes" else student
-    truth = Gaussian() if isinstance(truth, Spherical) else truth
+    unused = isinstance(rule, Random) and setting != "bayes"  # A mean would give it an overlap.
+    truth = Gaussian() if isinstance(truth, Spherical) or (unused and not truth.even) else truth
     _refuse(
         setting != "gibbs" and ansatz != "rs",
         f"the setting {setting!r} is always replica symmetric, so it has no ansatz {ansatz!r}",
@@ -203,7 +204,7 @@ def _parts(
         "student of any other comes nearer to its teacher than floating point can follow",
     )
     spins &= "gain" not in rule.parameters
-    counted = type(energy) is ErrorCount and isinstance(rule, Larger | Random)
+    counted = type(energy) is ErrorCount and isinstance(rule, Sign)
     weights = (Spins if spins else Weights)(student, truth, ground=setting == "minimum")
     examples = (Mistakes if counted else Examples)(net, rule, energy, error)
     sporre = spins and counted and isinstance(rule, Larger)
@@ -223,11 +224,12 @@ def _parts(
     for name in names:
         _refuse(names.count(name) > 1, f"two parts have a parameter {name!r}: rename yours")
     kind = "minimum" if setting == "minimum" else ansatz
-    parts = model_parts(Assembly(weights, examples, kind, _domains(parameters, weights, examples)))
+    assembly = Assembly(weights, examples, kind, _domains(parameters, weights, examples))
+    parts = model_parts(assembly)
     if sporre and ansatz in ("rs", "frozen"):
         parts["starts"] = limits.symmetric_starts(net)
     if ansatz == "frozen":
-        return limits.frozen(net, parts) if sporre else _frozen(parts)
+        parts = limits.frozen(net, parts) if sporre else _frozen(parts)
     return parts
 
 
@@ -270,7 +272,7 @@ def _check_minimum(student: Prior, energy: Loss, net: Architecture, prior: Any, 
     advice = "use setting='gibbs' at a low temperature"
     _refuse(
         not (isinstance(student, Penalty) and student.convex),
-        f"setting='minimum' needs a convex penalty, and {_shown(prior)} is none: {advice}",
+        f"setting='minimum' needs a finite convex penalty, unlike {_shown(prior)}: {advice}",
     )
     _refuse(
         not energy.convex,

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxrs._numerics.derivatives import smooth_unless
 from jaxrs._numerics.kinks import kinks
 from jaxrs._numerics.scalar import at_least
 from jaxrs._numerics.special import log_floored_H
@@ -116,6 +117,7 @@ class Sign(Teacher):
     def surprise(self, known: Known, power: Array, unsure: Overlap, bent: bool) -> Array:
         blur = jnp.sqrt(power * unsure.complement + noise_variance(known))
         flip, slope = known.get("flip", 0.0), jnp.sqrt(power * unsure.value) / blur
+        slope = smooth_unless(slope > 1e30, slope)  # That turns the search back from V = 0.
         odds = jnp.log1p((1 - 2 * flip + 1e-100) / (flip + 1e-300))
         surprise = Potential(lambda x: -log_floored_H(-x, odds), None, 1.7)
         if bent:

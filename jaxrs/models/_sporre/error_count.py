@@ -27,9 +27,9 @@ def gain(temperature: Array) -> Array:
     return 2 * jnp.tanh(inverse(temperature) / 2)
 
 
-def replica_symmetric(R_e: Overlap, q_e: Overlap, temperature: Array) -> Array:
+def replica_symmetric(R_e: Overlap, q_e: Overlap, temperature: Array, flip: Array | None) -> Array:
     """G_r/α = −2 ∫Du H(a u) V(b u)"""
-    return -_example_mean(log_floored_H, R_e, q_e, temperature)
+    return -_example_mean(log_floored_H, R_e, q_e, temperature, flip)
 
 
 def fluctuation(R_e: Overlap, q_e: Overlap, temperature: Array, hot: Array) -> Array:
@@ -47,7 +47,9 @@ def fluctuation(R_e: Overlap, q_e: Overlap, temperature: Array, hot: Array) -> A
     return -_example_mean(integrand, R_e, q_e, temperature)
 
 
-def moments(R_e: Overlap, q_e: Overlap, temperature: Array) -> tuple[Array, Array]:
+def moments(
+    R_e: Overlap, q_e: Overlap, temperature: Array, flip: Array | None
+) -> tuple[Array, Array]:
     """ε_t = ∂(G_r/α)/∂β, and the replicon's Γ = 2 ∫Du H(a u) V″(b u)² / (1 − q_e)²."""
 
     def integrands(x: Array, beta: Array) -> tuple[Array, Array]:
@@ -55,20 +57,24 @@ def moments(R_e: Overlap, q_e: Overlap, temperature: Array) -> tuple[Array, Arra
         (_, in_beta), (bend, _) = jax.jvp(lambda x: slopes(x, beta), (x,), (jnp.ones(()),))
         return -in_beta, bend**2
 
-    error, bend = _example_mean(integrands, R_e, q_e, temperature)
+    error, bend = _example_mean(integrands, R_e, q_e, temperature, flip)
     return error, bend / q_e.complement**2
 
 
 def _example_mean(
-    f: Callable[[Array, Array], Any], R_e: Overlap, q_e: Overlap, temperature: Array
+    f: Callable[[Array, Array], Any],
+    R_e: Overlap,
+    q_e: Overlap,
+    temperature: Array,
+    flip: Array | None = None,
 ) -> Any:
-    """2 ∫Du H(a u) f(b u, β)"""
+    """2 ∫Du H(a u) f(b u, β). Flipped labels put flip + (1 − 2 flip) H in the place of H."""
     a, b = R_e.value / jnp.sqrt(q_e.beyond(R_e)), jnp.sqrt(q_e.value / q_e.complement)
     beta = inverse(temperature)
     center, width = _feature(*lax.stop_gradient((a, b, beta)))
 
     def weighted(u: Array) -> Any:
-        weight = 2 * H(a * u)
+        weight = 2 * (H(a * u) if flip is None else flip + (1 - 2 * flip) * H(a * u))
         return jax.tree.map(lambda value: weight * value, f(b * u, beta))
 
     return gaussian_mean(weighted, center=center, width=width)

@@ -130,6 +130,7 @@ def test_a_step_that_is_not_known_for_a_sign():
         close(general[name], known[name])
 
 
+@pytest.mark.slow
 def test_sweeps_and_slopes():
     grid = sweep(
         CompressedSensing(),

@@ -76,12 +76,14 @@ def test_a_tanh_student_against_a_finite_one():
 
 
 @pytest.mark.parametrize("margin", [0, 0.5, 1])
+@pytest.mark.slow
 def test_gardners_capacity(margin):
     curve = trace(SphericalPerceptron(), alpha=(0.1, 3), temperature=0, gamma=0, margin=margin)
     capacity = 1 / ((1 + margin**2) * norm.cdf(margin) + margin * norm.pdf(margin))
     close(curve.critical("capacity"), [capacity], 0, 5e-11)
 
 
+@pytest.mark.slow
 def test_the_replicon_of_the_spherical_tree():
     tree = Network("spherical", "random", "error_count", architecture="tree")
     zero = trace(tree, alpha=(0.5, 4), temperature=0).critical_states("replicon")
@@ -91,6 +93,15 @@ def test_the_replicon_of_the_spherical_tree():
 def test_the_named_networks_are_compositions():
     composed = Network("binary", "larger", "error_count", architecture="tree")
     assert composed._identity == TreeCommittee()._identity
+
+
+@pytest.mark.slow
+def test_a_little_noise_does_not_hide_the_good_state():
+    model, random = Network("binary", "sign", "error_count"), np.random.default_rng(0)
+    for alpha, temperature, noise in 10 ** random.uniform([0, -1.3, -6], [0.5, 0, -2], (300, 3)):
+        given = {"alpha": alpha, "temperature": temperature}
+        known = solve(BinaryPerceptron(), gamma=(1 + noise) ** -0.5, **given)
+        close(solve(model, noise=noise, **given)["beta_f"], known["beta_f"])
 
 
 @pytest.mark.slow

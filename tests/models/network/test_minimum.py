@@ -76,6 +76,14 @@ def test_a_strong_penalty_gives_hebbs_rule(weight_decay):
     close(state["cosine"], (1 + np.pi / 0.6) ** -0.5, 1 / weight_decay + 1e-8)
 
 
+@pytest.mark.parametrize("alpha", [0, 1e-13, 1e-9])
+def test_with_no_examples_nothing_is_learnt(alpha):
+    state = solve(LogisticRegression(), alpha=alpha, weight_decay=1)
+    close([state["cosine"], state["gen_error"]], [(2 * alpha / np.pi) ** 0.5, 0.5], 2e-5, 1e-6)
+    state = solve(RIDGE, alpha=alpha, weight_decay=1)
+    close([state["cosine"], state["gen_error"]], [alpha**0.5, 0.5], 1e-6, 1e-6)
+
+
 @pytest.mark.slow
 def test_the_best_penalty_for_flipped_labels():
     given = {"alpha": 3.0, "flip": 0.1}

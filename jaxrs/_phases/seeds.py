@@ -136,4 +136,4 @@ def exists(face: Face, sample: Sample) -> bool:
     pushed = reading.pinnable & (face.held * reading.force > 0)
     behind = reading.regular & (reading.depth > 0) & (reading.depth < 1.001)
     held_well = np.where(reading.pinnable, pushed, reading.rooted | behind)
-    return bool(reading.inside and (held_well | (face.held == 0)).all())
+    return bool(reading.inside and reading.firmness > 0 and (held_well | (face.held == 0)).all())

@@ -1,3 +1,4 @@
+import importlib
 import threading
 
 import jax
@@ -8,7 +9,7 @@ import xarray as xr
 import jaxrs
 from jaxrs import Model, Options, Order, Parameter, Status, sweep
 from jaxrs._sweep.batches import run_batches
-from tests.examples import MAGNET, SK, close, magnetisation
+from tests.examples import MAGNET, SK, close, magnetisation, sk_overlap
 
 VECTOR = Model(
     lambda x, target, scale: ((x - scale * target) ** 2).sum(),
@@ -147,3 +148,10 @@ def test_points_that_break_a_requirement_or_diverge_are_flagged():
     assert "b" not in grid.coords
     with pytest.raises(ValueError, match="a must not be negative, but a = -1"):
         sweep(model, a=-1)
+
+
+def test_stragglers_may_be_solved_one_at_a_time(monkeypatch):
+    monkeypatch.setattr(importlib.import_module("jaxrs._sweep.sweep"), "_SLOW", 0)
+    temperatures = [1, 0.5, 0.1, 0.03, 0.01]
+    grid = sweep(SK, temperature=temperatures, field=0.1)
+    close(grid["q"], [sk_overlap(temperature, 0.1) for temperature in temperatures])

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy.special import log_ndtr, logsumexp, ndtr
 
-from jaxrs import Status, solve
+from jaxrs import Status, solve, trace
 from jaxrs._numerics.gaussian import at_level
 from jaxrs._problem.formulas import evaluate
 from jaxrs.models import BinaryPerceptron, Network, SphericalPerceptron, TreeCommittee
@@ -88,6 +88,18 @@ def test_with_m_free_binary_weights_collapse_or_freeze():
         for name in ("R", "beta_f", "entropy", "train_error", "replicon"):
             close(state[name], plain[name])
     assert solve(model, alpha=2, temperature=0.2, gamma=0.5).status is Status.NO_SOLUTION
+
+
+@pytest.mark.slow
+def test_the_broken_branch_leaves_the_symmetric_one_where_its_replicon_vanishes():
+    given = {"alpha": (1.4, 1.7), "temperature": 0.2, "gamma": 0.5}
+    curve = trace(BinaryPerceptron("1rsb"), m=0.35, **given)
+    (onset,) = trace(BinaryPerceptron(), **given).critical("replicon")
+    close(curve.critical("continuous"), [onset])
+    assert not len(curve.critical("spinodal"))
+    points = curve.to_xarray()
+    broken = (points["collapsed"] == 0) & (points["stretch_kind"] == "equilibrium")
+    close(points["alpha"][broken].min(), onset, 5e-4)
 
 
 def clustered(log_weights, m):

@@ -19,7 +19,7 @@ def blocks(page):
 
 
 def case(page):
-    slow = page.stem in ("networks", "spin-glasses")
+    slow = page.stem in ("networks", "spin-glasses", "solving", "optimisation")
     return pytest.param(page, id=page.name, marks=[pytest.mark.slow] if slow else [])
 
 

@@ -201,6 +201,7 @@ def test_errors_of_trace_and_phase(run, command, message):
     assert message in err
 
 
+@pytest.mark.slow
 def test_optimize(run):
     command = "optimize linear-student gen_error --over weight_decay=1 alpha=1 noise=0.2"
     found = json.loads(run(f"{command} temperature=0.5 --json")[1])

@@ -135,6 +135,7 @@ def test_no_solution_past_the_capacity(gamma, capacity, R):
         assert solve(NET, alpha=alpha, temperature=0, gamma=gamma).status is Status.NO_SOLUTION
 
 
+@pytest.mark.slow
 def test_points_with_no_solution_leave_a_batch_untouched():
     alpha = np.linspace(0.01, 1.85, 10_000)
     line = jaxrs.sweep(NET, alpha=alpha, temperature=0, gamma=0.9)
@@ -145,6 +146,7 @@ def test_points_with_no_solution_leave_a_batch_untouched():
 
 
 @pytest.mark.parametrize("model", [NET, TREE], ids=["net", "tree"])
+@pytest.mark.slow
 def test_random_points_are_solved_and_physical(model):
     points = robustness.random_points(model, 3000, seed=7)
     result = jaxrs.sweep(model, params=points)

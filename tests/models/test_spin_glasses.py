@@ -26,6 +26,7 @@ def almeida_thouless(field):
     return brentq(replicon, 0.2, 0.99, xtol=1e-13)
 
 
+@pytest.mark.slow
 def test_sk_in_replica_symmetry():
     close(solve(SK(), temperature=0.5)["q"], 0.5303683921, 0, 5e-11)
     close(trace(SK(), temperature=(0.5, 2)).critical("continuous"), [1])
@@ -84,6 +85,7 @@ def test_a_trace_finds_where_the_symmetry_breaks(field):
     assert set(curve.to_xarray()["collapsed"].values) == {0, 1}
 
 
+@pytest.mark.slow
 def test_ground_states():
     close(solve(SK(setting="minimum"))["f"], -0.7978845608, 0, 5e-11)
     state = solve(SK("1rsb", "minimum"))
@@ -91,6 +93,7 @@ def test_ground_states():
     close([state["q0"], state["beta_m"]], [0.476784, 1.360821], 0, 5e-7)
 
 
+@pytest.mark.slow
 def test_a_hand_written_one_step_model_needs_no_start():
     def beta_f(q0, q1, m, temperature):
         beta = 1 / temperature

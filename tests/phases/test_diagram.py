@@ -58,6 +58,7 @@ def test_a_triple_point():
     assert len(diagram.to_xarray()["phase_name"]) == 3
 
 
+@pytest.mark.slow
 def test_the_glass_with_a_ferromagnetic_bias():
     def beta_f(m, q, bias, temperature):
         return bias * m**2 / (2 * temperature) + SK.free_energy(q, temperature, bias * m)

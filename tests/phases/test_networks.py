@@ -129,6 +129,7 @@ def test_the_diagram_agrees_with_its_slices():
     assert {*names.ravel()} == {"entropy > 0", "low R, frozen", "high R, frozen"}
 
 
+@pytest.mark.slow
 def test_cusps_at_high_temperature():
     (cusp,) = phase_diagram(BinaryPerceptron("high_t"), alpha_beta=(0, 4), gamma=(0.9, 1)).cusps
     digits([cusp["alpha_beta"], cusp["gamma"]], [2.381494, 0.965011])

@@ -19,6 +19,7 @@ def test_curie_weiss_susceptibility_to_second_order():
     close([jax.hessian(m)(0.1), jax.grad(jax.grad(m))(0.1)], bend)
 
 
+@pytest.mark.slow
 def test_derivatives_at_a_root_on_its_bound():
     def outputs(point):
         state = solve(SK, temperature=point[0], field=point[1])

@@ -61,6 +61,7 @@ def test_vector_parameters_and_outputs():
         sweep(VECTOR, target=targets.values, scale=2)
 
 
+@pytest.mark.slow
 def test_no_answer_depends_on_the_batches():
     temperatures = np.geomspace(0.003, 3, 41)  # They need from 96 nodes to more than there are.
     usual = sweep(SK, temperature=temperatures, field=0.1)

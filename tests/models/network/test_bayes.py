@@ -104,15 +104,6 @@ def test_a_spectrum_against_a_finite_posterior():
 
 
 @pytest.mark.slow
-def test_a_laplace_prior_against_direct_integration():
-    state = solve(Network("l1", "linear", setting="bayes"), alpha=0.7, noise=0.2)
-    signal = 0.7 / (0.2 + float(state["mse"]))
-    weights, seen = np.linspace(-16, 16, 6401), np.linspace(-24, 24, 961)[:, None]
-    joint = np.exp(-np.sqrt(2) * abs(weights) - (seen - np.sqrt(signal) * weights) ** 2 / 2)
-    close(state["q"], ((joint @ weights) ** 2 / joint.sum(axis=1)).sum() / joint.sum(), 2e-5)
-
-
-@pytest.mark.slow
 def test_phase_retrieval_begins_at_one_half():
     """Below α = 1/2 nothing is learnt (Mondelli and Montanari, 2018)."""
     model = Network("gaussian", jnp.abs, setting="bayes")

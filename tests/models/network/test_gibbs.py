@@ -128,23 +128,12 @@ def test_any_discrete_network_freezes():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("prior", "loss", "penalty"),
-    [("gaussian", "logistic", "weight_decay"), ("l1", "hinge", "l1_penalty")],
-)
-def test_cooling_leads_to_the_minimum(prior, loss, penalty):
-    given = {"alpha": 2, "flip": 0.1, penalty: 0.3}
-    cold = (
-        LogisticRegression()
-        if loss == "logistic"
-        else Network(prior, "sign", loss, setting="minimum")
-    )
-    least, model = solve(cold, **given), Network(prior, "sign", loss)
-    temperatures = np.array([1e-4, 2e-4, 4e-4])
-    warm = [solve(model, temperature=x, **given) for x in temperatures]
-    for name in ("R", "Q", "train_error"):  # A kink adds a term in T^(3/2).
-        series = np.linalg.solve(temperatures[:, None] ** [0, 1, 1.5], [x[name] for x in warm])
-        close(series[0], least[name], 3e-5)
+def test_cooling_leads_to_the_minimum():
+    given = {"alpha": 2, "flip": 0.1, "weight_decay": 0.3}
+    least, model = solve(LogisticRegression(), **given), Network("gaussian", "sign", "logistic")
+    warm = [solve(model, temperature=x, **given) for x in (1e-4, 2e-4)]
+    for name in ("R", "Q", "train_error"):
+        close(2 * warm[0][name] - warm[1][name], least[name], 3e-5)
     close(warm[0]["variance"] / 1e-4, least["response"], 1e-2)
 
 

@@ -29,6 +29,7 @@ def free_energy_of(model, level=4):
 
 
 @pytest.mark.parametrize(("network", "noise"), NETWORKS)
+@pytest.mark.slow
 def test_one_step_lies_between_symmetry_and_the_frozen_limit(network, noise):
     broken, symmetric = free_energy_of(network("1rsb"), level=6), free_energy_of(network())
     for R, q, m, R_hat, q_hat, T in np.random.default_rng(0).uniform(0.3, 0.9, (5, 6)):

@@ -22,6 +22,8 @@ if _typing.TYPE_CHECKING:
     from jaxrs._problem.options import Options
     from jaxrs._problem.state import State
     from jaxrs._problem.status import Status
+    from jaxrs._simulate.simulate import simulate
+    from jaxrs._simulate.statistics import extrapolate
     from jaxrs._solve.solve import solve, states
     from jaxrs._sweep.sweep import sweep
     from jaxrs.models._freezing import frozen
@@ -40,6 +42,7 @@ __all__ = [
     "Parameter",
     "State",
     "Status",
+    "extrapolate",
     "frozen",
     "gaussian_mean",
     "log2cosh",
@@ -48,6 +51,7 @@ __all__ = [
     "optimize",
     "phase_diagram",
     "plot",
+    "simulate",
     "solve",
     "states",
     "sweep",
@@ -66,6 +70,8 @@ _HOMES = {
     "_problem.options": ["Options"],
     "_problem.state": ["State"],
     "_problem.status": ["Status"],
+    "_simulate.simulate": ["simulate"],
+    "_simulate.statistics": ["extrapolate"],
     "_solve.solve": ["solve", "states"],
     "_sweep.sweep": ["sweep"],
     "models._freezing": ["frozen"],

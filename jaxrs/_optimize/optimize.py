@@ -30,6 +30,8 @@ _COORDINATES_A_ROW = 16  # For one point, a batch serves only the differences of
 _USUAL_STEPS = 50
 _REMOTE = 100  # The distance of a bound, beside the start, at which it is no longer a guide.
 
+_STEPS = 2000
+
 
 def optimize(
     model: Model,
@@ -101,7 +103,7 @@ def optimize(
         rule = rule_for(options.optimizer, function, inputs(np.resize(points, size)), size)
         own = options.optimizer is not None
         outcomes[points[0]] = minimise(
-            Terrain(sample), coordinates, positions, rule, own, options.steps
+            Terrain(sample), coordinates, positions, rule, own, options.steps or _STEPS
         )
         return points[:0]
 

@@ -30,12 +30,17 @@ def posed(model: Model, *given: object) -> Model:
     return with_fixed(model, tuple(names)) if names else model
 
 
-def gather(model: Model, params: Mapping[str, Any] | None, named: dict[str, Any]) -> dict[str, Any]:
-    """The parameters given, in the caller's order, then the defaults, less any that are None."""
+def check_model(model: object) -> None:
+    """Raise unless it is a Model, and JAX is fit to work on it."""
     require_float64()
     if not isinstance(model, Model):
         hint = "build it first" if isinstance(model, type) else "wrap a function in jaxrs.Model"
         raise TypeError(f"the first argument must be a Model, not {model!r}: {hint}")
+
+
+def gather(model: Model, params: Mapping[str, Any] | None, named: dict[str, Any]) -> dict[str, Any]:
+    """The parameters given, in the caller's order, then the defaults, less any that are None."""
+    check_model(model)
     if not isinstance(params, Mapping | None):
         raise TypeError(f"params must map names to values, not {params!r}")
     for name in named:

@@ -8,6 +8,7 @@ from jax.typing import ArrayLike
 
 from jaxrs._problem.declarations import BoundaryState, Formula, Order, Parameter
 from jaxrs._problem.formulas import COMPLEMENT, arguments, required, suggest, title
+from jaxrs._problem.sampling import FunctionSampler, Sampler
 
 _RESULT_FIELDS = ("ok", "status")
 
@@ -40,6 +41,8 @@ class Model:
             largest order parameters, the first declared first.
         starts: Values of order parameters, or functions of parameters that give them, from which
             every equilibrium can be reached. They replace the default search, to save time.
+        sampler: For `simulate`: a function of `key`, `size` and parameters, which draws one finite
+            system with `jax.random` and returns a dict of its outputs.
         labels: Names of parameters and outputs for plots, such as `{"alpha": r"$\\alpha$"}`.
         name: The default is the function's name.
 
@@ -63,6 +66,7 @@ class Model:
         boundary_states: Sequence[BoundaryState] = (),
         equilibrium: Formula | None = None,
         starts: Sequence[Mapping[str, ArrayLike | Formula]] = (),
+        sampler: Formula | None = None,
         labels: Mapping[str, str] | None = None,
         name: str | None = None,
     ) -> None:
@@ -99,7 +103,10 @@ class Model:
         thermal = ("energy", "entropy") if self._temperature else ()
         self._known = (*self._unknowns, self._potential, *thermal, *self._observables)
         self.outputs = tuple(x for x in self._known if x in self.order or not x.startswith("_"))
-        self._check_names(taken)
+        self._sampler: Sampler | None = None
+        if sampler is not None:
+            self._sampler = FunctionSampler(sampler, self.parameters)
+        self._check_names(taken | set(arguments(sampler)))
         self._check_formulas()
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-"""The settings of a search, a sweep and an optimisation."""
+"""The settings of a search, a sweep, an optimisation and a simulation."""
 
 import dataclasses
 import numbers
@@ -8,7 +8,7 @@ from typing import Any
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
-    """Settings of a search, for every call that solves a model. The defaults need no tuning.
+    """Settings for every call that solves or simulates a model. The defaults need no tuning.
 
     Args:
         state: Which stable state to give: 0 is the equilibrium, 1 the best metastable state, and so
@@ -19,14 +19,16 @@ class Options:
         nodes: The fewest quadrature nodes that the search begins with. Every answer is refined from
             there until two rules agree.
         outputs: The outputs to compute. The default is all.
-        progress: Whether a sweep shows a bar. The default is to show one, in a terminal or a
-            notebook, once the sweep has run for a second.
-        batch_size: Points that a sweep solves together. The default suits the device.
-        threads: Batches that a sweep runs at once. The default keeps every core busy.
+        progress: Whether to show a bar. The default is to show one, in a terminal or a notebook,
+            once the work has run for a second.
+        batch_size: Points or samples that are computed together. The default suits the device.
+        threads: Batches that run at once. The default keeps every core busy.
         optimizer: The optax optimiser of `optimize`. The default is L-BFGS with a line search.
-        steps: The most steps that it may take.
+        steps: The most steps that it may take, 2000 by default; or the steps of a simulation.
         bounds: A pair (lower, upper) for each tuned parameter that is to stay in a part of its
             domain. Either may be None.
+        method: How `simulate` samples a built-in model: "exact", "langevin", "enumeration",
+            "tempering", "newton" or "amp". The default suits the model and the size.
     """
 
     state: int = 0
@@ -37,14 +39,15 @@ class Options:
     batch_size: int | None = None
     threads: int | None = None
     optimizer: Any = None
-    steps: int = 2000
+    steps: int | None = None
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None
+    method: str | None = None
 
     def __post_init__(self) -> None:
         least = {"state": 0, "starts": 0, "nodes": 1, "batch_size": 1, "threads": 1, "steps": 1}
         for name, smallest in least.items():
             value = getattr(self, name)
-            if value is None and name not in ("state", "nodes", "steps"):
+            if value is None and name not in ("state", "nodes"):
                 continue
             if not isinstance(value, numbers.Integral) or int(value) < smallest:
                 raise ValueError(f"{name} must be an integer, at least {smallest}, not {value!r}")

@@ -24,6 +24,7 @@ class Status(enum.IntEnum):
     AT_JUMP = 12
     BLOCKED = 13
     NOT_UNIQUE = 14
+    NOT_EQUILIBRATED = 15
 
     @property
     def message(self) -> str:
@@ -68,4 +69,8 @@ _MESSAGES = {
     Status.AT_JUMP: "the optimum lies at a first-order jump, on its better side",
     Status.BLOCKED: "the objective is still falling where the model or the objective fails",
     Status.NOT_UNIQUE: "this is one optimum of many: along some direction the objective is flat",
+    Status.NOT_EQUILIBRATED: (
+        "independent starts of a simulation disagree, as they do in a glassy phase: try more "
+        "Options(steps=...), or a smaller size"
+    ),
 }

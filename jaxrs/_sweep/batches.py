@@ -35,7 +35,7 @@ class _Queue:
 
 
 def run_batches(
-    job: Job, count: int, size: int, efforts: Sequence[int], threads: int, progress: bool | None
+    job: Job, count: int, size: int, efforts: Sequence[int], threads: int, progress: bool | None, unit: str = "points",
 ) -> None:
     """Run the job on `count` points, each with rising effort until it is done.
 
@@ -45,7 +45,7 @@ def run_batches(
     lock, halt = threading.Lock(), threading.Event()
     bar = tqdm(
         total=count,
-        unit=" points",
+        unit=f" {unit}",
         unit_scale=True,
         disable=None if progress is None else not progress,
         delay=1.0 if progress is None else 0.0,

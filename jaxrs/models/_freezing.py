@@ -44,6 +44,7 @@ def frozen(model: Model) -> Model:
         raise TypeError(f"frozen takes a Model, not {model!r}")
     result = Model(**frozen_parts(model), name=f"frozen({model.name})")
     result._defaults, result._origins = dict(model._defaults), tuple(model._formulas())
+    result._sampler = model._sampler
     return result
 
 

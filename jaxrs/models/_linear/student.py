@@ -6,6 +6,7 @@ from typing import Any, Self
 from jaxrs._problem.declarations import Formula, Parameter
 from jaxrs._problem.formulas import suggest, taking, title
 from jaxrs._problem.model import Model
+from jaxrs.models._finite.linear import LinearSampler
 from jaxrs.models._linear import settings
 from jaxrs.models._linear.data import parameters_of
 from jaxrs.models._linear.gaussian_prior import GaussianPrior
@@ -136,6 +137,7 @@ class LinearStudent(Model):
             name=f"{type(self).__name__}({structure})",
         )
         self.teacher, self.prior, self._data = teacher, prior, data
+        self._sampler = LinearSampler(teacher, prior == "spherical", mse=bool(data))
         if named:
             self._identity = (type(self).__module__, type(self).__qualname__, structure)
         else:

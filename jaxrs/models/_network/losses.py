@@ -22,11 +22,12 @@ class Loss(Part):
         convex: In h, at its parameters' defaults.
         always_convex: At any values of them too.
         jumps: It has a step in h.
+        smooth: It has neither a step nor a kink.
         squared: It is half a squared error.
         gibbs_at_zero: The Gibbs measure has closed forms that hold at T = 0.
     """
 
-    of_margin = even = convex = True
+    of_margin = even = convex = smooth = True
     jumps = squared = gibbs_at_zero = False
 
     @property
@@ -40,7 +41,7 @@ class Loss(Part):
 class ErrorCount(Loss):
     """1 if y·h < 0"""
 
-    convex, jumps, gibbs_at_zero = False, True, True
+    convex, smooth, jumps, gibbs_at_zero = False, False, True, True
 
     def potential(self, known: Known, label: Array | float) -> Potential:
         return Step(None)
@@ -64,6 +65,8 @@ class Logistic(Loss):
 
 class Hinge(Loss):
     """max(0, 1 − y·h)"""
+
+    smooth = False
 
     def potential(self, known: Known, label: Array | float) -> Potential:
         return Wedge(1.0, 1.0, 0.0)
@@ -93,6 +96,7 @@ class Written(Loss):
         trial = {k: v for f in functions for k, v in f.trial.items()}
         self._shape = Shape([self._function(trial, jnp.float64(y)) for y in labels])
         self.convex, self.jumps = self._shape.convex, self._shape.jumps
+        self.smooth = not self._shape.kinks
 
     def potential(self, known: Known, label: Array | float) -> Potential:
         return self._shape.potential(self._function(known, jnp.asarray(label, float)))

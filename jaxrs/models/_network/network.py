@@ -7,6 +7,7 @@ from jaxrs._numerics.precision import require_float64
 from jaxrs._problem.declarations import Parameter
 from jaxrs._problem.formulas import arguments, suggest, taking, title
 from jaxrs._problem.model import Model
+from jaxrs.models._finite.network import NetworkSampler
 from jaxrs.models._freezing import EFFECTIVE, frozen, frozen_parts
 from jaxrs.models._network.ansatzes import model_parts
 from jaxrs.models._network.architectures import PERCEPTRON, TREE, Architecture
@@ -127,9 +128,10 @@ class Network(Model):
 
     def _assemble(self, structure: dict[str, Any], name: str) -> None:
         require_float64()
-        parts = _parts(**structure)
+        parts, traits = _parts(**structure)
         super().__init__(**parts | {"labels": parts.get("labels", {}) | _LABELS}, name=name)
         self._structure, self.ansatz = structure, structure["ansatz"]
+        self._sampler = NetworkSampler(structure, self.outputs, **traits)
         self._origins = tuple(filter(callable, structure.values()))
         if all(isinstance(part, str | None) for part in structure.values()):
             self._identity = (__name__, *structure.values())
@@ -165,7 +167,8 @@ def _parts(
     architecture: str,
     activation: Any,
     parameters: Mapping[str, Parameter] | None,
-) -> dict[str, Any]:
+) -> tuple[dict[str, Any], dict[str, bool]]:
+    """The arguments of the `Model`, and what its sampler must know of the parts."""
     chosen("setting", setting, _SETTINGS)
     chosen("ansatz", ansatz, _ANSATZES)
     net = chosen("architecture", architecture, _ARCHITECTURES)
@@ -184,7 +187,10 @@ def _parts(
         _check_inference(rule, loss, teacher_prior, activation)
         weights = Weights(truth, truth, ground=False)
         examples = Examples(net, rule, Loss(), Loss())
-        return Inference(weights, examples, _domains(parameters, weights, examples)).model_parts()
+        inference = Inference(weights, examples, _domains(parameters, weights, examples))
+        invertible = isinstance(rule, Activation) and rule.likelihood.invertible
+        traits = {"binary": rule.binary, "smooth": False, "invertible": invertible}
+        return inference.model_parts(), traits
 
     _refuse(loss is None, "give the student a loss, or choose setting='bayes', which needs none")
     energy, error = loss_of(loss, activation, rule.binary)
@@ -218,8 +224,9 @@ def _parts(
         "the ansatz 'frozen' sets in where an entropy of discrete weights reaches zero, and these "
         "are continuous: use '1rsb'",
     )
+    traits = {"binary": rule.binary, "smooth": energy.smooth and student.smooth, "invertible": False}
     if ansatz == "high_t":
-        return limits.high_temperature(net)
+        return limits.high_temperature(net), traits
     names = [*weights.parameters, *rule.parameters, *energy.parameters]
     for name in names:
         _refuse(names.count(name) > 1, f"two parts have a parameter {name!r}: rename yours")
@@ -230,7 +237,7 @@ def _parts(
         parts["starts"] = limits.symmetric_starts(net)
     if ansatz == "frozen":
         parts = limits.frozen(net, parts) if sporre else _frozen(parts)
-    return parts
+    return parts, traits
 
 
 def _frozen(parts: dict[str, Any]) -> dict[str, Any]:

@@ -31,11 +31,12 @@ class Prior(Part):
     Attributes:
         norm: The square of a weight, on average, if the prior fixes it.
         even: Whether w and −w are alike.
+        smooth: Whether its penalty, if it has one, is free of kinks.
         values: Those that a weight can take, if they are finitely many.
     """
 
     norm: float | None = None
-    even = True
+    even = smooth = True
     values: np.ndarray | None = None
 
     def site(self, known: Known, stiffness: Array) -> Potential:
@@ -225,6 +226,7 @@ class L1(Penalty):
     """r = l1_penalty · |w|. A teacher's weights have Laplace's distribution, with variance 1."""
 
     strength, parameters = "l1_penalty", {"l1_penalty": Parameter(0)}
+    smooth = False
 
     def energy(self, known: Known) -> Potential:
         return Wedge(0.0, known["l1_penalty"], known["l1_penalty"])
@@ -251,7 +253,7 @@ class Written(Penalty):
         self._function = r = UserFunction(function, "prior", "w")
         self.parameters, self.defaults = r.parameters, r.defaults
         self._shape = Shape([lambda w: r(r.trial, w)])
-        self.convex = self._shape.convex
+        self.convex, self.smooth = self._shape.convex, not self._shape.kinks
 
     def energy(self, known: Known) -> Potential:
         return self._shape.potential(lambda w: self._function(known, w))

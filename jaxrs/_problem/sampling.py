@@ -1,0 +1,111 @@
+"""What a model must bring in order to be simulated at a finite size."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxrs._problem.declarations import Formula, Parameter
+from jaxrs._problem.formulas import arguments, evaluate, title
+from jaxrs._problem.options import Options
+
+Point = Mapping[str, Any]
+"""The value of each parameter."""
+
+Program = Callable[[Array, Any], Mapping[str, Any]]
+"""Makes one sample from a key and some values. Programs that compare equal share compiled code."""
+
+_OWN = ("key", "size")
+
+
+class Plan(NamedTuple):
+    """How one point is simulated at one size."""
+
+    method: str
+    program: Program
+    values: Any  # A tree of arrays, for the program.
+    used: Mapping[str, Any]  # The parameters that had to be rounded, as they really are.
+    numbers: int  # How many one sample holds in memory at once.
+
+
+class Sampler:
+    """Makes the plans of a model.
+
+    Attributes:
+        parameters: Those that a finite system has, and the theory lacks.
+        defaults: Theirs.
+        timed: Whether it takes `time`, and then gives each output along it.
+        origins: The user's functions that its programs call.
+    """
+
+    parameters: Mapping[str, Parameter] = {}
+    defaults: Mapping[str, Any] = {}
+    timed = False
+    origins: tuple[object, ...] = ()
+
+    def check(self) -> None:
+        """Raise if nothing can be simulated, whatever the parameters."""
+
+    def plan(self, size: int, point: Point, options: Options, time: np.ndarray | None) -> Plan:
+        """Raise if this size or this method is out of reach."""
+        raise NotImplementedError
+
+
+class FunctionSampler(Sampler):
+    """A user's function of `key`, `size` and parameters."""
+
+    def __init__(self, function: Formula, known: Mapping[str, Parameter]) -> None:
+        if not callable(function) or not set(_OWN) <= inspect.signature(function).parameters.keys():
+            raise TypeError(
+                f"a sampler is a function of key, size and parameters, unlike {title(function)}"
+            )
+        self._function, self.origins = function, (function,)
+        own = {k: v for k, v in arguments(function).items() if k not in (*_OWN, *known)}
+        self.parameters = dict.fromkeys(own, Parameter())
+        self.defaults = {k: v.default for k, v in own.items() if v.default is not v.empty}
+
+    def plan(self, size: int, point: Point, options: Options, time: np.ndarray | None) -> Plan:
+        for name in ("method", "steps"):
+            if getattr(options, name) is not None:
+                raise ValueError(
+                    f"Options({name}=...) is for the built-in samplers: give "
+                    f"{title(self._function)} an argument, and pass that as a parameter"
+                )
+        values = {k: v for k, v in point.items() if k in arguments(self._function)}
+        program = _Call(self._function, size)
+        try:
+            traced = jax.jit(program).trace(jax.random.key(0), values)
+        except TypeError:  # Perhaps a parameter sets a shape, as α sets the number of examples.
+            scalars = {k: float(v) for k, v in values.items() if not np.ndim(v)}
+            values = {k: v for k, v in values.items() if k not in scalars}
+            program = _Call(self._function, size, tuple(scalars.items()))
+            try:
+                traced = jax.jit(program).trace(jax.random.key(0), values)
+            except jax.errors.JAXTypeError as error:
+                raise TypeError(
+                    f"the sampler {title(self._function)} cannot be traced by JAX: write it with "
+                    "jax.numpy and jax.random, and jnp.where in place of if"
+                ) from error
+        sizes = [getattr(x.aval, "size", 1) for eqn in traced.jaxpr.eqns for x in eqn.outvars]
+        return Plan(title(self._function), program, values, {}, 3 * max(sizes, default=1))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Call:
+    function: Formula
+    size: int
+    fixed: tuple[tuple[str, float], ...] = ()
+
+    def __call__(self, key: Array, values: Point) -> Mapping[str, Any]:
+        known = {**values, **dict(self.fixed), "key": key, "size": self.size}
+        result = evaluate(self.function, known)
+        if not isinstance(result, Mapping) or not result:
+            raise ValueError(
+                f"the sampler {title(self.function)} must return a dict of outputs by name, not "
+                f"{result!r:.60}"
+            )
+        return dict(result)

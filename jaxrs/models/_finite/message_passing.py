@@ -1,0 +1,89 @@
+"""Generalised approximate message passing, after Rangan (2011), for a student that knows the rule.
+
+It begins with no knowledge of the teacher. So where a better state lies behind a barrier, it finds
+the metastable one, as any fast algorithm is believed to.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.scipy.special import log_ndtr
+
+from jaxrs.models._finite.network_data import Lesson
+from jaxrs.models._finite.parts import SIGNS, Mixture, Values
+
+STEPS = 2000
+_DAMPING = 0.4
+_TOLERANCE = 1e-5
+
+
+class Beliefs(NamedTuple):
+    """The posterior, as far as the messages know it."""
+
+    mean: Array
+    variance: Array  # Of the teacher's field on a new example.
+    pull: Array  # That of each example.
+    precision: Array
+    center: Array  # A running mean of the weights, from which the examples pull.
+    steps: Array
+    settled: Array
+
+
+def infer(lesson: Lesson, steps: int) -> Beliefs:
+    """Iterate to a fixed point."""
+    inputs, prior, scales = lesson.inputs[0], lesson.distribution, lesson.scales**2
+    size, typical = len(scales), prior.shares @ prior.means
+    power = scales.mean() * (prior.shares @ (prior.means**2 + prior.spreads**2))
+
+    def iterate(old: Beliefs) -> Beliefs:
+        def damped(before: Array, after: Array) -> Array:
+            return after + jnp.where(old.steps > 0, _DAMPING, 0) * (before - after)
+
+        cavity = inputs @ old.mean - old.variance * old.pull
+        pull, bend = _channel(lesson, cavity, old.variance, power)
+        pull = damped(old.pull, lesson.present * pull)
+        precision = damped(old.precision, jnp.sum(lesson.present * bend) / size)
+        center = damped(old.center, old.mean)
+        field = pull @ inputs + scales * precision * center
+        mean, doubt = _posterior(prior, field, scales * precision)
+        variance = jnp.mean(scales * doubt)
+        settled = jnp.mean(scales * (mean - old.mean) ** 2) <= _TOLERANCE**2 * variance + 1e-28
+        settled &= jnp.abs(variance - old.variance) <= _TOLERANCE * variance
+        if isinstance(lesson.parts.teacher_prior, Values):
+            # With no weight left in doubt, too few examples are near the boundary to go on.
+            nearest = prior.means[jnp.abs(mean[:, None] - prior.means).argmin(axis=1)]
+            sure = size * variance < 0.01 * jnp.diff(jnp.sort(prior.means)).min() ** 2
+            mean, variance = jnp.where(sure, nearest, mean), jnp.where(sure, 0, variance)
+            settled |= sure
+        return Beliefs(mean, variance, pull, precision, center, old.steps + 1, settled)
+
+    mean, zero = jnp.full(size, typical), jnp.zeros(())
+    variance = power - scales.mean() * typical**2
+    start = Beliefs(mean, variance, jnp.zeros(len(inputs)), zero, mean, zero, jnp.asarray(False))
+    return lax.while_loop(lambda now: ~now.settled & (now.steps < steps), iterate, start)
+
+
+def _channel(lesson: Lesson, cavity: Array, variance: Array, power: Array) -> tuple[Array, Array]:
+    """The slope of ln P(y | cavity field), and minus its curvature."""
+    share, noise = lesson.share, lesson.known.get("noise", 0.0)
+    blur = share * variance + (1 - share) * power + noise
+    if lesson.parts.teacher not in SIGNS:  # A label that can be inverted tells z + η.
+        return (lesson.fields - cavity) / blur, jnp.full_like(cavity, 1 / blur)
+    slope, flip = lesson.labels * jnp.sqrt(share / blur), lesson.known.get("flip", 0.0)
+    x = slope * cavity
+    chance = jnp.logaddexp(jnp.log(flip), jnp.log1p(-2 * flip) + log_ndtr(x))
+    pull = slope * (1 - 2 * flip) * jnp.exp(-x * x / 2 - chance) / jnp.sqrt(2 * jnp.pi)
+    return pull, pull * (pull + slope * x)
+
+
+def _posterior(prior: Mixture, field: Array, precision: Array) -> tuple[Array, Array]:
+    """The mean and the variance of weights under the prior times e^(field w − precision w²/2)."""
+    field, precision, widths = field[:, None], precision[:, None], prior.spreads**2
+    shrink = 1 / (1 + precision * widths)
+    exponent = shrink * (widths * field**2 + (2 * field - precision * prior.means) * prior.means)
+    shares = jax.nn.softmax(jnp.log(prior.shares) + (jnp.log(shrink) + exponent) / 2)
+    means = shrink * (prior.means + widths * field)
+    mean = (shares * means).sum(axis=1)
+    return mean, (shares * (shrink * widths + (means - mean[:, None]) ** 2)).sum(axis=1)

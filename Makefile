@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: demo sporre dunmur test test-slow lint benchmark install
+.PHONY: demo sporre dunmur simulation test test-slow lint benchmark install
 
 demo: $(READY)
 	mkdir -p results
@@ -16,6 +16,9 @@ sporre: $(READY)
 
 dunmur: $(READY)
 	$(BIN)/python experiments/dunmur.py
+
+simulation: $(READY)
+	$(BIN)/python experiments/simulation.py
 
 test: $(READY)
 	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
@@ -32,6 +35,7 @@ lint: $(READY)
 benchmark: $(READY)
 	$(BIN)/python experiments/benchmark.py
 	$(BIN)/python experiments/benchmark_linear.py
+	$(BIN)/python experiments/benchmark_simulation.py
 
 install: $(READY)
 

@@ -77,6 +77,23 @@ def sweep(files: Files, shown: str | None, model: jaxrs.Model, **call: Any) -> N
     _write_grid(files, jaxrs.sweep(model, **call), shown)
 
 
+def simulate(
+    files: Files, shown: str | None, extrapolate: bool, model: jaxrs.Model, **call: Any
+) -> None:
+    """Simulate, and write the result as a sweep's."""
+    files.check()
+    shown = _plotted(files, model, shown, call["options"])
+    if extrapolate and np.size(call["size"]) < 2:
+        raise ValueError("--extrapolate needs several sizes, such as --size 100,200,400")
+    result = jaxrs.simulate(model, **call)
+    result = jaxrs.extrapolate(result) if extrapolate else result
+    rows = max(result.data_vars, key=lambda name: ("time" in result[name].dims, name == "status"))
+    if not (files.tables or files.figure):
+        write_csv(result, str(rows), sys.stdout)
+    click.echo("\n".join(tally(result["status"].values)), err=True)
+    files.write(result, str(rows), lambda: jaxrs.plot.simulation(result, shown, theory=model))
+
+
 def optimize(
     files: Files, shown: str | None, as_json: bool, model: jaxrs.Model, objective: str, **call: Any
 ) -> None:

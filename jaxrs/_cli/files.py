@@ -92,8 +92,8 @@ def write_csv(result: xr.Dataset, like: str, stream: TextIO) -> None:
             values = variable.set_dims({"row": len(rows), **variable.sizes}).values
             for element in np.ndindex(values.shape[1:]):
                 columns["_".join(map(str, (name, *element)))] = values[(slice(None), *element)]
-        if like == "status":
-            columns[like] = np.array([code.name.lower() for code in Status])[columns[like]]
+        if "status" in columns and "ok" in columns:
+            columns["status"] = np.array([code.name.lower() for code in Status])[columns["status"]]
         table = pd.DataFrame(columns)
         table.to_csv(stream, header=start == 0, index=False, na_rep="nan", lineterminator="\n")
 

@@ -209,7 +209,7 @@ def phase(
 @_numbers
 @click.option("--over", multiple=True, required=True, metavar="NAME=START", help="Tune this.")
 @click.option("--bounds", multiple=True, metavar="NAME=LOW:HIGH", help="Its range; inf for no end.")
-@click.option("--steps", default=2000, help="The most steps of the optimiser.")
+@click.option("--steps", type=int, help="The most steps of the optimiser: 2000 by default.")
 @_choice
 @_files
 @click.option("--show", "shown", metavar="NAME", help="What to draw: the first tuned parameter.")
@@ -241,6 +241,47 @@ def optimize(
 
     files = Files(tables, figure, force)
     commands.optimize(files, shown, as_json, objective=objective, over=parse(over), **call)
+
+
+@cli.command()
+@click.argument("model")
+@click.argument("parameters", nargs=-1, metavar="NAME=VALUE...")
+@_ansatz
+@click.option("--size", required=True, metavar="N[,N...]", help="The number of weights.")
+@click.option("--samples", default=32, show_default=True, help="Systems drawn at each point.")
+@click.option("--seed", default=0, show_default=True, help="The same seed gives the same numbers.")
+@click.option("--method", help="exact, langevin, enumeration, tempering, newton or amp.")
+@click.option("--steps", type=int, help="Steps or sweeps of the method.")
+@click.option("--outputs", metavar="A,B", help="Give only these outputs.")
+@click.option("--extrapolate", is_flag=True, help="Give the limit of the sizes, fitted in 1/N.")
+@_files
+@_show
+@_progress
+def simulate(
+    size: str,
+    samples: int,
+    seed: int,
+    extrapolate: bool,
+    tables: Sequence[pathlib.Path],
+    figure: pathlib.Path | None,
+    shown: str | None,
+    force: bool,
+    **problem: Any,
+) -> None:
+    """Average finite networks at every point of a grid. --plot lays them on the theory's curve.
+
+    \b
+    jaxrs simulate linear-student alpha=0.5,1,2 weight_decay=0.3 noise=0.2 --size 200 \\
+        --plot runs.png
+    """
+    call = _call(**problem, init=())
+    del call["init"]
+    call |= parse([f"size={size}"]) | {"samples": samples, "seed": seed}
+
+    from jaxrs._cli import commands
+    from jaxrs._cli.files import Files
+
+    commands.simulate(Files(tables, figure, force), shown, extrapolate, **call)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

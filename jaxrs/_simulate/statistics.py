@@ -96,7 +96,9 @@ def extrapolate(runs: xr.Dataset, /, *, degree: int = 1) -> xr.Dataset:
     return result.assign_attrs(sizes=sizes, degree=degree)
 
 
-def _limit(x: np.ndarray, means: np.ndarray, errors: np.ndarray, degree: int) -> tuple[float, float]:
+def _limit(
+    x: np.ndarray, means: np.ndarray, errors: np.ndarray, degree: int
+) -> tuple[float, float]:
     if np.isinf(means[0]) and (means == means[0]).all():
         return means[0], np.nan
     known = np.isfinite(means + errors)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import scipy.linalg  # noqa: F401  (loads the BLAS that JAX calls, so that it can be limited)
+from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
 Job = Callable[[np.ndarray, int], np.ndarray]
@@ -35,7 +37,13 @@ class _Queue:
 
 
 def run_batches(
-    job: Job, count: int, size: int, efforts: Sequence[int], threads: int, progress: bool | None, unit: str = "points",
+    job: Job,
+    count: int,
+    size: int,
+    efforts: Sequence[int],
+    threads: int,
+    progress: bool | None,
+    unit: str = "points",
 ) -> None:
     """Run the job on `count` points, each with rising effort until it is done.
 
@@ -71,7 +79,8 @@ def run_batches(
             halt.set()
             raise
 
-    with bar, ThreadPoolExecutor(threads) as pool:
+    # The library's own threads would only fight with these for the cores.
+    with bar, threadpool_limits(1 if threads > 1 else None), ThreadPoolExecutor(threads) as pool:
         run_one()  # Compile once, before the threads begin.
         try:
             for future in [pool.submit(work) for _ in range(threads)]:

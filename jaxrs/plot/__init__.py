@@ -2,6 +2,7 @@
 
 from jaxrs.plot._curves import curve
 from jaxrs.plot._diagrams import diagram
+from jaxrs.plot._simulations import simulation
 from jaxrs.plot._sweeps import sweep
 
-__all__ = ["curve", "diagram", "sweep"]
+__all__ = ["curve", "diagram", "simulation", "sweep"]

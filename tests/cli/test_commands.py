@@ -224,3 +224,15 @@ def test_vectors_matrices_and_files(tmp_path):
     assert (values["c"][0], values["c"][1].sizes) == (5, {"c_1": 3})
     with pytest.raises(ValueError, match="cannot read d=@absent"):
         parse(["d=@absent"])
+
+
+def test_simulate(run):
+    command = "simulate linear-student alpha=0.51 weight_decay=0.3 --samples 4 --size 10"
+    table = pd.read_csv(io.StringIO(run(f"{command} time=0,5")[1]))
+    assert table[["time", "alpha_used", "status"]].values.tolist() == [
+        [0, 0.5, "ok"],
+        [5, 0.5, "ok"],
+    ]
+    assert table["R"][0] == 0 < table["R"][1]
+    assert "several sizes" in run(f"{command} --extrapolate")[2]
+    assert "has no sampler" in run("simulate sk temperature=1 --size 10")[2]

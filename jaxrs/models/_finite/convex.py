@@ -16,7 +16,7 @@ from jax.scipy.linalg import cho_solve
 from jaxrs._problem.status import Status
 
 STEPS = 300
-_TOLERANCE = 1e-7
+_TOLERANCE = 1e-9
 _NARROWEST = 1e-4
 
 Elementwise = Callable[[Array], Array]

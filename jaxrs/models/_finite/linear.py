@@ -77,7 +77,9 @@ class _Program:
         if self.singular:
             curvatures, basis = jnp.linalg.eigh(hessian)
             flat = curvatures <= 1e-13 * curvatures[-1]
-            root = jnp.where(flat, 0, 1 / jnp.sqrt(jnp.where(flat, 1, curvatures)))[:, None] * basis.T
+            root = (
+                jnp.where(flat, 0, 1 / jnp.sqrt(jnp.where(flat, 1, curvatures)))[:, None] * basis.T
+            )
             loose, volume = flat[:, None] * basis.T, jnp.inf
             spread = temperature**0.5 * root + loose / known.get("scaled_decay", jnp.inf) ** 0.5
             lost = (spare <= 0) & (problem.seen(loose) > 1e-9 * problem.seen(basis))

@@ -27,7 +27,7 @@ class Layout(NamedTuple):
         roots: The square roots of those that were given.
         counts: How many times each block lies along the diagonal.
         free: How many directions have inputs and no penalty.
-        log_det: Of the whole penalty.
+        log_det: Of the whole penalty. One free direction among N is no reason for it to be −∞.
         used: The fractions, if they were rounded.
     """
 
@@ -69,7 +69,7 @@ def layout_of(point: Point, size: int) -> Layout:
         if "coupling" in point:  # It moves one eigenvalue.
             decay, spike = point["weight_decay"], point["weight_decay"] + point["coupling"]
             free = (size - 1) * int(decay == 0) + int(spike == 0)
-            log_det = (size - 1) * np.log(decay if size > 1 else 1) + np.log(spike)
+            log_det = (size - 1) * np.log(decay if size > 1 else 1) + np.log(spike or decay)
     roots = {role: _root(value) for role, value in blocks.items()}
     return Layout(roots, counts, free, float(log_det), used)
 
@@ -95,7 +95,8 @@ class Regression:
         self, key: Array, values: Mapping[str, Any], size: int, rows: int, g: Callable[..., Any]
     ) -> None:
         self._known, self._size = values["known"], size
-        self._count, self._g = values["examples"], jax.vmap(lambda z: jnp.asarray(g(z), float))
+        self._count = values["examples"]
+        self._g: Callable[[Array], Array] = jax.vmap(lambda z: jnp.asarray(g(z), float))
         self._roots = {
             role: jnp.repeat(x, values["counts"], 0, total_repeat_length=size // x.shape[-1])
             for role, x in values["roots"].items()

@@ -42,9 +42,9 @@ class NetworkSampler(Sampler):
         truth = prior_of(structure["teacher_prior"]) or usual
         if structure["teacher"] == "random" and setting != "bayes":
             truth = "gaussian" if truth != prior_of("binary") else truth
-        words = (structure[name] for name in ("teacher", "loss", "activation", "setting"))
+        words = {name: structure[name] for name in ("teacher", "loss", "activation", "setting")}
         tree = structure["architecture"] == "tree"
-        self._parts = Parts(prior, truth, *words, tree, binary, smooth)
+        self._parts = Parts(prior, truth, tree=tree, binary=binary, smooth=smooth, **words)
         self._ansatz, self._invertible = structure["ansatz"], invertible
         # Whatever the ansatz, the finite network is the same, and so is its mean overlap q.
         self._outputs = (*outputs, *_VERDICTS, *["q"] * (setting == "gibbs"))
@@ -59,7 +59,9 @@ class NetworkSampler(Sampler):
                 "the ansatz 'high_t' has no sampler, since its α and T are infinite: simulate the "
                 "ansatz 'rs' at a high temperature, with alpha = alpha_beta × temperature"
             )
-        if parts.setting == "bayes" and (parts.tree or not (parts.teacher in SIGNS or self._invertible)):
+        if parts.setting == "bayes" and (
+            parts.tree or not (parts.teacher in SIGNS or self._invertible)
+        ):
             raise ValueError(
                 "this network has no sampler: message passing is there for a perceptron whose "
                 "teacher is 'sign', 'larger', or an activation that can be inverted"
@@ -104,7 +106,9 @@ class NetworkSampler(Sampler):
         continuous = parts.prior == "spherical" or is_penalty(parts.prior)
         return ["langevin"] * (continuous and parts.smooth and not parts.tree) + ["tempering"]
 
-    def _teacher(self, point: Point, units: int, width: int) -> tuple[float, float, dict[str, float]]:
+    def _teacher(
+        self, point: Point, units: int, width: int
+    ) -> tuple[float, float, dict[str, float]]:
         """The student's share of a unit's inputs, the units that it lacks, and γ and δ as used."""
         if self._parts.teacher != "larger":
             return float(self._parts.teacher != "random"), 0.0, {}

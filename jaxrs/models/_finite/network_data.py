@@ -67,7 +67,9 @@ class Lesson:
         cosine = R / jnp.sqrt(Q * self._power.mean() + 1e-300)
         return {"R": R, "Q": Q, "cosine": cosine, "mse": jnp.mean((weights - self.teacher) ** 2)}
 
-    def errors(self, weights: Array, key: Array, tests: int, predict: Any = None) -> dict[str, Array]:
+    def errors(
+        self, weights: Array, key: Array, tests: int, predict: Any = None
+    ) -> dict[str, Array]:
         """On new examples. Their fields are jointly Gaussian, so those are drawn in their place.
 
         `predict(h, noisy)` is the student's output, if that is not its activation.
@@ -112,7 +114,9 @@ class Lesson:
         if self.parts.teacher not in ("larger", "random"):
             return 0.0
         width, each = shape[2], self.share / shape[2]
-        count = jnp.where(each > 0, jnp.minimum(jnp.round(1 / each) - width, _MOST_UNSEEN * width), 0)
+        count = jnp.where(
+            each > 0, jnp.minimum(jnp.round(1 / each) - width, _MOST_UNSEEN * width), 0
+        )
 
         def add(k: Array, total: Array) -> Array:
             drawing, signing = jax.random.split(jax.random.fold_in(key, k + 1))

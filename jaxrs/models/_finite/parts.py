@@ -73,8 +73,13 @@ def is_penalty(prior: Any) -> bool:
 
 def mixture(prior: Any, known: Point, density: Any) -> Mixture:
     """What weights are drawn from. A density is laid on a fine grid."""
+    parts: tuple[Any, Any, Any]
     if isinstance(prior, Values):
-        parts = np.divide(prior.measure, sum(prior.measure)), prior.values, [0.0] * len(prior.values)
+        parts = (
+            np.divide(prior.measure, sum(prior.measure)),
+            prior.values,
+            [0.0] * len(prior.values),
+        )
     elif prior == "gauss_bernoulli":
         parts = [1 - density, density], [0.0, 0.0], [0.0, 1.0]
     elif prior in ("gaussian", "spherical"):

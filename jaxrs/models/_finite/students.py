@@ -40,7 +40,9 @@ def tempered(lesson: Lesson, key: Array, steps: int, time: None) -> Outputs:
     """One ladder begins at the teacher, and the other anywhere."""
     starting, moving, testing = jax.random.split(key, 3)
     records = tempering.equilibrium(lesson, _starts(lesson, starting), _beta(lesson), moving, steps)
-    return _averaged(lesson, records, testing, 1.0 if isinstance(lesson.parts.prior, Values) else 1e-3)
+    return _averaged(
+        lesson, records, testing, 1.0 if isinstance(lesson.parts.prior, Values) else 1e-3
+    )
 
 
 def trained(lesson: Lesson, key: Array, steps: int, time: Array | None) -> Outputs:
@@ -148,7 +150,9 @@ def _dynamics(lesson: Lesson) -> langevin.Dynamics:
 def _measured(lesson: Lesson, students: Array, key: Array) -> Outputs:
     def measure(weights: Array, key: Array) -> Outputs:
         errors = lesson.errors(weights, key, _TESTS // len(students))
-        return lesson.overlaps(weights) | errors | {"train_error": lesson.loss(weights) / lesson.count}
+        return (
+            lesson.overlaps(weights) | errors | {"train_error": lesson.loss(weights) / lesson.count}
+        )
 
     return jax.vmap(measure)(students, jax.random.split(key, len(students)))
 

@@ -32,7 +32,9 @@ def equilibrium(lesson: Lesson, starts: Array, beta: Array, key: Array, sweeps: 
         return weights[..., _exchange(energies, betas, step, swapping)]
 
     def record(weights: Array, index: Array) -> tuple[Array, Array]:
-        weights = lax.fori_loop(0, between, lambda k, now: advance(index * between + k, now), weights)
+        weights = lax.fori_loop(
+            0, between, lambda k, now: advance(index * between + k, now), weights
+        )
         return weights, weights[..., count - 1 :: count]
 
     first = jnp.repeat(jnp.moveaxis(starts, 0, -1), count, axis=-1)
@@ -79,7 +81,9 @@ def _sweep(
         return votes - vote + sign(field), new
 
     signs = sign(inputs.mT @ weights.astype(kind))
-    votes, new = lax.scan(visit, signs.sum(0), (inputs, weights, signs, jax.random.split(key, units)))
+    votes, new = lax.scan(
+        visit, signs.sum(0), (inputs, weights, signs, jax.random.split(key, units))
+    )
     return new, losses(votes / units**0.5).sum(axis=0)
 
 
@@ -91,13 +95,17 @@ def _unit(
     kind, (ordering, moving, accepting) = inputs.dtype, jax.random.split(key, 3)
     sites = jnp.arange(len(weights))[:, None]
     if lesson.parts.prior == "spherical":
-        sites = jax.random.permutation(ordering, len(weights))[: len(weights) // 2 * 2].reshape(-1, 2)
+        sites = jax.random.permutation(ordering, len(weights))[: len(weights) // 2 * 2].reshape(
+            -1, 2
+        )
     old, penalty = weights[sites], lesson.parts.penalty(lesson.known)
     new = _proposal(lesson, old, betas[-1], moving)
     chance = jax.random.logistic(accepting, old[:, 0].shape, kind)
     allowed = (chance - betas[-1] * (penalty(new) - penalty(old)).sum(axis=1)) / betas
 
-    def offer(state: tuple[Array, Array], move: tuple[Array, ...]) -> tuple[tuple[Array, Array], Array]:
+    def offer(
+        state: tuple[Array, Array], move: tuple[Array, ...]
+    ) -> tuple[tuple[Array, Array], Array]:
         (fields, energies), (x, change, most) = state, move
 
         def moved(change: Array) -> Array:

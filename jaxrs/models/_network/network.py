@@ -224,7 +224,11 @@ def _parts(
         "the ansatz 'frozen' sets in where an entropy of discrete weights reaches zero, and these "
         "are continuous: use '1rsb'",
     )
-    traits = {"binary": rule.binary, "smooth": energy.smooth and student.smooth, "invertible": False}
+    traits = {
+        "binary": rule.binary,
+        "smooth": energy.smooth and student.smooth,
+        "invertible": False,
+    }
     if ansatz == "high_t":
         return limits.high_temperature(net), traits
     names = [*weights.parameters, *rule.parameters, *energy.parameters]

@@ -37,7 +37,7 @@ LINEAR = {
     "rank one": ("linear", "rank_one", {"weight_decay": 0.5, "coupling": [-0.4, 2]}),
 }
 PERCEPTRON = {"alpha": [0.5, 1, 1.5, 2], "temperature": 0.5, "gamma": 0.9}
-WHOLE_TEACHERS = [17, 34, 64, 98]  # Sizes at which N/γ² is within 0.2% of an integer.
+WHOLE_TEACHERS = [17, 34, 47, 64]  # Sizes at which N/γ² is within 0.2% of an integer.
 
 failures = []
 
@@ -81,7 +81,7 @@ def linear_student(ax):
 
 def perceptron(ax):
     net, names = models.BinaryPerceptron(), ["R", "q", "gen_error", "train_error"]
-    limit = jaxrs.extrapolate(jaxrs.simulate(net, size=WHOLE_TEACHERS, samples=96, **PERCEPTRON))
+    limit = jaxrs.extrapolate(jaxrs.simulate(net, size=WHOLE_TEACHERS, samples=128, **PERCEPTRON))
     report("binary perceptron", miss(limit, jaxrs.sweep(net, **PERCEPTRON), 0.01, names))
     wrong = jaxrs.sweep(net, **PERCEPTRON | {"gamma": 0.8})
     report("the same against a wrong γ, which must fail", miss(limit, wrong, 0.01, names), False)

@@ -30,6 +30,7 @@ class Plan(NamedTuple):
     values: Any  # A tree of arrays, for the program.
     used: Mapping[str, Any]  # The parameters that had to be rounded, as they really are.
     numbers: int  # How many one sample holds in memory at once.
+    steps: int | None = None  # Of a chain that runs to equilibrium.
 
 
 class Sampler:

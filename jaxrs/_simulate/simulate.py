@@ -1,5 +1,6 @@
 """`simulate`: a model's finite systems at every point of a grid."""
 
+import dataclasses
 import hashlib
 import numbers
 import types
@@ -16,11 +17,13 @@ from jaxrs._problem.formulas import arguments as taken_by
 from jaxrs._problem.formulas import suggest
 from jaxrs._problem.model import Model
 from jaxrs._problem.options import Options
-from jaxrs._problem.sampling import Point, Sampler
+from jaxrs._problem.sampling import Plan, Point, Sampler
+from jaxrs._problem.status import Status
 from jaxrs._simulate.runs import Run, draw
 from jaxrs._simulate.statistics import DISAGREEMENT, STDERR, USED, summarise
 from jaxrs._sweep.grid import Grid, varies
 
+_LONGER = 4  # A chain that has not equilibrated is run once more, this many times as long.
 _NUMBERS_A_PLAN = 500  # What a plan and its summary take up, to refuse a grid that is too large.
 
 
@@ -77,16 +80,27 @@ def simulate(
     grid.check_fits(_NUMBERS_A_PLAN * sizes.size)
 
     times = None if time is None else time.reshape(-1)
-    runs = [
-        Run(sampler.plan(int(n), point, options, times), _key(seed, int(n), point), int(n))
-        for point in _points(finite, grid)
-        for n in sizes.ravel()
-    ]
-    drawn = draw(runs, int(samples), sampler.origins, options, _check_outputs(finite, options))
-    summaries = [
-        summarise(one) | {name + USED: value for name, value in run.plan.used.items()}
-        for run, one in zip(runs, drawn, strict=True)
-    ]
+    places = [(point, int(n)) for point in _points(finite, grid) for n in sizes.ravel()]
+
+    def planned(point: Point, size: int, steps: int | None) -> Run:
+        plan = sampler.plan(size, point, dataclasses.replace(options, steps=steps), times)
+        return Run(plan, _key(seed, size, point), size)
+
+    def summarised(runs: list[Run]) -> list[dict[str, Any]]:
+        drawn = draw(runs, int(samples), sampler.origins, options, _check_outputs(finite, options))
+        return [summarise(one) | _used(run.plan) for run, one in zip(runs, drawn, strict=True)]
+
+    runs = [planned(*place, options.steps) for place in places]
+    summaries = summarised(runs)
+    longer = {
+        k: planned(*places[k], _LONGER * run.plan.steps)
+        for k, run in enumerate(runs)
+        if run.plan.steps
+        and not options.steps
+        and summaries[k]["status"] == Status.NOT_EQUILIBRATED
+    }
+    for k, summary in zip(longer, summarised([*longer.values()]) if longer else [], strict=True):
+        summaries[k] = summary
     result = _labelled(finite, grid, sizes, time, summaries, options)
     methods = np.reshape([run.plan.method for run in runs[: sizes.size]], sizes.shape)
     result.coords["method"] = (result["size"].dims, methods)
@@ -166,6 +180,11 @@ def _key(seed: int, size: int, point: Point) -> np.ndarray:
     for name in sorted(point):
         digest.update(name.encode() + np.asarray(point[name] + 0.0, "<f8").tobytes())
     return np.frombuffer(digest.digest(), "<u4")
+
+
+def _used(plan: Plan) -> dict[str, Any]:
+    used = {**plan.used, **({"steps": plan.steps} if plan.steps else {})}
+    return {name + USED: value for name, value in used.items()}
 
 
 def _check_outputs(model: Model, options: Options) -> Any:

@@ -30,7 +30,9 @@ class _Search(NamedTuple):
     status: Array
 
 
-def minimise(inputs: Array, terms: Elementwise, smooth: bool, steps: int) -> tuple[Array, Array]:
+def minimise(
+    inputs: Array, terms: Elementwise, smooth: bool, steps: Array | int
+) -> tuple[Array, Array]:
     """The weights that minimise Σ terms([inputs @ w, w]), and a status."""
     rows, size = inputs.shape
 

@@ -47,7 +47,7 @@ def on_sphere(weights: Array) -> Array:
     return weights / jnp.sqrt(jnp.mean(weights**2, axis=-1, keepdims=True))
 
 
-def equilibrium(dynamics: Dynamics, starts: Array, key: Array, steps: int) -> Array:
+def equilibrium(dynamics: Dynamics, starts: Array, key: Array, steps: Array) -> Array:
     """Records from the second half of a run."""
     length, between = _longest_step(dynamics, starts), -(-steps // (2 * RECORDS))
 

@@ -32,6 +32,7 @@ class LinearSampler(Sampler):
     def plan(self, size: int, point: Point, options: Options, time: np.ndarray | None) -> Plan:
         method = sizes.method(options, ["exact", "langevin"][self._spherical :], time)
         layout, (count, rows) = layout_of(point, size), sizes.examples(point["alpha"], size)
+        steps = options.steps or langevin.STEPS
         values = {
             "known": {name: value for name, value in point.items() if not np.ndim(value)},
             "examples": count,
@@ -40,12 +41,15 @@ class LinearSampler(Sampler):
             "free": layout.free,
             "log_det": layout.log_det,
             "time": time,
+            "steps": steps,
         }
         singular = method == "exact" and layout.log_det == -np.inf
-        steps = (options.steps or langevin.STEPS) * (method == "langevin")
-        program = _Program(self._g, self._spherical, self._mse, size, rows, singular, steps)
+        program = _Program(self._g, self._spherical, self._mse, size, rows, singular, method)
         used = {"alpha": count / size, **layout.used}
-        return Plan(method, program, values, used, size * (4 * rows + 6 * size) + 16 * _TESTS)
+        numbers, chained = size * (4 * rows + 6 * size) + 16 * _TESTS, method == "langevin"
+        return Plan(
+            method, program, values, used, numbers, steps if chained and time is None else None
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,13 +60,13 @@ class _Program:
     size: int
     rows: int
     singular: bool
-    steps: int  # None are needed for the exact posterior.
+    method: str
 
     def __call__(self, key: Array, values: Mapping[str, Any]) -> dict[str, Any]:
         drawing, testing, training = jax.random.split(key, 3)
         problem = Regression(drawing, values, self.size, self.rows, self.g)
         tests = jax.random.normal(testing, (4, _TESTS))
-        if self.steps:
+        if self.method == "langevin":
             outputs = self._trained(problem, values, tests, training)
         else:
             outputs = self._posterior(problem, values, tests)
@@ -121,7 +125,7 @@ class _Program:
             return jax.lax.map(measure, langevin.training(dynamics, starts, moving, values["time"]))
         if not self.spherical:
             starts = starts.at[0].set(problem.teacher)
-        records = langevin.equilibrium(dynamics, starts, moving, self.steps)
+        records = langevin.equilibrium(dynamics, starts, moving, values["steps"])
         outputs = jax.tree.map(jnp.mean, jax.lax.map(measure, records))
         gaps = chains.disagreement(records, problem.teacher, 1e-12)
         if self.spherical:

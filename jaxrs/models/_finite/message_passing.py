@@ -31,7 +31,7 @@ class Beliefs(NamedTuple):
     settled: Array
 
 
-def infer(lesson: Lesson, steps: int) -> Beliefs:
+def infer(lesson: Lesson, steps: Array) -> Beliefs:
     """Iterate to a fixed point."""
     inputs, prior, scales = lesson.inputs[0], lesson.distribution, lesson.scales**2
     size, typical = len(scales), prior.shares @ prior.means

@@ -80,20 +80,21 @@ class NetworkSampler(Sampler):
             raise ValueError("a unit with spherical weights needs at least 2 of them: raise size")
         counts, used = _blocks(point, width)
         share, spare, noise = self._teacher(point, units, width)
-        values = {
+        values: dict[str, Any] = {
             "known": point,
             "examples": count,
             "counts": counts,
             "share": share,
             "spare": spare,
             "time": time,
+            "steps": options.steps or METHODS[method][1],
         }
-        usual = METHODS[method][1]
-        steps = usual and (options.steps or usual)
-        program = _Program(parts, self._outputs, method, (units, rows, width), steps)
+        program = _Program(parts, self._outputs, method, (units, rows, width))
         numbers = 4 * rows * size + 2**18 + 2 * size**2 * (method == "newton")
         numbers += 2**12 * rows * units * (method == "enumeration")
-        return Plan(method, program, values, {"alpha": count / size} | used | noise, numbers)
+        chained = method in ("langevin", "tempering") and time is None
+        used = {"alpha": count / size} | used | noise
+        return Plan(method, program, values, used, numbers, values["steps"] if chained else None)
 
     def _methods(self, size: int) -> list[str]:
         """The default comes first."""
@@ -153,10 +154,9 @@ class _Program:
     outputs: tuple[str, ...]
     method: str
     shape: tuple[int, int, int]
-    steps: int
 
     def __call__(self, key: Array, values: Mapping[str, Any]) -> dict[str, Any]:
         drawing, learning = jax.random.split(key)  # So every method meets the same examples.
         lesson = Lesson(self.parts, drawing, values, self.shape)
-        found = METHODS[self.method][0](lesson, learning, self.steps, values["time"])
+        found = METHODS[self.method][0](lesson, learning, values["steps"], values["time"])
         return {name: value for name, value in found.items() if name in self.outputs}

@@ -18,7 +18,7 @@ _TESTS = 2**15  # New examples, shared out among the students of one sample.
 _COLDEST = 1e-20
 
 
-def enumerated(lesson: Lesson, key: Array, steps: int, time: None) -> Outputs:
+def enumerated(lesson: Lesson, key: Array, steps: Array, time: None) -> Outputs:
     """Everything is exact but the errors on new examples, which are those of exact draws."""
     drawing, testing = jax.random.split(key)
     size, temperature = lesson.teacher.size, lesson.known["temperature"]
@@ -36,7 +36,7 @@ def enumerated(lesson: Lesson, key: Array, steps: int, time: None) -> Outputs:
     }
 
 
-def tempered(lesson: Lesson, key: Array, steps: int, time: None) -> Outputs:
+def tempered(lesson: Lesson, key: Array, steps: Array, time: None) -> Outputs:
     """One ladder begins at the teacher, and the other anywhere."""
     starting, moving, testing = jax.random.split(key, 3)
     records = tempering.equilibrium(lesson, _starts(lesson, starting), _beta(lesson), moving, steps)
@@ -45,7 +45,7 @@ def tempered(lesson: Lesson, key: Array, steps: int, time: None) -> Outputs:
     )
 
 
-def trained(lesson: Lesson, key: Array, steps: int, time: Array | None) -> Outputs:
+def trained(lesson: Lesson, key: Array, steps: Array, time: Array | None) -> Outputs:
     """In time, training begins at zero weights or anywhere on the sphere."""
     starting, moving, testing = jax.random.split(key, 3)
     dynamics = _dynamics(lesson)
@@ -62,7 +62,7 @@ def trained(lesson: Lesson, key: Array, steps: int, time: Array | None) -> Outpu
     return lax.map(measure, records)
 
 
-def minimised(lesson: Lesson, key: Array, steps: int, time: None) -> Outputs:
+def minimised(lesson: Lesson, key: Array, steps: Array, time: None) -> Outputs:
     """The student of least energy."""
     inputs, parts, known = lesson.inputs[0], lesson.parts, lesson.known
 
@@ -77,7 +77,7 @@ def minimised(lesson: Lesson, key: Array, steps: int, time: None) -> Outputs:
     return outputs | {"f": energy / len(weights), "status": status}
 
 
-def inferred(lesson: Lesson, key: Array, steps: int, time: None) -> Outputs:
+def inferred(lesson: Lesson, key: Array, steps: Array, time: None) -> Outputs:
     """The student predicts with the mean label under its beliefs."""
     beliefs = message_passing.infer(lesson, steps)
     nodes, shares = np.polynomial.hermite_e.hermegauss(24)

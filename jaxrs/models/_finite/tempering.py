@@ -1,4 +1,4 @@
-"""Parallel tempering: two independent ladders of chains, from infinite temperature down.
+"""Parallel tempering: two independent ladders of chains, from a high temperature down.
 
 A sweep offers every weight one move, and then neighbouring rungs an exchange. The chains lie along
 the last axis and visit the weights in step, so that they share each read of the inputs.
@@ -20,10 +20,12 @@ def rungs(rows: int) -> int:
     return 8 if rows <= 128 else 16
 
 
-def equilibrium(lesson: Lesson, starts: Array, beta: Array, key: Array, sweeps: int) -> Array:
+def equilibrium(lesson: Lesson, starts: Array, beta: Array, key: Array, sweeps: Array) -> Array:
     """Records of the two coldest chains from the second half of a run that begins at `starts`."""
     count, between = rungs(len(lesson.labels)), -(-sweeps // (2 * RECORDS))
-    betas = jnp.tile(_ladder(beta, count, lesson.parts.loss in COUNTS), 2)
+    betas = jnp.tile(
+        _ladder(beta, lesson.count / lesson.teacher.size, count, lesson.parts.loss in COUNTS), 2
+    )
     inputs = lesson.inputs.astype(jnp.float32 if lesson.parts.loss in COUNTS else jnp.float64).mT
 
     def advance(step: Array, weights: Array) -> Array:
@@ -41,13 +43,14 @@ def equilibrium(lesson: Lesson, starts: Array, beta: Array, key: Array, sweeps: 
     return jnp.moveaxis(lax.scan(record, first, jnp.arange(2 * RECORDS))[1][RECORDS:], -1, 1)
 
 
-def _ladder(beta: Array, count: int, counted: bool) -> Array:
-    """Errors that are counted spread evenly in arctan e^(−β/2), which reaches T = 0."""
-    place = jnp.linspace(0.1, 1, count)
+def _ladder(beta: Array, alpha: Array, count: int, counted: bool) -> Array:
+    """The hottest rung lies above every transition of the binary networks. Errors that are counted
+    scatter evenly in arctan e^(−β/2), which reaches T = 0."""
+    hottest = jnp.minimum(beta / 2, 1 / jnp.maximum(alpha / 1.4, 1))
     if not counted:
-        return jnp.expm1(place * jnp.log1p(beta))
-    angle = jnp.pi / 4 * (1 - place) + place * jnp.arctan(jnp.exp(-beta / 2))
-    return (-2 * jnp.log(jnp.tan(angle))).clip(1e-30).at[-1].set(beta)
+        return jnp.geomspace(hottest / 2, beta, count)
+    angles = jnp.linspace(*jnp.arctan(jnp.exp(-jnp.stack([hottest, beta]) / 2)), count)
+    return (-2 * jnp.log(jnp.tan(angles))).clip(1e-30).at[-1].set(beta)
 
 
 def _exchange(energies: Array, betas: Array, step: Array, key: Array) -> Array:

@@ -1,5 +1,6 @@
 """What each command does, once its arguments are read."""
 
+import dataclasses
 import inspect
 import json
 import math
@@ -12,7 +13,7 @@ import click
 import numpy as np
 
 import jaxrs
-from jaxrs._cli import loading
+from jaxrs._cli import loading, machine
 from jaxrs._cli.files import Files, write_csv
 from jaxrs._problem import arguments
 from jaxrs._problem.formulas import suggest
@@ -69,12 +70,17 @@ def solve(model: jaxrs.Model, every: bool, as_json: bool, **call: Any) -> None:
         click.echo("\n\n".join(map(repr, found)))
 
 
-def sweep(files: Files, shown: str | None, model: jaxrs.Model, **call: Any) -> None:
+def sweep(
+    files: Files, shown: str | None, scheduler: str | None, model: jaxrs.Model, **call: Any
+) -> None:
     """Sweep, write the files or else a table to standard output, and report on the points."""
     files.check()
     shown = _plotted(files, model, shown, call["options"])
     _check_drawable(files, model, call["params"])
-    _write_grid(files, jaxrs.sweep(model, **call), shown)
+    with machine.client_of(scheduler) as client:
+        call["options"] = dataclasses.replace(call["options"], client=client)
+        result = jaxrs.sweep(model, **call)
+    _write_grid(files, result, shown, printed=not call["store"])
 
 
 def simulate(
@@ -172,15 +178,17 @@ def _axes(model: jaxrs.Model, params: Mapping[str, Any]) -> dict[str, int]:
 
 def _check_drawable(files: Files, model: jaxrs.Model, params: Mapping[str, Any]) -> None:
     axes = sum(count > 1 for count in _axes(model, params).values())
+    if files.figure and any(hasattr(value, "dims") for value in params.values()):
+        raise ValueError("--plot draws a grid, and not --points")
     if files.figure and not 1 <= axes <= 3:
         raise ValueError(f"--plot needs 1 to 3 parameters with several values, not {axes}")
 
 
-def _write_grid(files: Files, result: Any, shown: str) -> None:
+def _write_grid(files: Files, result: Any, shown: str, printed: bool = True) -> None:
     files.write(result, "status", lambda: jaxrs.plot.sweep(result, shown))
-    if not (files.tables or files.figure):
+    if printed and not (files.tables or files.figure):
         write_csv(result, "status", sys.stdout)
-    click.echo("\n".join(tally(result["status"].values)), err=True)
+    click.echo("\n".join(tally(result["status"])), err=True)
 
 
 def _plotted(

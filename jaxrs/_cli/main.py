@@ -107,6 +107,18 @@ def models(model: str | None, structure: Sequence[str], ansatz: str | None) -> N
 
 
 @cli.command()
+def info() -> None:
+    """Show the versions, the devices and the precision in use.
+
+    \b
+    jaxrs info
+    """
+    from jaxrs._cli import machine
+
+    click.echo(machine.report())
+
+
+@cli.command()
 @_problem
 @_choice
 @click.option("--all", "every", is_flag=True, help="Print the metastable states too.")
@@ -129,8 +141,15 @@ def solve(every: bool, as_json: bool, **problem: Any) -> None:
 @_choice
 @_files
 @_show
+@click.option("--points", type=_PATH, help="A CSV file with a point in each row, and names on top.")
+@click.option("--store", type=_PATH, help="Write a Zarr store as the sweep goes, or resume one.")
+@click.option("--scheduler", metavar="ADDRESS", help="Of a Dask cluster, or its scheduler file.")
+@click.option("--chunk-size", type=int, help="The most points that are stored or sent at a time.")
 @_progress
 def sweep(
+    points: pathlib.Path | None,
+    store: pathlib.Path | None,
+    scheduler: str | None,
     tables: Sequence[pathlib.Path],
     figure: pathlib.Path | None,
     shown: str | None,
@@ -140,7 +159,7 @@ def sweep(
     """Solve every point of a grid.
 
     A VALUE is a number, a list a,b,c, a range start:stop:count, or start:stop:count:log. With no
-    --out or --plot, CSV goes to standard output.
+    --out, --plot or --store, CSV goes to standard output.
 
     \b
     jaxrs sweep binary-perceptron alpha=0.1:8:100 temperature=0.25:2:100 gamma=0.9 \\
@@ -149,9 +168,10 @@ def sweep(
     call = _call(**problem)
 
     from jaxrs._cli import commands
-    from jaxrs._cli.files import Files
+    from jaxrs._cli.files import Files, read_points
 
-    commands.sweep(Files(tables, figure, force), shown, **call)
+    call["params"] = (read_points(points, call["params"]) if points else {}) | call["params"]
+    commands.sweep(Files(tables, figure, force), shown, scheduler, store=store, **call)
 
 
 @cli.command()

@@ -21,7 +21,7 @@ from jaxrs._problem.model import Model
 from jaxrs._problem.options import Options
 from jaxrs._solve.solver import solver_for
 from jaxrs._sweep import device
-from jaxrs._sweep.batches import run_batches
+from jaxrs._sweep.batches import progress_bar, run_batches
 from jaxrs._sweep.grid import Field, Grid, batch_axes
 
 _LARGEST_BATCH = 256
@@ -79,7 +79,7 @@ def optimize(
     layout, count = solver.landscape.layout(solver.outputs), coordinates.layout.size
     grid.check_fits(2 * (layout.size + _USUAL_STEPS * (count + 1)))
     inits = None if init is None else grid.starts(model, solver.landscape.shapes, init)
-    batch = options.batch_size or min(device.batch_size(solver.landscape), _LARGEST_BATCH)
+    batch = options.batch_size or min(device.batch_size(solver.landscape, 1), _LARGEST_BATCH)
     function = Objective(
         solver,
         options.state,
@@ -108,7 +108,8 @@ def optimize(
         return points[:0]
 
     threads = options.threads or device.thread_count()
-    run_batches(run, grid.count, size, [0], threads, grid.count > 1 and options.progress)
+    with progress_bar(grid.count, grid.count > 1 and options.progress) as bar:
+        run_batches(run, grid.count, size, [0], threads, bar.update)
     whole: Outcome = jax.tree.map(_joined, *(outcomes[first] for first in sorted(outcomes)))
     whole = whole._replace(params={name: whole.params[name] for name in over})
     return Optimum(model, grid, layout.unpack(whole.outputs), whole)

@@ -17,9 +17,7 @@ def fingerprint(value: object, seen: frozenset[int] = frozenset()) -> Hashable:
     """A key that changes with the numbers, arrays and functions that `value` can reach by name."""
     if isinstance(value, int | float | complex | str | np.number):
         return repr(value)
-    if isinstance(value, np.ndarray | jax.Array) and not is_traced(value):
-        is_key = jax.numpy.issubdtype(value.dtype, jax.dtypes.prng_key)
-        numbers = np.asarray(jax.random.key_data(value) if is_key else value)
+    if (numbers := as_numbers(value)) is not None:
         return numbers.shape, hash(numbers.tobytes())
     if id(value) in seen:
         return None
@@ -35,12 +33,21 @@ def fingerprint(value: object, seen: frozenset[int] = frozenset()) -> Hashable:
     if isinstance(value, types.FunctionType):
         if str(value.__module__).partition(".")[0] in _LIBRARIES:
             return value.__code__
-        return value.__code__, fingerprint(list(_reachable(value)), seen)
+        return value.__code__, fingerprint(list(reachable(value)), seen)
     return type(value).__qualname__
 
 
-def _reachable(function: types.FunctionType) -> Iterator[object]:
-    yield function.__defaults__
+def as_numbers(value: object) -> np.ndarray | None:
+    """Those of an array or a random key."""
+    if not isinstance(value, np.ndarray | jax.Array) or is_traced(value):
+        return None
+    is_key = jax.numpy.issubdtype(value.dtype, jax.dtypes.prng_key)
+    return np.asarray(jax.random.key_data(value) if is_key else value)
+
+
+def reachable(function: types.FunctionType) -> Iterator[object]:
+    """A function's defaults, and the values that it closes over or reads as globals."""
+    yield function.__defaults__, function.__kwdefaults__
     for cell in function.__closure__ or ():
         try:
             yield cell.cell_contents

@@ -23,6 +23,9 @@ class Options:
             once the work has run for a second.
         batch_size: Points or samples that are computed together. The default suits the device.
         threads: Batches that run at once. The default keeps every core busy.
+        chunk_size: The most points that a sweep stores, or sends to a worker, at a time. The
+            default gives 64 chunks or more to a large grid. An existing store keeps its own.
+        client: A `dask.distributed.Client`, whose workers are to solve the chunks of a sweep.
         optimizer: The optax optimiser of `optimize`. The default is L-BFGS with a line search.
         steps: The most steps that it may take, 2000 by default; or the steps of a simulation.
         bounds: A pair (lower, upper) for each tuned parameter that is to stay in a part of its
@@ -38,13 +41,16 @@ class Options:
     progress: bool | None = None
     batch_size: int | None = None
     threads: int | None = None
+    chunk_size: int | None = None
+    client: Any = None
     optimizer: Any = None
     steps: int | None = None
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None
     method: str | None = None
 
     def __post_init__(self) -> None:
-        least = {"state": 0, "starts": 0, "nodes": 1, "batch_size": 1, "threads": 1, "steps": 1}
+        least = {"state": 0, "starts": 0}
+        least |= dict.fromkeys(["nodes", "batch_size", "threads", "chunk_size", "steps"], 1)
         for name, smallest in least.items():
             value = getattr(self, name)
             if value is None and name not in ("state", "nodes"):
@@ -53,6 +59,8 @@ class Options:
                 raise ValueError(f"{name} must be an integer, at least {smallest}, not {value!r}")
         if self.nodes > 2**16:
             raise ValueError(f"nodes must be at most {2**16}, not {self.nodes}")
+        if self.client is not None and not hasattr(self.client, "nthreads"):
+            raise TypeError(f"client must be a dask.distributed.Client, not {self.client!r}")
         if self.optimizer is not None and not hasattr(self.optimizer, "update"):
             raise TypeError(f"optimizer must be like optax.adam(0.1), not {self.optimizer!r}")
         if self.bounds is not None and not (

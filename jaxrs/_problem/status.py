@@ -34,7 +34,8 @@ class Status(enum.IntEnum):
 
 def tally(codes: Any) -> list[str]:
     """A line for each status in an array, with its count."""
-    counts = np.bincount(np.ravel(codes))
+    flat = np.ravel(codes)  # It may be vast, and `bincount` would make it eight times as large.
+    counts = np.array([np.count_nonzero(flat == int(code)) for code in Status])
     return [
         f"{counts[code]:,} of {counts.sum():,} {code.name}: {code.message}"
         for code in map(Status, np.flatnonzero(counts).tolist())

@@ -16,7 +16,7 @@ from jaxrs._problem.options import Options
 from jaxrs._problem.sampling import Plan, Program
 from jaxrs._simulate.statistics import VERDICTS
 from jaxrs._sweep import device
-from jaxrs._sweep.batches import run_batches
+from jaxrs._sweep.batches import progress_bar, run_batches
 
 
 class Run(NamedTuple):
@@ -41,7 +41,7 @@ def draw(
     for index, run in enumerate(runs):
         groups[run.plan.program].append(index)
 
-    mark, batches = fingerprint(list(origins)), []
+    mark, batches, devices = fingerprint(list(origins)), [], jax.local_devices()
     drawn: list[dict[str, np.ndarray]] = [{} for _ in runs]
     for program, members in groups.items():
         first = runs[members[0]]
@@ -57,13 +57,15 @@ def draw(
     def job(numbers: np.ndarray, _: int) -> np.ndarray:
         kernel, width, tasks = batches[numbers[0]]
         padded = [(runs[index], sample) for index, sample in (tasks * width)[:width]]
-        for name, values in jax.device_get(kernel(*_inputs(padded))).items():
+        inputs = jax.device_put(_inputs(padded), devices[numbers[0] % len(devices)])
+        for name, values in jax.device_get(kernel(*inputs)).items():
             for (index, sample), value in zip(tasks, values, strict=False):
                 drawn[index][name][sample] = value
         return numbers[:0]
 
     threads = min(options.threads or device.thread_count(), room)
-    run_batches(job, len(batches), 1, [0], threads, options.progress, unit="batches")
+    with progress_bar(len(batches), options.progress, unit="batches") as bar:
+        run_batches(job, len(batches), 1, [0], threads, bar.update)
     return drawn
 
 

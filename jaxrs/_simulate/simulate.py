@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from jaxrs._numerics.staging import is_traced
@@ -21,7 +22,7 @@ from jaxrs._problem.sampling import Plan, Point, Sampler
 from jaxrs._problem.status import Status
 from jaxrs._simulate.runs import Run, draw
 from jaxrs._simulate.statistics import DISAGREEMENT, STDERR, USED, summarise
-from jaxrs._sweep.grid import Grid, varies
+from jaxrs._sweep.grid import Grid, paired
 
 _LONGER = 4  # A chain that has not equilibrated is run once more, this many times as long.
 _NUMBERS_A_PLAN = 500  # What a plan and its summary take up, to refuse a grid that is too large.
@@ -34,7 +35,7 @@ def simulate(
     size: int | Sequence[int] | np.ndarray,
     samples: int = 32,
     seed: int = 0,
-    params: Mapping[str, Any] | None = None,
+    params: Mapping[str, Any] | pd.DataFrame | None = None,
     options: Options | None = None,
     **parameters: Any,
 ) -> xr.Dataset:
@@ -48,7 +49,7 @@ def simulate(
         size: N, the number of weights. Several sizes give a dimension, for `extrapolate`.
         samples: How many systems to draw at each point and size.
         seed: Any integer that is not negative.
-        params: Parameters as a mapping, instead of or besides the keywords.
+        params: As for `sweep`.
         options: `method` and `steps` choose how a built-in model is sampled.
         **parameters: As for `sweep`. A tree also takes its number of `hidden_units`. A student
             that can be trained by gradient takes `time`, and then gives its outputs at those
@@ -65,7 +66,7 @@ def simulate(
         MemoryError: One sample would not fit in memory.
     """
     sampler = _sampler_of(model)
-    params, time = _without_time(model, sampler, params, parameters)
+    params, time = _without_time(model, sampler, paired(params), parameters)
     finite = _finite(arguments.posed(model, params, parameters), sampler)
     given = arguments.gather(finite, params, parameters)
     if not isinstance(options, Options | None):
@@ -163,16 +164,12 @@ def _sizes(given: Any) -> np.ndarray:
 
 def _points(model: Model, grid: Grid) -> list[Point]:
     """Each is checked against the model's requirements, since no solver is there to flag it."""
-    values = grid.gather(grid.fields, np.arange(grid.count))
-    points = [
-        {name: x[k] if varies(grid.fields[name]) else x for name, x in values.items()}
-        for k in range(grid.count)
-    ]
+    points: list[Point] = [grid.point(k) for k in range(grid.count)]
     conditions = model._requires.values()
     if any(grid.fields[x].dims for c in conditions for x in taken_by(c) if x in grid.fields):
         for point in points:
             arguments.check_together(model, point)
-    return list(points)
+    return points
 
 
 def _key(seed: int, size: int, point: Point) -> np.ndarray:

@@ -1,16 +1,21 @@
 """Running a job over many batches, on every core, with a progress bar."""
 
+import contextlib
+import functools
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import scipy.linalg  # noqa: F401  (loads the BLAS that JAX calls, so that it can be limited)
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
 Job = Callable[[np.ndarray, int], np.ndarray]
 """Takes the indices of some points and an effort, and returns those that need more effort."""
+
+_libraries = functools.cache(ThreadpoolController)
 
 
 class _Queue:
@@ -36,28 +41,34 @@ class _Queue:
             self._waiting[tier + 1] = np.concatenate([self._waiting[tier + 1], points])
 
 
+def progress_bar(total: int, shown: bool | None, done: int = 0, unit: str = "points") -> Any:
+    """By default it appears after a second, in a terminal or a notebook."""
+    return tqdm(
+        total=total,
+        initial=done,
+        unit=f" {unit}",
+        unit_scale=total >= 1000,
+        disable=None if shown is None else not shown,
+        delay=1.0 if shown is None else 0.0,
+    )
+
+
 def run_batches(
     job: Job,
     count: int,
     size: int,
     efforts: Sequence[int],
     threads: int,
-    progress: bool | None,
-    unit: str = "points",
+    advance: Callable[[int], object],
+    warm: bool = False,
 ) -> None:
     """Run the job on `count` points, each with rising effort until it is done.
 
-    An error or Ctrl-C stops all threads after the batch that each has in hand.
+    `advance` is told how many points each batch has finished. An error or Ctrl-C stops all threads
+    after the batch that each has in hand. Unless the job is `warm`, the first batch runs alone.
     """
     queue = _Queue(count, size, len(efforts))
     lock, halt = threading.Lock(), threading.Event()
-    bar = tqdm(
-        total=count,
-        unit=f" {unit}",
-        unit_scale=True,
-        disable=None if progress is None else not progress,
-        delay=1.0 if progress is None else 0.0,
-    )
 
     def run_one() -> bool:
         with lock:
@@ -68,7 +79,7 @@ def run_batches(
         left = job(points, efforts[tier])
         with lock:
             queue.hand_back(left, tier)
-            bar.update(len(points) - len(left))
+            advance(len(points) - len(left))
         return True
 
     def work() -> None:
@@ -79,9 +90,11 @@ def run_batches(
             halt.set()
             raise
 
-    # The library's own threads would only fight with these for the cores.
-    with bar, threadpool_limits(1 if threads > 1 else None), ThreadPoolExecutor(threads) as pool:
-        run_one()  # Compile once, before the threads begin.
+    # The threads of BLAS would only fight with these for the cores.
+    alone = _libraries().limit(limits=1) if threads > 1 else contextlib.nullcontext()
+    with alone, ThreadPoolExecutor(threads) as pool:
+        if not warm:
+            run_one()  # Compile once, before the threads begin.
         try:
             for future in [pool.submit(work) for _ in range(threads)]:
                 future.result()

@@ -11,35 +11,52 @@ from jaxrs._numerics.rules import BLOCK
 from jaxrs._problem.landscape import Landscape
 
 # A CPU is fastest when a batch's nodes stay in its cache; an accelerator, when it has many.
-_NODES_AT_ONCE = {"cpu": 2**13}
-_NODES_AT_ONCE_ELSEWHERE = 2**22
+_NODES_IN_CACHE = 2**13
+_BYTES_A_NODE = 2**13  # Generous: a thousand temporaries, so that two batches in flight fit.
+_MOST_POINTS, _FEWEST_POINTS = 2**18, 2**10
 _SAMPLED_AT_ONCE = 2**18
 _LEAST_WORK = 8  # Of a point with no integrals, in nodes.
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def batch_size(landscape: Landscape) -> int:
-    """Points to solve together: fewer if the integrals nest or a parameter is large."""
+def is_accelerator() -> bool:
+    """Whether JAX computes on something other than the CPU."""
+    return jax.default_backend() != "cpu"
+
+
+def batch_size(landscape: Landscape, count: int) -> int:
+    """Points to solve together: fewer if the integrals nest or a parameter is large.
+
+    An accelerator takes a power of 2 that fits its memory, and gives each device a share of the
+    `count` points.
+    """
     largest = max((example.size for example in landscape.examples[1].values()), default=1)
-    nodes = _NODES_AT_ONCE.get(jax.default_backend(), _NODES_AT_ONCE_ELSEWHERE)
-    return max(nodes // max(BLOCK**landscape.depth, largest, _LEAST_WORK), 1)
+    nodes = max(BLOCK**landscape.depth, largest, _LEAST_WORK)
+    if not is_accelerator():
+        return max(_NODES_IN_CACHE // nodes, 1)
+    share = max(2 * count // jax.local_device_count() - 1, _FEWEST_POINTS)
+    room = free_device_memory() // (_BYTES_A_NODE * nodes)
+    return 1 << max(min(room, share, _MOST_POINTS).bit_length() - 1, 0)
 
 
 def samples_at_once(numbers: int) -> int:
     """Simulations to run together, if each holds so many numbers. One fills a CPU's cache."""
-    if jax.default_backend() == "cpu":
+    if not is_accelerator():
         return max(_SAMPLED_AT_ONCE // numbers, 1)
     return max(free_device_memory() // (64 * numbers), 1)
 
 
 def thread_count() -> int:
-    """Batches in flight: one for each core or accelerator, and one that the host is preparing."""
-    if jax.default_backend() != "cpu":
-        return 2
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0)) + 1
-    return (os.cpu_count() or 1) + 1
+    """Batches in flight: enough for every core or accelerator, while the host prepares more."""
+    if is_accelerator():
+        return 2 * jax.local_device_count()
+    return max(core_count(), jax.local_device_count()) + 1
+
+
+def core_count() -> int:
+    """Those that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def free_device_memory() -> int:

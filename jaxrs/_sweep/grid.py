@@ -1,10 +1,12 @@
 """The points of a sweep, described by their axes and never stored in full."""
 
+import copy
 import math
 from collections.abc import Container, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from jaxrs._numerics.staging import is_traced
@@ -36,6 +38,7 @@ class Grid:
         sizes: The length of each dimension.
         fields: The fixed parameters.
         tuned: The starting values of those that are to be optimised.
+        inits: Those of the order parameters, if a sweep was given any.
         coords: What labels a result: the parameters, and the coordinates that they came with.
     """
 
@@ -45,6 +48,7 @@ class Grid:
         self.sizes: dict[Hashable, int] = {}
         self.fields: dict[str, Field] = {}
         self.tuned: dict[str, Field] = {}
+        self.inits: dict[str, Field] | None = None
         self.coords: dict[Hashable, xr.Variable] = {}
         everything = {**given, **(tuned or {})}
         for name, value in everything.items():
@@ -67,13 +71,13 @@ class Grid:
         self.shape = tuple(self.sizes.values())
         self.count = math.prod(self.shape)
 
-    def check_fits(self, numbers: int) -> None:
+    def check_fits(self, numbers: int, advice: str = "take it in parts") -> None:
         """Raise unless there is memory for so many numbers at each point."""
         needed, free = self.count * (8 * numbers + 2), device.free_memory()
         if needed > free:
             raise MemoryError(
                 f"a grid of {' × '.join(map(str, self.shape))} = {self.count:.3g} points needs "
-                f"{needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are free: take it in parts, or "
+                f"{needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are free: {advice}, or "
                 "ask for fewer outputs"
             )
 
@@ -111,6 +115,28 @@ class Grid:
             for name, field in fields.items()
         }
 
+    def point(self, index: int) -> dict[str, np.ndarray]:
+        """The parameters at one point."""
+        values = self.gather(self.fields, np.array([index]))
+        return {name: x[0] if varies(self.fields[name]) else x for name, x in values.items()}
+
+    def part(self, region: Sequence[slice]) -> "Grid":
+        """A box within the grid, with its own values alone and no labels."""
+        cuts: dict[Hashable, Any] = dict(zip(self.sizes, region, strict=True))
+        part = copy.copy(self)
+
+        def cut(fields: Mapping[str, Field]) -> dict[str, Field]:
+            return {
+                name: Field(dims, values[(*(cuts[dim] for dim in dims), ...)])
+                for name, (dims, values) in fields.items()
+            }
+
+        part.sizes = {dim: side.stop - side.start for dim, side in cuts.items()}
+        part.fields, part.inits, part.coords = cut(self.fields), self.inits and cut(self.inits), {}
+        part.shape = tuple(part.sizes.values())
+        part.count = math.prod(part.shape)
+        return part
+
     def _add(
         self,
         name: str,
@@ -130,6 +156,17 @@ class Grid:
             kept = key == name or labels_a_dimension or (coordinate.dims and key not in parameters)
             if kept and not self.coords.setdefault(key, coordinate).equals(coordinate):
                 raise ValueError(f"{name} and another parameter disagree on the coordinate {key}")
+
+
+def paired(params: Any) -> Any:
+    """A table's columns as parameters along its rows. Anything else is passed on as it is."""
+    if not isinstance(params, pd.DataFrame):
+        return params
+    for name in params.columns[params.columns.duplicated()]:
+        raise ValueError(f"the table has two columns named {name!r}")
+    dim, numbered = params.index.name or "point", params.index.equals(pd.RangeIndex(len(params)))
+    coords = {} if numbered else {dim: params.index.to_flat_index().to_numpy()}
+    return {name: xr.DataArray(params[name].to_numpy(), coords, [dim]) for name in params}
 
 
 def varies(field: Field) -> bool:

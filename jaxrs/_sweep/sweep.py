@@ -1,39 +1,36 @@
 """`sweep`: a model solved at every point of a grid."""
 
-import functools
-import time
-from collections.abc import Callable, Mapping
+import os
+import pathlib
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import jax
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from jaxrs._numerics import compiler
 from jaxrs._problem import arguments
 from jaxrs._problem.datasets import dataset, labelled_outputs, verdicts
 from jaxrs._problem.model import Model
 from jaxrs._problem.options import Options
-from jaxrs._problem.status import Status
-from jaxrs._solve.solver import FULL_EFFORT, Solver, solver_for
-from jaxrs._sweep import device
-from jaxrs._sweep.batches import run_batches
-from jaxrs._sweep.grid import Axes, Grid, batch_axes
+from jaxrs._sweep import cluster, device
+from jaxrs._sweep.batches import progress_bar
+from jaxrs._sweep.chunks import Chunks, chunks_of
+from jaxrs._sweep.grid import Grid, paired
+from jaxrs._sweep.manifest import manifest
+from jaxrs._sweep.work import Work
 
-_EFFORTS = (3, 5, 7, FULL_EFFORT)
-"""A batch costs as much as its hardest point, so points that need finer rules are regrouped."""
-
-_SLOW = 1.0
-"""Seconds. After a regrouped batch this slow, compiling again for single points costs less than
-filling the next batch with copies of the few that are left."""
+_OR_STORE = "sweep it to a store="
 
 
 def sweep(
     model: Model,
     /,
     *,
-    params: Mapping[str, Any] | None = None,
+    params: Mapping[str, Any] | pd.DataFrame | None = None,
     init: Mapping[Any, Any] | None = None,
+    store: str | os.PathLike[str] | None = None,
     options: Options | None = None,
     **parameters: Any,
 ) -> xr.Dataset:
@@ -43,10 +40,13 @@ def sweep(
 
     Args:
         model: What to solve.
-        params: Parameters as a mapping, instead of or besides the keywords.
+        params: Parameters as a mapping, instead of or besides the keywords. The columns of a
+            DataFrame are paired: each row is a point.
         init: As for `solve`. Values may be DataArrays over the grid's dimensions, so an earlier
             sweep will do.
-        options: Settings of the search and of the batches.
+        store: A folder to write the result to, chunk by chunk, as a Zarr store. The same call then
+            computes only what is missing there. The result is read from it as it is used.
+        options: Settings of the search and of the batches, and a Dask `client` to run them on.
         **parameters: A list or an array for a scalar parameter is an axis of the grid. A DataArray
             brings its own dimensions, and those that share one are paired along it. The last
             dimensions of a vector or matrix parameter hold one value. An element of a vector may
@@ -58,56 +58,82 @@ def sweep(
 
     Raises:
         TypeError: A parameter is missing or unknown.
-        ValueError: An axis is empty, or a value has the wrong shape or lies outside its domain.
+        ValueError: An axis is empty, or a value has the wrong shape or lies outside its domain;
+            or `store` holds something else, which is left untouched.
+        RuntimeError: Another run is writing to the store.
         MemoryError: The result would not fit in memory.
     """
-    model = arguments.posed(model, params, parameters)
-    given = arguments.gather(model, params, parameters)
-    options = arguments.checked_options(model, options, init)
-    grid = Grid(model, given)
-    grid.check_fits(len(options.outputs or model.outputs))
-    solver = solver_for(model, {name: field.shape for name, field in grid.fields.items()}, options)
-    layout = solver.landscape.layout(solver.outputs)
-    grid.check_fits(layout.size)
-    starts = None if init is None else grid.starts(model, solver.landscape.shapes, init)
-
-    kernel = _kernel(
-        solver, options.state, batch_axes(grid.fields), batch_axes(starts) if starts else None
-    )
-    size = options.batch_size or device.batch_size(solver.landscape)
-    values = np.empty((layout.size, grid.count))
-    status = np.full(grid.count, Status.NOT_COMPUTED, np.int8)
-
-    seconds: dict[int, float] = {}
-
-    def run(points: np.ndarray, effort: int, size: int) -> None:
-        padded = points if len(points) == size else np.resize(points, size)
-        inputs = grid.gather(grid.fields, padded), starts and grid.gather(starts, padded)
-        codes, outputs = (np.asarray(x)[: len(points)] for x in kernel(*inputs, np.int64(effort)))
-        status[points], values[:, points] = codes, outputs.T
-
-    def solve_batch(points: np.ndarray, effort: int) -> np.ndarray:
-        begun = time.perf_counter()
-        slow = any(_EFFORTS[0] < lower < effort and seconds[lower] > _SLOW for lower in [*seconds])
-        if slow and len(points) < size / 4:
-            for point in np.split(points, len(points)):
-                run(point, effort, 1)
-        else:
-            run(points, effort, size)
-        seconds[effort] = max(seconds.get(effort, 0), time.perf_counter() - begun)
-        return points[status[points] == Status.NOT_COMPUTED]
-
-    threads = options.threads or device.thread_count()
-    run_batches(solve_batch, grid.count, size, _EFFORTS, threads, options.progress)
-    outputs = layout.unpack(values.T.reshape(*grid.shape, layout.size))
-    dims = tuple(grid.sizes)
-    variables = labelled_outputs(dims, outputs) | verdicts(dims, status.reshape(grid.shape))
-    return dataset(model, variables, grid.coords)
+    params = paired(params)
+    posed = arguments.posed(model, params, parameters)
+    given = arguments.gather(posed, params, parameters)
+    options = arguments.checked_options(posed, options, init)
+    path = None if store is None else _path(store)
+    grid = Grid(posed, given)
+    if not path:
+        grid.check_fits(len(options.outputs or posed.outputs), _OR_STORE)
+    work = Work(model, grid, options, grid.count)
+    if init is not None:
+        grid.inits = grid.starts(posed, work.solver.landscape.shapes, init)
+    if path:
+        return _stored(work, grid, path)
+    grid.check_fits(work.layout.size, _OR_STORE)
+    return _labelled(work, grid, _in_memory(work, grid), grid.coords)
 
 
-@functools.lru_cache(maxsize=64)
-def _kernel(solver: Solver, place: int, axes: Axes, init_axes: Axes | None) -> Callable[..., Any]:
-    """The compiled code for one batch."""
-    one = functools.partial(solver.values, place=place)
-    batch = jax.vmap(one, in_axes=(dict(axes), init_axes and dict(init_axes), None))
-    return jax.jit(batch, compiler_options=compiler.settings("batch"))
+def _path(store: object) -> pathlib.Path:
+    if not isinstance(store, str | os.PathLike) or not os.fspath(store):
+        raise TypeError(f"store must be the path of a folder, such as 'scan.zarr', not {store!r}")
+    if "://" in os.fspath(store):
+        raise ValueError(
+            f"a store must be on a file system, where it can be locked, unlike {store}"
+        )
+    return pathlib.Path(store).expanduser().resolve()
+
+
+def _chunks(work: Work, grid: Grid) -> Chunks:
+    at_once = work.size * (device.thread_count() if device.is_accelerator() else 1)
+    return chunks_of(grid.shape, work.options.chunk_size, at_once, work.layout.size + 4)
+
+
+def _labelled(
+    work: Work, grid: Grid, values: Mapping[str, np.ndarray], coords: Mapping[Any, Any]
+) -> xr.Dataset:
+    dims, outputs = tuple(grid.sizes), {name: values[name] for name in work.layout.shapes}
+    variables = labelled_outputs(dims, outputs) | verdicts(dims, values["status"])
+    return dataset(work.solver.landscape.model, variables, coords)
+
+
+def _in_memory(work: Work, grid: Grid) -> Mapping[str, np.ndarray]:
+    with progress_bar(grid.count, work.options.progress) as bar:
+        if work.options.client is None:
+            return work.solve(grid, bar.update)
+        chunks, values = _chunks(work, grid), work.blank(grid.shape)
+        for index, part in cluster.solved(work, grid, chunks, range(chunks.total), None):
+            for name, array in values.items():
+                array[chunks.region(index)] = part[name]
+            bar.update(chunks.points(index))
+        return values
+
+
+def _stored(work: Work, grid: Grid, path: pathlib.Path) -> xr.Dataset:
+    from jaxrs._sweep import store
+
+    like = _labelled(work, grid, work.blank((1,) * len(grid.shape)), {})
+    labels = dataset(work.solver.landscape.model, {}, grid.coords)
+    labels.attrs |= manifest(work, grid)
+    with store.claimed(path, like, labels, _chunks(work, grid)) as target:
+        todo, chunks = target.missing(), target.chunks
+        done = grid.count - sum(map(chunks.points, todo))
+        with progress_bar(grid.count, work.options.progress, done) as bar:
+            if work.options.client is not None:
+                for index, _ in cluster.solved(work, grid, chunks, todo, path):
+                    bar.update(chunks.points(index))
+            else:
+                with ThreadPoolExecutor(1) as writer:  # A chunk is written as the next is solved.
+                    writing = writer.submit(lambda: None)
+                    for index in todo:
+                        values = work.solve(grid.part(chunks.region(index)), bar.update)
+                        writing.result()
+                        writing = writer.submit(target.write, index, values)
+                    writing.result()
+    return store.opened(path, like)

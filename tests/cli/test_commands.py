@@ -236,3 +236,19 @@ def test_simulate(run):
     assert table["R"][0] == 0 < table["R"][1]
     assert "several sizes" in run(f"{command} --extrapolate")[2]
     assert "has no sampler" in run("simulate sk temperature=1 --size 10")[2]
+
+
+def test_a_store_and_a_table_of_points(run):
+    pathlib.Path("design.csv").write_text("\ufefftemperature, field\r\n0.5,0.1\r\n\r\n2,0.3\r\n")
+    assert run("sweep MAGNET --points design.csv --store scan.zarr")[:2] == (0, "")
+    close(xr.open_zarr("scan.zarr")["m"], [magnetisation(0.5, 0.1), magnetisation(2, 0.3)])
+    assert "2 of 2 OK" in run("sweep MAGNET --points design.csv --store scan.zarr")[2]
+    assert "holds another sweep" in run("sweep MAGNET temperature=1,2 --store scan.zarr")[2]
+    assert "given twice" in run("sweep MAGNET field=1 --points design.csv")[2]
+    pathlib.Path("design.csv").write_text("temperature;field\n0.5;0.1\n")
+    assert "commas between" in run("sweep MAGNET --points design.csv")[2]
+    assert "HOST:PORT" in run("sweep MAGNET temperature=1,2 --scheduler nowhere")[2]
+
+
+def test_info(run):
+    assert "precision    float64" in run("info")[1]

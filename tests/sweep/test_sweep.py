@@ -109,7 +109,7 @@ def test_every_point_is_finished_once_by_some_thread():
         finished.extend(points[points % 3 <= effort])
         return points[points % 3 > effort]
 
-    run_batches(job, 1000, 7, (0, 1, 2), threads=3, progress=False)
+    run_batches(job, 1000, 7, (0, 1, 2), threads=3, advance=int)
     assert sorted(finished) == list(range(1000))
     assert len(threads) > 1
 
@@ -124,7 +124,7 @@ def test_an_error_stops_every_thread():
         return points[:0]
 
     with pytest.raises(KeyboardInterrupt):
-        run_batches(job, 10**12, 10, (0,), threads=2, progress=False)
+        run_batches(job, 10**12, 10, (0,), threads=2, advance=int)
 
 
 def test_an_element_of_a_vector_can_be_an_axis():
@@ -152,7 +152,7 @@ def test_points_that_break_a_requirement_or_diverge_are_flagged():
 
 
 def test_stragglers_may_be_solved_one_at_a_time(monkeypatch):
-    monkeypatch.setattr(importlib.import_module("jaxrs._sweep.sweep"), "_SLOW", 0)
+    monkeypatch.setattr(importlib.import_module("jaxrs._sweep.work"), "_SLOW", 0)
     temperatures = [1, 0.5, 0.1, 0.03, 0.01]
     grid = sweep(SK, temperature=temperatures, field=0.1)
     close(grid["q"], [sk_overlap(temperature, 0.1) for temperature in temperatures])

@@ -49,7 +49,8 @@ def _ladder(beta: Array, alpha: Array, count: int, counted: bool) -> Array:
     hottest = jnp.minimum(beta / 2, 1 / jnp.maximum(alpha / 1.4, 1))
     if not counted:
         return jnp.geomspace(hottest / 2, beta, count)
-    angles = jnp.linspace(*jnp.arctan(jnp.exp(-jnp.stack([hottest, beta]) / 2)), count)
+    first, last = jnp.arctan(jnp.exp(-jnp.stack([hottest, beta]) / 2))
+    angles = jnp.linspace(first, last, count)
     return (-2 * jnp.log(jnp.tan(angles))).clip(1e-30).at[-1].set(beta)
 
 

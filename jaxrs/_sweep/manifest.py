@@ -1,0 +1,79 @@
+"""What a store records of the call that made it, and how another call differs from that."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from jaxrs._problem import identity
+from jaxrs._sweep.grid import Grid
+from jaxrs._sweep.work import Work
+
+PARTS = ("jaxrs_model", "jaxrs_grid", "jaxrs_settings")
+"""The attributes that hold it, as JSON."""
+
+
+def manifest(work: Work, grid: Grid) -> dict[str, str]:
+    """All that the results depend on. How the work was shared out is no part of it."""
+    places = np.linspace(0, grid.count - 1, identity.PROBES).astype(int)
+    model = identity.identity(work.solver.landscape, [grid.point(k) for k in places])
+    coordinates = {str(name): _summary(x) for name, x in grid.coords.items()}
+    layout = {"sizes": [[str(dim), n] for dim, n in grid.sizes.items()], "coords": coordinates}
+    settings = {name: getattr(work.options, name) for name in ("state", "starts", "nodes")}
+    settings["outputs"] = sorted(work.solver.outputs)
+    settings["init"] = {
+        name: _summary(xr.Variable([*x.dims, *range(len(x.shape))], x.values))
+        for name, x in sorted((grid.inits or {}).items())
+    }
+    parts = zip(PARTS, (model, layout, settings), strict=True)
+    return {name: json.dumps(part, default=int) for name, part in parts}
+
+
+def differences(stored: Mapping[str, Any], wanted: Mapping[str, str]) -> list[str]:
+    """In words."""
+    (old_model, old_grid, old_settings), (model, grid, settings) = (
+        [json.loads(side[name]) for name in PARTS] for side in (stored, wanted)
+    )
+    found = []
+    for name in dict.fromkeys([*old_grid["coords"], *grid["coords"]]):
+        old, new = (side["coords"].get(name) for side in (old_grid, grid))
+        if old != new:
+            found.append(_changed(name, old, new))
+    if not found and old_grid["sizes"] != grid["sizes"]:
+        old, new = (", ".join(dim for dim, _ in side["sizes"]) for side in (old_grid, grid))
+        found.append(f"its dimensions are in the order {old}, and not {new}")
+    if old_model["name"] != model["name"] or not found:  # Its probes depend on the grid.
+        found = [*filter(None, [identity.difference(old_model, model)])]
+    for name, old in old_settings.items():
+        if name == "init" and old != settings[name]:
+            found.append("it was made with another init")
+        elif old != settings[name]:
+            found.append(f"it has Options({name}={old}), and not {settings[name]}")
+    return found
+
+
+def _summary(variable: xr.Variable) -> dict[str, Any]:
+    values = variable.values
+    numeric = values.dtype.kind in "biuf"
+    digest = hashlib.sha256()
+    for part in np.array_split(values.ravel(), values.size // 2**20 + 1):
+        digest.update(
+            (part + 0.0).astype("<f8").tobytes() if numeric else repr(part.tolist()).encode()
+        )
+    shown = f"{values.flat[0]}"
+    if values.size > 1:
+        shown = f"{values.size:,} values from {values.flat[0]} to {values.flat[-1]}"
+    return {"dims": [*map(str, variable.dims)], "shown": shown, "sha256": digest.hexdigest()}
+
+
+def _changed(name: str, old: Mapping[str, Any] | None, new: Mapping[str, Any] | None) -> str:
+    if old is None or new is None:
+        return f"it has no {name}" if old is None else f"it has {name}, which is not given now"
+    if old["shown"] != new["shown"]:
+        return f"its {name} is {old['shown']}, and not {new['shown']}"
+    if old["dims"] != new["dims"]:
+        return f"its {name} lies along {old['dims']}, and not {new['dims']}"
+    return f"its {name} has other values between the same ends"

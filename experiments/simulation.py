@@ -96,10 +96,13 @@ def perceptron(ax):
 
 def tree(ax):
     net, point = models.TreeCommittee(), {"alpha": [0.5, 1], "temperature": 0.5}
-    point |= {"gamma": 1, "delta": 1}
+    point |= {
+        "gamma": 1,
+        "delta": 0.75**0.5,
+    }  # Each unit of the teacher has a whole number of inputs.
     theory, distances = jaxrs.sweep(net, **point), []
     for units in (1, 3, 9):
-        runs = jaxrs.simulate(net, size=135, hidden_units=units, samples=64, **point)
+        runs = jaxrs.simulate(net, size=81, hidden_units=units, samples=128, **point)
         distances.append(float((runs["R"] - theory["R"]).mean(skipna=False)))
         error = float(np.sqrt((runs["R_stderr"] ** 2).sum()) / 2)
         print(

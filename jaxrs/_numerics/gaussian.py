@@ -241,9 +241,8 @@ def _sum(term: _Integrand, operands: list[Array], width: Array | None, level: Ar
 
     shapes = terms.eval_shape(jax.ShapeDtypeStruct((rules.BLOCK,), float), operands)
     zeros = jax.tree.map(lambda shape: jnp.zeros(shape.shape[1:], shape.dtype), shapes)
-    return lax.while_loop(lambda carry: carry[0] < rule.blocks, add_block, (jnp.asarray(0), zeros))[
-        1
-    ]
+    start = jnp.asarray(0, int), zeros  # With no conversion in its test, `merging` knows this loop.
+    return lax.while_loop(lambda carry: carry[0] < rule.blocks, add_block, start)[1]
 
 
 def _refined_sum(term: _Integrand, operands: list[Array], width: Array | None) -> Any:

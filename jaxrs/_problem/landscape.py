@@ -11,6 +11,7 @@ from jax import Array
 from jaxrs._numerics.gaussian import at_level
 from jaxrs._numerics.interval import Interval, Place
 from jaxrs._numerics.layout import Layout
+from jaxrs._numerics.merging import merged
 from jaxrs._numerics.staging import Staged
 from jaxrs._problem.declarations import BoundaryState, Formula, in_domain, structure_rules
 from jaxrs._problem.formulas import COMPLEMENT, arguments, evaluate
@@ -55,6 +56,14 @@ class Landscape:
     def observe(self, point: Values, params: Values, level: Array) -> Array:
         """The outputs at an interior point."""
         return self.outputs.pack(self._observed(point, params, level))
+
+    def measure(self, point: Values, params: Values, level: Array) -> Array:
+        """The same, faster, where no derivative is wanted."""
+        return (merged(self.observe) if self.depth else self.observe)(point, params, level)
+
+    def is_unique(self, params: Values) -> Array:
+        """Whether the model says that it has at most one stable stationary state."""
+        return jnp.asarray(evaluate(self.model._unique, params), bool).all()
 
     def layout(self, names: Iterable[str]) -> Layout:
         """The layout of some outputs."""

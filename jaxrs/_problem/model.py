@@ -41,6 +41,9 @@ class Model:
             largest order parameters, the first declared first.
         starts: Values of order parameters, or functions of parameters that give them, from which
             every equilibrium can be reached. They replace the default search, to save time.
+        unique: True, or a function of parameters that is true, where there is at most one stable
+            stationary state. There a large sweep begins at the state of neighbouring points and
+            looks for no other, which is several times faster.
         sampler: For `simulate`: a function of `key`, `size` and parameters, which draws one finite
             system with `jax.random` and returns a dict of its outputs.
         labels: Names of parameters and outputs for plots, such as `{"alpha": r"$\\alpha$"}`.
@@ -66,6 +69,7 @@ class Model:
         boundary_states: Sequence[BoundaryState] = (),
         equilibrium: Formula | None = None,
         starts: Sequence[Mapping[str, ArrayLike | Formula]] = (),
+        unique: bool | Formula = False,
         sampler: Formula | None = None,
         labels: Mapping[str, str] | None = None,
         name: str | None = None,
@@ -81,6 +85,7 @@ class Model:
         self._boundary_states = tuple(boundary_states)
         self._equilibrium = equilibrium
         self._starts = tuple(dict(start) for start in starts)
+        self._unique = unique
         self._labels = dict(labels or {})
         self._identity: Hashable = object()  # Models that share it share their compiled code.
         self._fixed: tuple[str, ...] = ()  # Order parameters that a call has made parameters.
@@ -119,7 +124,7 @@ class Model:
     def _formulas(self) -> Iterator[object]:
         """Everything in the model that may be a function."""
         yield from (self.free_energy, self._equilibrium, *self._observables.values())
-        yield from (self._diverges, *self._requires.values())
+        yield from (self._diverges, self._unique, *self._requires.values())
         for order in self.order.values():
             yield from (order.lower, order.upper, order.shape)
         for state in self._boundary_states:
@@ -161,6 +166,7 @@ class Model:
             _check_takes(observable, [*self.parameters, *before], f"the observable {name}")
         _check_takes(self._equilibrium, [*self.parameters, *self._known], "equilibrium")
         _check_takes(self._diverges, self.parameters, "diverges")
+        _check_takes(self._unique, self.parameters, "unique")
         for message, condition in self._requires.items():
             if not callable(condition):
                 raise TypeError(f"requires must map {message!r} to a function, not {condition!r}")

@@ -54,7 +54,7 @@ def observe(chart: Chart, point: Values, on_edge: Array, params: Values, level: 
     def attempt(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         first, outputs, going = carry
         where = chart.points.unpack(jnp.where(first, exact, nudged))
-        found = chart.landscape.observe(where, params, jnp.where(going, level, IDLE))
+        found = chart.landscape.measure(where, params, jnp.where(going, level, IDLE))
         outputs = jnp.where(jnp.isnan(outputs), found, outputs)
         return jnp.asarray(False), outputs, first & on_edge & jnp.isnan(outputs).any()
 

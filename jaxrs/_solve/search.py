@@ -57,11 +57,17 @@ def finest_level(depth: int) -> int:
 
 
 def search(
-    equations: Equations, starts: Array, params: Values, first: int, ceiling: Array
+    equations: Equations,
+    starts: Array,
+    params: Values,
+    first: int,
+    ceiling: Array,
+    guess: Array | None = None,
 ) -> Candidate:
     """Follow every start to a verdict, with rules from level `first` up.
 
-    A candidate that needs a level above `ceiling` is left `NOT_COMPUTED`.
+    A candidate that needs a level above `ceiling` is left `NOT_COMPUTED`. A `guess` that is finite
+    counts as a root that the first round has found, and takes the place of all the starts.
     """
     depth = equations.chart.landscape.depth
     last = max(finest_level(depth), first + (2 if depth else 4))
@@ -69,6 +75,7 @@ def search(
     last_start = min(first + retries, last - 2)
     step = jax.jit(lambda at, level, wait: propose(equations, at, params, level, wait), inline=True)
     admission = equations.chart.landscape.admission(params)
+    guessed = jnp.asarray(False) if guess is None else jnp.isfinite(guess).all()
     downhill = _descends_to_a_boundary(equations.chart, params)
     unstarted = Candidate(
         status=jnp.where(admission == Status.OK, _PENDING, admission),
@@ -93,14 +100,16 @@ def search(
         old, chosen = unravel(unstarted, rows[index]), jnp.arange(len(rows)) == index
         level = jnp.where(pending.any(), old.level, rules.IDLE)
         tolerance = jnp.select([old.rounds == 0, old.rounds == 1], _TOLERANCES, ACCURACY)
-        patience = jnp.where(level < last_start, _SHORT_PATIENCE, _PATIENCE) * pending.any()
+        patience = (
+            jnp.where((level < last_start) | guessed, _SHORT_PATIENCE, _PATIENCE) * pending.any()
+        )
         tries = with_detours(equations.chart, old.position)
         # The "max" unknowns may have no place to settle at until the "min" ones have moved.
         wait = (old.rounds > 0) | (level < first + _WAITING_TRIES)
         outcome = newton.iterate(lambda y: step(y, level, wait), tries, tolerance, patience)
         lost = (outcome.escaped | ~outcome.started) & (level >= first + retries // 2)
         lost |= outcome.escaped & downhill
-        again = ~outcome.converged & (level < last_start) & ~lost
+        again = ~outcome.converged & (level < last_start) & ~lost & ~guessed
         new, moved = _judge(equations, old, outcome, params, level, again, level == last)
         repeats = _repeats(all_, chosen, new)
         new = new._replace(status=jnp.where(repeats, DUPLICATE, new.status))
@@ -119,6 +128,13 @@ def search(
     repeated = jnp.tril((starts[:, None] == starts).all(axis=2), -1).any(axis=1)
     status = jnp.where(repeated, int(Status.NOT_FINITE), unstarted.status)  # Never to be tried.
     rows = jax.vmap(afresh, in_axes=(0, None, 0))(starts, jnp.asarray(first), status)
+    if guess is not None:
+        located = unstarted._replace(
+            position=guess, level=unstarted.level + 1, rounds=jnp.asarray(1)
+        )
+        unwanted = afresh(starts[0], jnp.asarray(first), jnp.asarray(int(Status.NOT_FINITE)))
+        only = jnp.where(jnp.arange(len(rows))[:, None] == 0, ravel(located), unwanted)
+        rows = jnp.where(guessed, only, rows)
     rows = lax.while_loop(lambda rows: waiting(unravel(unstarted, rows)).any(), run_round, rows)
     return unravel(unstarted, rows)
 

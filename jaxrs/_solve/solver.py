@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Hashable, Mapping
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -22,6 +23,7 @@ from jaxrs._solve.search import Candidate, search
 from jaxrs._solve.starts import starting_positions, usual_count
 
 FULL_EFFORT = len(rules.SIZES)
+_NEAR = 0.1  # How far a root may lie from its guess, in the chart.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,24 +64,48 @@ class Solver:
         self.attached = compiler.for_one_point(self._attached)
 
     def values(
-        self, params: Values, init: Values | None, effort: Array, place: int
-    ) -> tuple[Array, Array]:
-        """The status and the packed outputs of the state at a place in the ranking.
+        self, params: Values, init: Values | None, guess: Array | None, effort: Array, place: int
+    ) -> tuple[Array, Array, Array | None]:
+        """The status and the packed outputs of the state at a place in the ranking, and a guess.
 
         The status is `NOT_COMPUTED` if that takes more than `effort` refinements of the rule.
+
+        A `guess` is the position of the model's unique root, or NaN. It can only save time: if it
+        leads to anything but a stable root close by, the status is `NOT_COMPUTED`, and the guess
+        that is returned is NaN. Otherwise that is the root, where it lies clear of every bound.
         """
-        choices, candidates = self._ranked(params, init, place + 1, effort)
+        if guess is not None:
+            unique = self.landscape.is_unique(params)
+            guess = jnp.where(unique, guess, jnp.nan)
+        choices, candidates = self._ranked(params, init, place + 1, effort, guess)
         choice, wanted = _nth(choices, place), self.landscape.layout(self.outputs)
         unfinished = (candidates.status == Status.NOT_COMPUTED).any()
+        if guess is not None:
+            first: Candidate = jax.tree.map(
+                lambda x: x[jnp.argmax(candidates.status == 0)], candidates
+            )
+            clear = unique & ~(first.root.held != 0).any() & ~first.root.flat.any()
+            near = (jnp.abs(first.position - guess) < _NEAR).all()
+            found = clear & (first.status == Status.OK) & (near | jnp.isnan(guess).any())
+            guess, given = (
+                jnp.where(found | (unfinished & clear & near), first.position, jnp.nan),
+                guess,
+            )
+            unfinished |= jnp.isfinite(given).all() & ~found
         status = jnp.where(unfinished, int(Status.NOT_COMPUTED), choice.status)
-        return status, wanted.pack(self.landscape.outputs.unpack(choice.outputs))
+        return status, wanted.pack(self.landscape.outputs.unpack(choice.outputs)), guess
 
     def _state(self, params: Values, init: Values | None, place: int) -> State:
         choices, candidates = self._ranked(params, init, place + 1)
         return self._attached(params, choices, candidates, place)
 
     def _ranked(
-        self, params: Values, init: Values | None, count: int, effort: Array | int = FULL_EFFORT
+        self,
+        params: Values,
+        init: Values | None,
+        count: int,
+        effort: Array | int = FULL_EFFORT,
+        guess: Array | None = None,
     ) -> tuple[Choice, Candidate]:
         params, init = lax.stop_gradient((params, init))
         given = self.landscape.model._starts if init is None else [init]
@@ -87,7 +113,7 @@ class Solver:
         first = self._level if init is None else self._fine_level
         level = jnp.asarray(first)
         starts = starting_positions(self.equations, given, scattered, params, level, init is None)
-        candidates = search(self.equations, starts, params, first, level + effort)
+        candidates = search(self.equations, starts, params, first, level + effort, guess)
         return rank(self._chart, candidates, params, init, count), candidates
 
     def _attached(

@@ -21,6 +21,7 @@ from jaxrs._sweep.grid import Grid, paired
 from jaxrs._sweep.manifest import manifest
 from jaxrs._sweep.work import Work
 
+_MOST_AT_ONCE = 2**21  # Points, so that the work on them takes little memory beside the result.
 _OR_STORE = "sweep it to a store="
 
 
@@ -36,7 +37,7 @@ def sweep(
 ) -> xr.Dataset:
     """The equilibrium state at every point of a grid.
 
-    Each point is solved on its own, as by `solve`, so no answer depends on the grid.
+    Each answer is that of `solve`, within its tolerance, whatever the grid around it.
 
     Args:
         model: What to solve.
@@ -105,13 +106,16 @@ def _labelled(
 
 def _in_memory(work: Work, grid: Grid) -> Mapping[str, np.ndarray]:
     with progress_bar(grid.count, work.options.progress) as bar:
-        if work.options.client is None:
+        local = work.options.client is None
+        if local and grid.count <= _MOST_AT_ONCE:
             return work.solve(grid, bar.update)
-        chunks, values = _chunks(work, grid), work.blank(grid.shape)
-        for index, part in cluster.solved(work, grid, chunks, range(chunks.total), None):
+        chunks = chunks_of(grid.shape, _MOST_AT_ONCE, 1, 1) if local else _chunks(work, grid)
+        values, todo = work.blank(grid.shape), range(chunks.total)
+        parts = ((k, work.solve(grid.part(chunks.region(k)), bar.update)) for k in todo)
+        for index, part in parts if local else cluster.solved(work, grid, chunks, todo, None):
             for name, array in values.items():
                 array[chunks.region(index)] = part[name]
-            bar.update(chunks.points(index))
+            bar.update(0 if local else chunks.points(index))
         return values
 
 

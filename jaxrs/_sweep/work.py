@@ -4,7 +4,7 @@ import functools
 import itertools
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -18,6 +18,7 @@ from jaxrs._solve.solver import FULL_EFFORT, Solver, solver_for
 from jaxrs._sweep import device
 from jaxrs._sweep.batches import run_batches
 from jaxrs._sweep.grid import Axes, Grid, batch_axes
+from jaxrs._sweep.neighbours import Lattice
 
 _EFFORTS = (3, 5, 7, FULL_EFFORT)
 """A batch costs as much as its hardest point, so points that need finer rules are regrouped."""
@@ -25,6 +26,17 @@ _EFFORTS = (3, 5, 7, FULL_EFFORT)
 _SLOW = 1.0
 """Seconds. After a regrouped batch this slow, compiling again for single points costs less than
 filling the next batch with copies of the few that are left."""
+
+_ERRORS = (1e-6, 1e-5, 1e-4, 1e-2, np.inf)
+"""A worse guess takes more steps, and none takes most, so each class gets batches of its own."""
+
+_FEWEST_BATCHES = 8  # Of a grid whose points are worth guessing from their neighbours.
+
+
+class _Found(NamedTuple):
+    values: np.ndarray
+    status: np.ndarray
+    guesses: np.ndarray | None
 
 
 class Work:
@@ -42,6 +54,7 @@ class Work:
         self.solver = solver_for(arguments.posed(model, like.fields), shapes, options)
         self.layout = self.solver.landscape.layout(self.solver.outputs)
         self.size = options.batch_size or device.batch_size(self.solver.landscape, count)
+        self._unknowns = self.solver.equations.chart.unknowns.size
         self._devices = itertools.cycle(jax.local_devices())
         self._seconds: dict[int, float] = {}
 
@@ -50,27 +63,59 @@ class Work:
         axes = batch_axes(grid.fields), batch_axes(grid.inits) if grid.inits else None
         return _kernel(self.solver, self.options.state, *axes)
 
-    def inputs(self, grid: Grid, points: np.ndarray, size: int) -> tuple[Any, Any]:
-        """The parameters and the starting values of some points, repeated to fill a batch."""
+    def inputs(
+        self, grid: Grid, points: np.ndarray, size: int, guesses: np.ndarray | None = None
+    ) -> tuple[Any, Any, Any]:
+        """The parameters, starting values and guesses of some points, repeated to fill a batch."""
         padded = points if len(points) == size else np.resize(points, size)
-        return grid.gather(grid.fields, padded), grid.inits and grid.gather(grid.inits, padded)
+        inits = grid.inits and grid.gather(grid.inits, padded)
+        return grid.gather(grid.fields, padded), inits, None if guesses is None else guesses[padded]
 
     def solve(
         self, grid: Grid, advance: Callable[[int], object] = lambda count: None
     ) -> dict[str, np.ndarray]:
         """The outputs, `ok` and `status`. `advance` is told how many points have been finished."""
-        values = np.empty((self.layout.size, grid.count))
-        status = np.full(grid.count, Status.NOT_COMPUTED, np.int8)
-        kernel, several = self.kernel(grid), jax.local_device_count() > 1
+        found = _Found(
+            np.empty((self.layout.size, grid.count)),
+            np.full(grid.count, Status.NOT_COMPUTED, np.int8),
+            np.full((grid.count, self._unknowns), np.nan) if self._guessing(grid) else None,
+        )
+        rest = np.arange(grid.count)
+        if found.guesses is not None and grid.count >= _FEWEST_BATCHES * self.size:
+            lattice = Lattice(grid, self.solver.landscape.model.parameters)
+            self._finish(grid, lattice.anchors, found, advance)
+            found.guesses[:], errors = lattice.guesses(found.guesses[lattice.anchors])
+            rest = np.flatnonzero(found.status == Status.NOT_COMPUTED)
+            kinds = np.searchsorted(_ERRORS, errors[rest]).astype(np.int8)
+            rest = rest[np.argsort(kinds, kind="stable")]
+        self._finish(grid, rest, found, advance)
+        return self.named(found.values.T.reshape(*grid.shape, -1), found.status.reshape(grid.shape))
+
+    def _guessing(self, grid: Grid) -> bool:
+        """Whether neighbours may be used. Any setting that widens the search rules that out."""
+        plain = not (
+            grid.inits or self.options.state or self.options.starts or device.is_accelerator()
+        )
+        return plain and self.solver.landscape.model._unique is not False
+
+    def _finish(
+        self, grid: Grid, chosen: np.ndarray, found: _Found, advance: Callable[[int], object]
+    ) -> None:
+        kernel, several, seconds = self.kernel(grid), jax.local_device_count() > 1, self._seconds
 
         def run(points: np.ndarray, effort: int, size: int) -> None:
-            inputs = *self.inputs(grid, points, size), np.int64(effort)
+            if effort == FULL_EFFORT and found.guesses is not None:
+                found.guesses[points] = np.nan  # This is the last try.
+            inputs = *self.inputs(grid, points, size, found.guesses), np.int64(effort)
             placed = jax.device_put(inputs, next(self._devices)) if several else inputs
-            codes, outputs = (np.asarray(x)[: len(points)] for x in kernel(*placed))
-            status[points], values[:, points] = codes, outputs.T
+            status, values, guesses = kernel(*placed)
+            found.status[points] = np.asarray(status)[: len(points)]
+            found.values[:, points] = np.asarray(values)[: len(points)].T
+            if found.guesses is not None:
+                found.guesses[points] = np.asarray(guesses)[: len(points)]
 
-        def solve_batch(points: np.ndarray, effort: int) -> np.ndarray:
-            begun, seconds = time.perf_counter(), self._seconds
+        def solve_batch(numbers: np.ndarray, effort: int) -> np.ndarray:
+            begun, points = time.perf_counter(), chosen[numbers]
             slow = any(
                 _EFFORTS[0] < lower < effort and seconds[lower] > _SLOW for lower in [*seconds]
             )
@@ -80,15 +125,12 @@ class Work:
             else:
                 run(points, effort, self.size)
             seconds[effort] = max(seconds.get(effort, 0), time.perf_counter() - begun)
-            return points[status[points] == Status.NOT_COMPUTED]
+            return numbers[found.status[points] == Status.NOT_COMPUTED]
 
         # An accelerator finishes a batch in one call, and never waits for the host to regroup it.
         efforts = _EFFORTS[-1:] if device.is_accelerator() else _EFFORTS
         threads = self.options.threads or device.thread_count()
-        run_batches(
-            solve_batch, grid.count, self.size, efforts, threads, advance, bool(self._seconds)
-        )
-        return self.named(values.T.reshape(*grid.shape, -1), status.reshape(grid.shape))
+        run_batches(solve_batch, len(chosen), self.size, efforts, threads, advance, bool(seconds))
 
     def named(self, values: np.ndarray, status: np.ndarray) -> dict[str, np.ndarray]:
         """Packed outputs and their verdicts, by name."""
@@ -103,5 +145,5 @@ class Work:
 @functools.lru_cache(maxsize=64)
 def _kernel(solver: Solver, place: int, axes: Axes, init_axes: Axes | None) -> Any:
     one = functools.partial(solver.values, place=place)
-    batch = jax.vmap(one, in_axes=(dict(axes), init_axes and dict(init_axes), None))
+    batch = jax.vmap(one, in_axes=(dict(axes), init_axes and dict(init_axes), 0, None))
     return jax.jit(batch, compiler_options=compiler.settings("batch"))

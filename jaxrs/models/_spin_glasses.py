@@ -106,6 +106,7 @@ _SK = {
         "order": {"q": Order(0, 1, "max")},
         "requires": _WARM,
         "observables": {"replicon": _sk_replicon},
+        "unique": True,
     },
     ("gibbs", "1rsb"): {
         "free_energy": _sk_broken,

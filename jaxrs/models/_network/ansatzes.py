@@ -12,7 +12,7 @@ from jaxrs.models._network.extremes import divergence, perfect_states
 from jaxrs.models._network.overlap import Overlap
 from jaxrs.models._network.parts import Known
 from jaxrs.models._network.priors import Penalty
-from jaxrs.models._network.starts import starts
+from jaxrs.models._network.starts import is_convex, starts
 from jaxrs.models._network.teachers import Random
 from jaxrs.models._sporre.error_count import inverse
 
@@ -31,13 +31,14 @@ def free_energy(net: Assembly, known: Known) -> Array:
 def model_parts(net: Assembly) -> dict[str, Any]:
     """The arguments of the `Model`."""
     observables = _overlaps(net) | _errors(net) | _training(net)
-    parts = {
+    parts: dict[str, Any] = {
         "free_energy": net.formula(lambda known: free_energy(net, known)),
         "order": net.order,
         "parameters": net.parameters,
         "diverges": divergence(net),
         "starts": starts(net),
     }
+    parts["unique"] = is_convex(net) and net.ansatz != "1rsb"
     student, potential = net.weights.student, "beta_f"
     if net.ansatz == "minimum":
         parts["ground_state"] = True

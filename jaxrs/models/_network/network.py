@@ -238,7 +238,7 @@ def _parts(
     assembly = Assembly(weights, examples, kind, _domains(parameters, weights, examples))
     parts = model_parts(assembly)
     if sporre and ansatz in ("rs", "frozen"):
-        parts["starts"] = limits.symmetric_starts(net)
+        parts |= {"starts": limits.symmetric_starts(net), "unique": limits.smooth(net)}
     if ansatz == "frozen":
         parts = limits.frozen(net, parts) if sporre else _frozen(parts)
     return parts, traits

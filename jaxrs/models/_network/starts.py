@@ -34,9 +34,7 @@ def starts(net: Assembly) -> list[Start]:
     """A convex problem has one state. Otherwise a student may be poor, good or all but perfect."""
     student, loss = net.weights.student, net.examples.loss
     blind = isinstance(net.examples.teacher, Random)
-    convex = isinstance(student, Gaussian | L1) and loss.always_convex and net.is_perceptron
-    convex |= net.ansatz == "minimum"
-    cusp = _has_cusp(net)
+    convex, cusp = is_convex(net), _has_cusp(net)
     guesses = [_POOR] if convex else [_POOR, _GOOD]
     if isinstance(student, Finite) or not (student.norm or isinstance(student, Penalty)):
         guesses.append(_BEST)
@@ -48,6 +46,12 @@ def starts(net: Assembly) -> list[Start]:
         guesses = [guess._replace(teacher=0.0) for guess in guesses]
     near_cusp = [_near_cusp(net, row) for row in range(3 * cusp)]
     return near_cusp + [_from_overlaps(net, guess) for guess in guesses]
+
+
+def is_convex(net: Assembly) -> bool:
+    """Whether the energy is, at any parameters."""
+    penalised = isinstance(net.weights.student, Gaussian | L1) and net.is_perceptron
+    return net.ansatz == "minimum" or (penalised and net.examples.loss.always_convex)
 
 
 def _has_cusp(net: Assembly) -> bool:

@@ -37,6 +37,11 @@ def symmetric_starts(net: Architecture) -> list[dict[str, Formula]]:
     return _starts(net, rs_starts, ("R_hat", "q_hat"), 3)
 
 
+def smooth(net: Architecture) -> Formula:
+    """Whether there is so much noise that there is a single state."""
+    return _formulas_of(net)(lambda noise: noise[net.perfect_if] < net.smooth_below)
+
+
 def high_temperature(net: Architecture) -> dict[str, Any]:
     """βf = (1−R)/2 ln((1−R)/2) + (1+R)/2 ln((1+R)/2) + αβ ε_g(R), a minimum in R."""
     formula = _formulas_of(net)
@@ -121,6 +126,7 @@ def frozen(net: Architecture, symmetric: dict[str, Any]) -> dict[str, Any]:
             dataclasses.replace(parts["boundary_states"][0], free_energy=perfect_excess)
         ],
         "equilibrium": formula(lambda _f, alpha, noise: MAGNIFIED * (_f + floor(alpha, noise))),
+        "unique": smooth(net),
         "starts": _starts(net, frozen_starts, ("R_hat", "q_hat", EFFECTIVE), 3),
     }
 

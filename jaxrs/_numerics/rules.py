@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxrs._numerics.exponential import exp
 from jaxrs._numerics.special import density
 
 BLOCK = 32
@@ -27,6 +28,10 @@ SIZES = (32, 64, 96, 160, *(2**k for k in range(8, 21)))
 IDLE = -1
 """The level of a rule with no nodes, for the points of a batch that have no work to do."""
 
+TWIN = len(SIZES)
+"""The level of a rule like that of level 1, with its nodes moved by half a cell. The leading errors
+of the two are opposite, so it checks that rule as a finer one would, but is no better itself."""
+
 _REACH = np.interp(range(len(SIZES)), [0, 1, 2, 3, 10], [8.0, 9.0, 9.5, 10.0, 24.0])
 """Standard deviations that each level covers. Integrands that grow, such as e^(10 z), need many."""
 
@@ -34,6 +39,8 @@ _OFFSET = [0.5, 0.5, *(0.25 + 0.5 * (k * 0.618034 % 1) for k in range(2, len(SIZ
 """Where a node sits in its cell. Symmetric rules would all agree on a step just off the centre."""
 
 _LEVELS = np.column_stack([SIZES, 1 / np.array(SIZES), _REACH, _OFFSET])
+# No node may fall on a feature's very centre, where rounding would decide which side it is on.
+_LEVELS = np.vstack([_LEVELS, _LEVELS[1] + [0, 0, 0, 0.4999]])
 _HERMITE = [np.polynomial.hermite_e.hermegauss(size) for size in SIZES[:2]]
 _HERMITE_NODES = np.concatenate([nodes for nodes, _ in _HERMITE]).reshape(-1, BLOCK)
 _HERMITE_WEIGHTS = np.concatenate([w / w.sum() for _, w in _HERMITE]).reshape(-1, BLOCK)
@@ -79,9 +86,12 @@ def around(level: Array, center: Array, width: Array) -> Rule:
     below, above = jnp.log(ends + 1 / (ends + 0.5))
     spacing = (below + above) * share
 
+    rising = exp(spacing * (offset + _cells(jnp.zeros(())) - BLOCK / 2))
+    falling = 1 / rising
+
     def block(index: Array) -> tuple[Array, Array]:
-        grow = jnp.exp(spacing * (offset + _cells(index)) - below)
-        shrink = 1 / (grow + 1e-300)  # XLA would turn a plain 1/exp into a second exponential.
+        middle = jnp.exp(spacing * BLOCK * (index + 0.5) - below)
+        grow, shrink = rising * middle, falling * (1 / (middle + 1e-300))
         return half * (grow - shrink), half * spacing * (grow + shrink)
 
     return Rule(_blocks(level, size), block)

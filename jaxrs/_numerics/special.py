@@ -18,6 +18,7 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
 
+from jaxrs._numerics.exponential import exp
 from jaxrs._numerics.precision import require_float64
 
 # r₃ = t P(t)/Q(t) with t = 4/(x + 4), to 4e-15 relative on [0, ∞). P/Q interpolates r₃/t at the 21
@@ -70,7 +71,7 @@ def log2cosh(x: ArrayLike) -> Array:
 
 def density(x: Array) -> Array:
     """The standard normal density φ(x)."""
-    return jnp.exp(-x * x / 2) * (1 / _SQRT_2PI)
+    return exp(-x * x / 2) * (1 / _SQRT_2PI)
 
 
 def _as_float64(x: ArrayLike) -> Array:
@@ -101,7 +102,7 @@ def _log(x: Array) -> Array:
 
 def _log1p_exp(x: Array) -> Array:
     """ln(1 + eˣ) for x ≤ 0, by the same series."""
-    s = jnp.exp(x) / (2 + jnp.exp(x))
+    s = exp(x) / (2 + exp(x))
     return s * _horner(_ARTANH, s * s)
 
 
@@ -188,7 +189,7 @@ def _floored_tail(x: Array, depth: Array) -> tuple[Array, Array, Array, Array]:
     """The logarithm, the shares of the tail and of the floor in the sum, and the hazard."""
     left, exponent, hazard = x < 0, x * x / 2, _outer_hazard(x)
     # On the right the larger of e^−depth and e^−exponent is factored out of the sum.
-    small = jnp.exp(-jnp.where(left, exponent, jnp.abs(depth - exponent)))
+    small = exp(-jnp.where(left, exponent, jnp.abs(depth - exponent)))
     sunk = exponent > depth
     outer = jnp.where(left | sunk, small, 1) / (_SQRT_2PI * hazard)
     tail = -jnp.expm1(-depth) * jnp.where(left, 1 - outer, outer)
@@ -226,7 +227,7 @@ def _tanh(x: Array) -> Array:
 
 @jax.custom_jvp
 def _sech_squared(x: Array) -> Array:
-    small = jnp.exp(-2 * jnp.abs(x))
+    small = exp(-2 * jnp.abs(x))
     return 4 * small / (1 + small) ** 2
 
 
@@ -244,7 +245,7 @@ def softplus(x: Array) -> Array:
 @jax.custom_jvp
 def sigmoids(x: Array) -> tuple[Array, Array]:
     """1/(1 + e⁻ˣ) and 1/(1 + eˣ), with the same property."""
-    small = jnp.exp(-jnp.abs(x))
+    small = exp(-jnp.abs(x))
     large = 1 / (1 + small)
     return jnp.where(x < 0, small, 1) * large, jnp.where(x < 0, 1, small) * large
 

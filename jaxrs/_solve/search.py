@@ -29,6 +29,7 @@ DUPLICATE = -1
 _PENDING = int(Status.NOT_COMPUTED)
 
 _TOLERANCES = (3e-3, 1e-5)  # Of the first two rounds.
+_TWIN_AGREEMENT = 2e-10  # Twice the error that is left, since neither rule is the finer.
 _ROUNDING = 1e-12  # Of an output, relative to 1 + |f|.
 _RETRIES = {0: 0, 1: 6, 2: 3}
 """Finer rules with which a start is tried again, by how deep the integrals nest. Half as many if
@@ -106,11 +107,13 @@ def search(
         tries = with_detours(equations.chart, old.position)
         # The "max" unknowns may have no place to settle at until the "min" ones have moved.
         wait = (old.rounds > 0) | (level < first + _WAITING_TRIES)
-        outcome = newton.iterate(lambda y: step(y, level, wait), tries, tolerance, patience)
+        # A guess comes from roots that finer rules have confirmed, so a cheaper check is tried.
+        rule = jnp.where(guessed & (old.rounds == 2) & (level == 2), rules.TWIN, level)
+        outcome = newton.iterate(lambda y: step(y, rule, wait), tries, tolerance, patience)
         lost = (outcome.escaped | ~outcome.started) & (level >= first + retries // 2)
         lost |= outcome.escaped & downhill
         again = ~outcome.converged & (level < last_start) & ~lost & ~guessed
-        new, moved = _judge(equations, old, outcome, params, level, again, level == last)
+        new, moved = _judge(equations, old, outcome, params, level, rule, again, level == last)
         repeats = _repeats(all_, chosen, new)
         new = new._replace(status=jnp.where(repeats, DUPLICATE, new.status))
         if equations.chart.landscape.model._starts:
@@ -155,6 +158,7 @@ def _judge(
     outcome: newton.Outcome,
     params: Values,
     level: Array,
+    rule: Array,
     again: Array,
     finest: Array,
 ) -> tuple[Candidate, Array]:
@@ -164,13 +168,14 @@ def _judge(
     point, inside = edges.settle(chart, root.point, root.touching * root.held, params)
     on_edge = root.held.any()
     wanted = jnp.where(outcome.converged, old.rounds > 0, outcome.started & ~again)
-    outputs = edges.observe(chart, point, on_edge, params, jnp.where(wanted, level, rules.IDLE))
+    outputs = edges.observe(chart, point, on_edge, params, jnp.where(wanted, rule, rules.IDLE))
     free_energy = landscape.outputs.unpack(outputs)[landscape.model._potential]
 
     change = jnp.abs(outputs - old.outputs)
     rounding = jnp.where(on_edge, edges.EDGE_ROUNDING, _ROUNDING) * (1 + jnp.abs(free_energy))
     rounding += jnp.minimum(root.uncertainty, ACCURACY)
-    close = jnp.isfinite(outputs) & (change <= ACCURACY * jnp.abs(outputs) + rounding)
+    agreement = jnp.where(rule == rules.TWIN, _TWIN_AGREEMENT, ACCURACY)
+    close = jnp.isfinite(outputs) & (change <= agreement * jnp.abs(outputs) + rounding)
     same = close | (outputs == old.outputs) | (jnp.isnan(outputs) & jnp.isnan(old.outputs))
     distance = jnp.abs(outcome.position - old.position) - root.blur - old.root.blur
     moved = jnp.where((root.held != 0) & (old.root.held != 0), 0, jnp.maximum(distance, 0)).max()
@@ -182,7 +187,7 @@ def _judge(
         Status.NOT_CONVERGED: ~outcome.converged,
         Status.UNSTABLE: checked & ~root.stable & (moved < 1e-4),
         Status.DEGENERATE: checked & (root.uncertainty > ACCURACY),
-        Status.OK: checked & same.all() & (moved <= ACCURACY) & jnp.isfinite(free_energy),
+        Status.OK: checked & same.all() & (moved <= agreement) & jnp.isfinite(free_energy),
         Status.INACCURATE: finest & (landscape.depth > 0) & jnp.isfinite(free_energy),
     }
     status = jnp.where(finest, int(Status.NOT_CONVERGED), _PENDING)

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -27,9 +27,10 @@ _SLOW = 1.0
 """Seconds. After a regrouped batch this slow, compiling again for single points costs less than
 filling the next batch with copies of the few that are left."""
 
-_ERRORS = (1e-6, 1e-5, 1e-4, 1e-2, np.inf)
-"""A worse guess takes more steps, and none takes most, so each class gets batches of its own."""
+_ERRORS = (1e-6, 1e-5, 1e-4, 1e-2)
+"""A worse guess takes more steps, so each class of them gets batches of its own."""
 
+_GUESSED_EFFORT = 2
 _FEWEST_BATCHES = 8  # Of a grid whose points are worth guessing from their neighbours.
 
 
@@ -80,15 +81,18 @@ class Work:
             np.full(grid.count, Status.NOT_COMPUTED, np.int8),
             np.full((grid.count, self._unknowns), np.nan) if self._guessing(grid) else None,
         )
-        rest = np.arange(grid.count)
+        # An accelerator finishes a batch in one call, and never waits for the host to regroup it.
+        efforts = _EFFORTS[-1:] if device.is_accelerator() else _EFFORTS
         if found.guesses is not None and grid.count >= _FEWEST_BATCHES * self.size:
             lattice = Lattice(grid, self.solver.landscape.model.parameters)
-            self._finish(grid, lattice.anchors, found, advance)
+            self._finish(grid, lattice.anchors, efforts, found, advance)
             found.guesses[:], errors = lattice.guesses(found.guesses[lattice.anchors])
-            rest = np.flatnonzero(found.status == Status.NOT_COMPUTED)
-            kinds = np.searchsorted(_ERRORS, errors[rest]).astype(np.int8)
-            rest = rest[np.argsort(kinds, kind="stable")]
-        self._finish(grid, rest, found, advance)
+            guessed = np.flatnonzero((found.status == Status.NOT_COMPUTED) & np.isfinite(errors))
+            kinds = np.searchsorted(_ERRORS, errors[guessed]).astype(np.int8)
+            guessed = guessed[np.argsort(kinds, kind="stable")]
+            self._finish(grid, guessed, (_GUESSED_EFFORT, *efforts[1:]), found, advance)
+        rest = np.flatnonzero(found.status == Status.NOT_COMPUTED)
+        self._finish(grid, rest, efforts, found, advance)
         return self.named(found.values.T.reshape(*grid.shape, -1), found.status.reshape(grid.shape))
 
     def _guessing(self, grid: Grid) -> bool:
@@ -99,7 +103,7 @@ class Work:
         return plain and self.solver.landscape.model._unique is not False
 
     def _finish(
-        self, grid: Grid, chosen: np.ndarray, found: _Found, advance: Callable[[int], object]
+        self, grid: Grid, chosen: np.ndarray, efforts: Sequence[int], found: _Found, advance: Callable[[int], object]
     ) -> None:
         kernel, several, seconds = self.kernel(grid), jax.local_device_count() > 1, self._seconds
 
@@ -127,8 +131,6 @@ class Work:
             seconds[effort] = max(seconds.get(effort, 0), time.perf_counter() - begun)
             return numbers[found.status[points] == Status.NOT_COMPUTED]
 
-        # An accelerator finishes a batch in one call, and never waits for the host to regroup it.
-        efforts = _EFFORTS[-1:] if device.is_accelerator() else _EFFORTS
         threads = self.options.threads or device.thread_count()
         run_batches(solve_batch, len(chosen), self.size, efforts, threads, advance, bool(seconds))
 

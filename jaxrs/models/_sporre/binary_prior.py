@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxrs._numerics.derivatives import smooth_unless
+from jaxrs._numerics.exponential import exp
 from jaxrs._numerics.gaussian import gaussian_mean
 from jaxrs._numerics.special import sigmoids, softplus
 from jaxrs.models._network.overlap import Overlap
@@ -78,7 +79,7 @@ def doubt(R_hat: Array, q_hat: Array) -> Array:
 
 def replicon_factor(R_hat: Array, q_hat: Array) -> Array:
     """∫Du sech⁴ h"""
-    return _field_mean(lambda h: (4 * jnp.multiply(*sigmoids(2 * h))) ** 2, R_hat, q_hat)
+    return _field_mean(lambda h: (4 * jnp.multiply(*sigmoids(-2 * h))) ** 2, R_hat, q_hat)
 
 
 def _field_mean(f: Callable[[Array], Array], R_hat: Array, q_hat: Array) -> Array:
@@ -92,5 +93,5 @@ def _field_mean(f: Callable[[Array], Array], R_hat: Array, q_hat: Array) -> Arra
     field = R_hat + spread * peak
     field -= lax.stop_gradient(jnp.where(jnp.abs(field) < 1e-14 * R_hat, field, 0))  # Rounding.
     return gaussian_mean(
-        lambda u: f(field + spread * u) * jnp.exp(-peak * (u + peak / 2)), width=1.5 / spread
+        lambda u: f(field + spread * u) * exp(-peak * (u + peak / 2)), width=1.5 / spread
     )

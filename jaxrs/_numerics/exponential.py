@@ -10,7 +10,7 @@ _INTEGER_BITS = 2.0**52 + 1023  # Added to k, this leaves the exponent of 2ᵏ i
 
 
 def exp(x: Array) -> Array:
-    """Right to 4e-16. It is 0 below −708.7 and infinite above 709.4, a little sooner than eˣ."""
+    """Right to 5e-16. It is 0 below −708.7 and infinite above 709.4, a little sooner than eˣ."""
     return _exp_p.bind(jnp.asarray(x, jnp.float64))
 
 

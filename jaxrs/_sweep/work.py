@@ -103,7 +103,12 @@ class Work:
         return plain and self.solver.landscape.model._unique is not False
 
     def _finish(
-        self, grid: Grid, chosen: np.ndarray, efforts: Sequence[int], found: _Found, advance: Callable[[int], object]
+        self,
+        grid: Grid,
+        chosen: np.ndarray,
+        efforts: Sequence[int],
+        found: _Found,
+        advance: Callable[[int], object],
     ) -> None:
         kernel, several, seconds = self.kernel(grid), jax.local_device_count() > 1, self._seconds
 

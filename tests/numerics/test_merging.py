@@ -1,0 +1,32 @@
+import jax
+import jax.numpy as jnp
+import mpmath
+import numpy as np
+
+from jaxrs import gaussian_mean
+from jaxrs._numerics.exponential import exp
+from jaxrs._numerics.gaussian import at_level
+from jaxrs._numerics.merging import merged
+from tests.examples import close
+
+
+def test_independent_integrals_share_a_loop_and_others_wait():
+    def moments(scale, level, other):
+        with at_level(level):
+            second = gaussian_mean(lambda z: (scale * z) ** 2)
+            wave = gaussian_mean(lambda z: jnp.cos(scale * z), width=1.0)
+            later = gaussian_mean(lambda z: second * z**4)
+        with at_level(other):
+            return second, wave, later, gaussian_mean(lambda z: jax.nn.relu(z**2))
+
+    loops = [str(jax.make_jaxpr(f)(2.0, 3, 4)).count("while[") for f in (moments, merged(moments))]
+    assert loops == [4, 3]
+    close(jax.jit(merged(moments))(2.0, 3, 4), [4, np.exp(-2), 12, 1])
+
+
+def test_the_quick_exponential():
+    x = np.append(np.random.default_rng(0).uniform(-1, 1, 2000) ** 5 * 708, [0, 709])
+    close(jax.jit(exp)(x), [float(mpmath.exp(value)) for value in x], rtol=5e-16, atol=0)
+    ends = jax.jit(exp)(np.array([-np.inf, -1e300, -709, 0, 710, 1e300, np.inf, np.nan]))
+    np.testing.assert_array_equal(ends, [0, 0, 0, 1, np.inf, np.inf, np.inf, np.nan])
+    close(jax.jit(jax.hessian(exp))(0.3), np.exp(0.3))

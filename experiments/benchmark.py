@@ -141,8 +141,8 @@ def stores():
     )
     return {
         "10⁶ points to a store": f"{small:.1f} s, {low / 1e9:.2f} GB at the peak",
-        "10⁷ points to a store": f"{large:.1f} s, {high / 1e9:.2f} GB: {large / small:.1f} times as "
-        f"long, and {high / low - 1:+.0%}",
+        "10⁷ points to a store": f"{large:.1f} s, {high / 1e9:.2f} GB: {large / small:.1f} times "
+        f"as long, and {high / low - 1:+.0%}",
     }
 
 

@@ -56,7 +56,7 @@ class _Program:
         """The number of a value that is known already."""
         key: Hashable = id(value)
         kind = jax.typeof(value)
-        plain = not is_traced(value) and not jax.dtypes.issubdtype(kind.dtype, jax.dtypes.extended)
+        plain = not is_traced(value) and not jax.numpy.issubdtype(kind.dtype, jax.dtypes.extended)
         if plain and kind.size <= _LARGEST_COMPARED:
             key = kind, np.asarray(value).tobytes()
         if key not in self._seen:

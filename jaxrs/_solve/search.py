@@ -8,7 +8,7 @@ One loop runs all rounds of all candidates, coarsest first. So the program holds
 the Hessian, and the points of a batch stay in step.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -37,7 +37,18 @@ it escaped."""
 _WAITING_TRIES = 2
 _FAR_FROM_ITS_START, _TRUSTED = 6.0, rules.level_with(96)
 _PATIENCE, _SHORT_PATIENCE = 100, 25  # Steps of a round; fewer if a finer rule can try again.
+_HASTY_PATIENCE = 16
 _MOST_NODES = {1: 16384, 2: 1024, 3: 160}  # For each integral, by how deep they nest.
+
+
+class Effort(NamedTuple):
+    """How far a search may go before it gives up its point. That changes none of its answers."""
+
+    refinements: Any  # Of the rule.
+    patient: Any = True  # Otherwise it gives up as soon as one start is slow to converge.
+
+
+FULL_EFFORT = Effort(len(rules.SIZES))
 
 
 class Candidate(NamedTuple):
@@ -62,17 +73,17 @@ def search(
     starts: Array,
     params: Values,
     first: int,
-    ceiling: Array,
+    effort: Effort,
     guess: Array | None = None,
 ) -> Candidate:
     """Follow every start to a verdict, with rules from level `first` up.
 
-    A candidate that needs a level above `ceiling` is left `NOT_COMPUTED`. A `guess` that is finite
+    A candidate that needs more than this effort is left `NOT_COMPUTED`. A `guess` that is finite
     counts as a root that the first round has found, and takes the place of all the starts.
     """
     depth = equations.chart.landscape.depth
     last = max(finest_level(depth), first + (2 if depth else 4))
-    retries = _RETRIES.get(depth, 1)
+    ceiling, retries = first + effort.refinements, _RETRIES.get(depth, 1)
     last_start = min(first + retries, last - 2)
     step = jax.jit(lambda at, level, wait: propose(equations, at, params, level, wait), inline=True)
     admission = equations.chart.landscape.admission(params)
@@ -101,9 +112,8 @@ def search(
         old, chosen = unravel(unstarted, rows[index]), jnp.arange(len(rows)) == index
         level = jnp.where(pending.any(), old.level, rules.IDLE)
         tolerance = jnp.select([old.rounds == 0, old.rounds == 1], _TOLERANCES, ACCURACY)
-        patience = (
-            jnp.where((level < last_start) | guessed, _SHORT_PATIENCE, _PATIENCE) * pending.any()
-        )
+        patience = jnp.where((level < last_start) | guessed, _SHORT_PATIENCE, _PATIENCE)
+        patience = jnp.where(effort.patient, patience, _HASTY_PATIENCE) * pending.any()
         tries = with_detours(equations.chart, old.position)
         # The "max" unknowns may have no place to settle at until the "min" ones have moved.
         wait = (old.rounds > 0) | (level < first + _WAITING_TRIES)
@@ -124,9 +134,11 @@ def search(
         # A rule that misplaces a root may have merged two, or lost one: restart those it dismissed.
         misled = (old.rounds > 0) & (~outcome.converged | (moved**2 > 4e-4 * new.root.softness))
         revived = (all_.status == DUPLICATE) & misled & (level <= last_start)
-        restart = jnp.where(chosen, again, revived)
+        abandoned = ~outcome.converged & ~jnp.asarray(effort.patient)
+        restart = jnp.where(chosen, again, revived) | abandoned
+        levels = jnp.where(abandoned, ceiling + 1, level + chosen)
         rows = jnp.where(chosen[:, None], ravel(new), rows)
-        return jnp.where(restart[:, None], jax.vmap(afresh)(starts, level + chosen), rows)
+        return jnp.where(restart[:, None], jax.vmap(afresh)(starts, levels), rows)
 
     repeated = jnp.tril((starts[:, None] == starts).all(axis=2), -1).any(axis=1)
     status = jnp.where(repeated, int(Status.NOT_FINITE), unstarted.status)  # Never to be tried.

@@ -19,10 +19,9 @@ from jaxrs._solve.chart import Chart
 from jaxrs._solve.equations import Equations
 from jaxrs._solve.implicit import attach
 from jaxrs._solve.ranking import Choice, rank
-from jaxrs._solve.search import Candidate, search
+from jaxrs._solve.search import FULL_EFFORT, Candidate, Effort, search
 from jaxrs._solve.starts import starting_positions, usual_count
 
-FULL_EFFORT = len(rules.SIZES)
 _NEAR = 0.1  # How far a root may lie from its guess, in the chart.
 
 
@@ -58,17 +57,18 @@ class Solver:
             self._scattered = max(request.starts, not model._starts)
         else:
             self._scattered = 4 * usual if request.thorough else 0 if model._starts else usual
+        self.is_guided = not self._scattered  # So a start that fails is the exception.
         self.most_states = len(model._starts) + self._scattered + len(model._boundary_states)
         self.state = compiler.for_one_point(self._state, static_argnums=2)
         self.ranked = compiler.for_one_point(self._ranked, static_argnums=2)
         self.attached = compiler.for_one_point(self._attached)
 
     def values(
-        self, params: Values, init: Values | None, guess: Array | None, effort: Array, place: int
+        self, params: Values, init: Values | None, guess: Array | None, effort: Effort, place: int
     ) -> tuple[Array, Array, Array | None]:
         """The status and the packed outputs of the state at a place in the ranking, and a guess.
 
-        The status is `NOT_COMPUTED` if that takes more than `effort` refinements of the rule.
+        The status is `NOT_COMPUTED` if that takes more than this effort.
 
         A `guess` is the position of the model's unique root, or NaN. It can only save time: if it
         leads to anything but a stable root close by, the status is `NOT_COMPUTED`, and the guess
@@ -81,17 +81,7 @@ class Solver:
         choice, wanted = _nth(choices, place), self.landscape.layout(self.outputs)
         unfinished = (candidates.status == Status.NOT_COMPUTED).any()
         if guess is not None:
-            first: Candidate = jax.tree.map(
-                lambda x: x[jnp.argmax(candidates.status == 0)], candidates
-            )
-            clear = unique & ~(first.root.held != 0).any() & ~first.root.flat.any()
-            near = (jnp.abs(first.position - guess) < _NEAR).all()
-            found = clear & (first.status == Status.OK) & (near | jnp.isnan(guess).any())
-            guess, given = (
-                jnp.where(found | (unfinished & clear & near), first.position, jnp.nan),
-                guess,
-            )
-            unfinished |= jnp.isfinite(given).all() & ~found
+            guess, unfinished = _next_guess(candidates, guess, unique, unfinished)
         status = jnp.where(unfinished, int(Status.NOT_COMPUTED), choice.status)
         return status, wanted.pack(self.landscape.outputs.unpack(choice.outputs)), guess
 
@@ -104,7 +94,7 @@ class Solver:
         params: Values,
         init: Values | None,
         count: int,
-        effort: Array | int = FULL_EFFORT,
+        effort: Effort = FULL_EFFORT,
         guess: Array | None = None,
     ) -> tuple[Choice, Candidate]:
         params, init = lax.stop_gradient((params, init))
@@ -113,7 +103,7 @@ class Solver:
         first = self._level if init is None else self._fine_level
         level = jnp.asarray(first)
         starts = starting_positions(self.equations, given, scattered, params, level, init is None)
-        candidates = search(self.equations, starts, params, first, level + effort, guess)
+        candidates = search(self.equations, starts, params, first, effort, guess)
         return rank(self._chart, candidates, params, init, count), candidates
 
     def _attached(
@@ -123,6 +113,19 @@ class Solver:
         packed = attach(self._chart, choice, candidates, lax.stop_gradient(params), params)
         outputs = self.landscape.outputs.unpack(packed)
         return State({name: outputs[name] for name in self.outputs}, choice.status)
+
+
+def _next_guess(
+    candidates: Candidate, guess: Array, unique: Array, unfinished: Array
+) -> tuple[Array, Array]:
+    """Where a later search may begin, and whether this point needs one."""
+    index = jnp.argmax(candidates.status == Status.OK)
+    best: Candidate = jax.tree.map(lambda leaf: leaf[index], candidates)
+    guessed, near = jnp.isfinite(guess).all(), (jnp.abs(best.position - guess) < _NEAR).all()
+    clear = unique & (best.rounds > 0) & ~(best.root.held != 0).any() & ~best.root.flat.any()
+    found = clear & (best.status == Status.OK) & (near | ~guessed)
+    useful = found | (unfinished & clear & near)
+    return jnp.where(useful, best.position, jnp.nan), unfinished | (guessed & ~found)
 
 
 def _nth(choices: Choice, place: int) -> Choice:

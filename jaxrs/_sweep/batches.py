@@ -12,7 +12,7 @@ import scipy.linalg  # noqa: F401  (loads the BLAS that JAX calls, so that it ca
 from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
-Job = Callable[[np.ndarray, int], np.ndarray]
+Job = Callable[[np.ndarray, Any], np.ndarray]
 """Takes the indices of some points and an effort, and returns those that need more effort."""
 
 _libraries = functools.cache(ThreadpoolController)
@@ -57,7 +57,7 @@ def run_batches(
     job: Job,
     count: int,
     size: int,
-    efforts: Sequence[int],
+    efforts: Sequence[Any],
     threads: int,
     advance: Callable[[int], object],
     warm: bool = False,

@@ -5,7 +5,7 @@ is then good to about 1e-6, and spares the search all its steps but the last.
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class Lattice:
         return fine.T, np.abs(fine - rough).sum(axis=0)
 
     def _spread(self, roots: np.ndarray, count: int) -> np.ndarray:
-        values = roots.reshape(-1, *(len(axis.anchors) for axis in self._axes))
+        values: Any = roots.reshape(-1, *(len(axis.anchors) for axis in self._axes))
         for k, (places, anchors) in reversed(list(enumerate(self._axes, 1))):
             if places is not None:
                 shape = (-1, *[1] * (values.ndim - k - 1))

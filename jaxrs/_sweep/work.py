@@ -14,14 +14,17 @@ from jaxrs._problem import arguments
 from jaxrs._problem.model import Model
 from jaxrs._problem.options import Options
 from jaxrs._problem.status import Status
-from jaxrs._solve.solver import FULL_EFFORT, Solver, solver_for
+from jaxrs._solve.search import FULL_EFFORT, Effort
+from jaxrs._solve.solver import Solver, solver_for
 from jaxrs._sweep import device
 from jaxrs._sweep.batches import run_batches
 from jaxrs._sweep.grid import Axes, Grid, batch_axes
 from jaxrs._sweep.neighbours import Lattice
 
-_EFFORTS = (3, 5, 7, FULL_EFFORT)
-"""A batch costs as much as its hardest point, so points that need finer rules are regrouped."""
+_EFFORTS = (Effort(3), Effort(5), Effort(7), FULL_EFFORT)
+"""A batch costs as much as its hardest point, so those that need more leave it to be regrouped."""
+
+_HASTY, _GUESSED = Effort(3, patient=False), Effort(2, patient=False)
 
 _SLOW = 1.0
 """Seconds. After a regrouped batch this slow, compiling again for single points costs less than
@@ -30,7 +33,6 @@ filling the next batch with copies of the few that are left."""
 _ERRORS = (1e-6, 1e-5, 1e-4, 1e-2)
 """A worse guess takes more steps, so each class of them gets batches of its own."""
 
-_GUESSED_EFFORT = 2
 _FEWEST_BATCHES = 8  # Of a grid whose points are worth guessing from their neighbours.
 
 
@@ -57,7 +59,7 @@ class Work:
         self.size = options.batch_size or device.batch_size(self.solver.landscape, count)
         self._unknowns = self.solver.equations.chart.unknowns.size
         self._devices = itertools.cycle(jax.local_devices())
-        self._seconds: dict[int, float] = {}
+        self._seconds: dict[Effort, float] = {}
 
     def kernel(self, grid: Grid) -> Any:
         """The compiled code for one batch, which takes what `inputs` gives, and an effort."""
@@ -81,8 +83,7 @@ class Work:
             np.full(grid.count, Status.NOT_COMPUTED, np.int8),
             np.full((grid.count, self._unknowns), np.nan) if self._guessing(grid) else None,
         )
-        # An accelerator finishes a batch in one call, and never waits for the host to regroup it.
-        efforts = _EFFORTS[-1:] if device.is_accelerator() else _EFFORTS
+        efforts = self._efforts()
         if found.guesses is not None and grid.count >= _FEWEST_BATCHES * self.size:
             lattice = Lattice(grid, self.solver.landscape.model.parameters)
             self._finish(grid, lattice.anchors, efforts, found, advance)
@@ -90,10 +91,17 @@ class Work:
             guessed = np.flatnonzero((found.status == Status.NOT_COMPUTED) & np.isfinite(errors))
             kinds = np.searchsorted(_ERRORS, errors[guessed]).astype(np.int8)
             guessed = guessed[np.argsort(kinds, kind="stable")]
-            self._finish(grid, guessed, (_GUESSED_EFFORT, *efforts[1:]), found, advance)
+            self._finish(grid, guessed, (_GUESSED, *efforts), found, advance)
         rest = np.flatnonzero(found.status == Status.NOT_COMPUTED)
         self._finish(grid, rest, efforts, found, advance)
         return self.named(found.values.T.reshape(*grid.shape, -1), found.status.reshape(grid.shape))
+
+    def _efforts(self) -> Sequence[Effort]:
+        if (
+            device.is_accelerator()
+        ):  # It finishes a batch in one call, and never waits for the host.
+            return [FULL_EFFORT]
+        return [_HASTY] * (self.solver.is_guided and self.solver.landscape.depth > 0) + [*_EFFORTS]
 
     def _guessing(self, grid: Grid) -> bool:
         """Whether neighbours may be used. Any setting that widens the search rules that out."""
@@ -106,16 +114,19 @@ class Work:
         self,
         grid: Grid,
         chosen: np.ndarray,
-        efforts: Sequence[int],
+        efforts: Sequence[Effort],
         found: _Found,
         advance: Callable[[int], object],
     ) -> None:
         kernel, several, seconds = self.kernel(grid), jax.local_device_count() > 1, self._seconds
 
-        def run(points: np.ndarray, effort: int, size: int) -> None:
+        def run(points: np.ndarray, effort: Effort, size: int) -> None:
             if effort == FULL_EFFORT and found.guesses is not None:
                 found.guesses[points] = np.nan  # This is the last try.
-            inputs = *self.inputs(grid, points, size, found.guesses), np.int64(effort)
+            inputs = (
+                *self.inputs(grid, points, size, found.guesses),
+                jax.tree.map(np.asarray, effort),
+            )
             placed = jax.device_put(inputs, next(self._devices)) if several else inputs
             status, values, guesses = kernel(*placed)
             found.status[points] = np.asarray(status)[: len(points)]
@@ -123,7 +134,7 @@ class Work:
             if found.guesses is not None:
                 found.guesses[points] = np.asarray(guesses)[: len(points)]
 
-        def solve_batch(numbers: np.ndarray, effort: int) -> np.ndarray:
+        def solve_batch(numbers: np.ndarray, effort: Effort) -> np.ndarray:
             begun, points = time.perf_counter(), chosen[numbers]
             slow = any(
                 _EFFORTS[0] < lower < effort and seconds[lower] > _SLOW for lower in [*seconds]

@@ -18,6 +18,7 @@ from distributed import Client, LocalCluster
 import jaxrs
 from jaxrs import Options, models, sweep
 from jaxrs._cli.main import main
+from jaxrs._solve.search import FULL_EFFORT
 from jaxrs._sweep import device
 from jaxrs._sweep.grid import Grid
 from jaxrs._sweep.work import Work
@@ -174,7 +175,7 @@ def test_kernels_lower_for_cuda_with_no_host_callback(name):
     work = Work(model, grid, Options(), 1)
     kernel = jax.jit(work.kernel(grid).__wrapped__)
     exported = jax.export.export(kernel, platforms=["cuda"])(
-        *work.inputs(grid, np.arange(1), 1024), 3
+        *work.inputs(grid, np.arange(1), 1024), FULL_EFFORT
     )
     text = exported.mlir_module()
     assert exported.platforms == ("cuda",)

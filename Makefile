@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: demo sporre dunmur simulation test test-slow lint benchmark install
+.PHONY: demo sporre dunmur simulation test test-slow lint docs notebooks benchmark install
 
 demo: $(READY)
 	mkdir -p results
@@ -31,6 +31,13 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(READY)
+	$(BIN)/sphinx-build -q -W --keep-going -d results/doctrees docs results/site
+	@echo "The manual is results/site/index.html"
+
+notebooks: $(READY)
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter-execute --inplace notebooks/*.ipynb
 
 benchmark: $(READY)
 	$(BIN)/python experiments/benchmark.py

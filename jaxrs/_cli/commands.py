@@ -91,6 +91,11 @@ def simulate(
     shown = _plotted(files, model, shown, call["options"])
     if extrapolate and np.size(call["size"]) < 2:
         raise ValueError("--extrapolate needs several sizes, such as --size 100,200,400")
+    several = [
+        np.size(x) > 1 for x in (*call["params"].values(), 0 if extrapolate else call["size"])
+    ]
+    if files.figure and not any(several):
+        raise ValueError("--plot needs a parameter, a size or a time with several values")
     result = jaxrs.simulate(model, **call)
     result = jaxrs.extrapolate(result) if extrapolate else result
     rows = max(result.data_vars, key=lambda name: ("time" in result[name].dims, name == "status"))

@@ -92,7 +92,8 @@ def read_points(path: pathlib.Path, others: Collection[str]) -> dict[str, xr.Dat
     for name, *cells in table.to_numpy().T.tolist():
         name = name.strip()
         if not name.isidentifier():
-            raise ValueError(f"{path} has a column named {name!r}: {form}")
+            hint = form if name else "if it is an index, write the file with index=False"
+            raise ValueError(f"{path} has a column named {name!r}: {hint}")
         if name in columns or name in others:
             raise ValueError(f"{name} is given twice, counting the columns of {path}")
         try:

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import pandas as pd
 
 from jaxrs._optimize.coordinates import Coordinates
 from jaxrs._optimize.descent import rule_for
@@ -22,7 +23,7 @@ from jaxrs._problem.options import Options
 from jaxrs._solve.solver import solver_for
 from jaxrs._sweep import device
 from jaxrs._sweep.batches import progress_bar, run_batches
-from jaxrs._sweep.grid import Field, Grid, batch_axes
+from jaxrs._sweep.grid import Field, Grid, batch_axes, paired
 
 _LARGEST_BATCH = 256
 _MOST_ROWS = 2048  # That descend together. Those still going are packed into batches.
@@ -39,7 +40,7 @@ def optimize(
     /,
     *,
     over: Mapping[str, Any],
-    params: Mapping[str, Any] | None = None,
+    params: Mapping[str, Any] | pd.DataFrame | None = None,
     init: Mapping[Any, Any] | None = None,
     options: Options | None = None,
     **parameters: Any,
@@ -55,7 +56,7 @@ def optimize(
             the outputs and the parameters that they name, or else the first receives the `State`.
         over: The parameters to tune, each with its starting value: a scalar, a vector or a matrix.
             Several starts are given as for the other parameters, and extend the grid.
-        params: The other parameters as a mapping, instead of or besides the keywords.
+        params: The other parameters, as for `sweep`.
         init: As for `sweep`.
         options: `optimizer`, `steps` and `bounds`, and the settings of the search.
         **parameters: As for `sweep`: arrays make a grid, and each of its points is optimised.
@@ -65,6 +66,7 @@ def optimize(
         ValueError: A value has the wrong shape or lies outside its domain.
         MemoryError: The result would not fit in memory.
     """
+    params = paired(params)
     model = arguments.posed(model, params, parameters, over)
     given = _gather(model, over, params, parameters)
     options = _with_needed(model, objective, arguments.checked_options(model, options, init))

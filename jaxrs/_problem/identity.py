@@ -21,6 +21,7 @@ from jax import Array
 
 from jaxrs._numerics import compiler
 from jaxrs._problem.fingerprint import as_numbers, reachable
+from jaxrs._problem.formulas import evaluate
 from jaxrs._problem.landscape import Landscape, Values
 from jaxrs._problem.model import Model
 
@@ -107,12 +108,17 @@ def _instructions(code: types.CodeType, seen: set[int]) -> Iterator[str]:
     for step in dis.get_instructions(code):
         if step.opname not in _INCIDENTAL:
             yield step.opname.replace("LOAD_METHOD", "LOAD_ATTR")
-            if step.opcode not in dis.hasjrel:
+            if step.opcode in dis.hasconst:  # Python 3.11 gives no value for a call's keywords.
+                yield from _words(code.co_consts[step.arg or 0], seen)
+            elif step.opcode not in dis.hasjrel:
                 yield from _words(step.argval, seen)
 
 
 def _probed(landscape: Landscape, points: Sequence[Mapping[str, np.ndarray]]) -> dict[str, Any]:
     """Each output, summed over its elements, at places spread over the order parameters' domain."""
+
+    # The library's own starts may change from one release to the next.
+    own_starts = [x for x in landscape.model._starts if not any(map(_is_foreign, x.values()))]
 
     def outputs(params: Values, phase: Array) -> Values:
         point: Values = {}
@@ -122,6 +128,14 @@ def _probed(landscape: Landscape, points: Sequence[Mapping[str, np.ndarray]]) ->
             point |= landscape.entries(name, interval, interval.place(jnp.sin(turns) + 0.3))
         level = jnp.asarray(max(6 - 2 * landscape.depth, 0))
         found = landscape.outputs.unpack(landscape.observe(point, params, level))
+        for k, state in enumerate(landscape.model._boundary_states):
+            found[f"boundary state {k}"] = jnp.nan_to_num(
+                landscape.boundary(state, params), posinf=1, neginf=-1
+            )
+            found[f"boundary state {k} exists"] = landscape.exists(state, params)
+        for k, start in enumerate(own_starts):
+            found |= {f"start {k} {x}": jnp.asarray(evaluate(y, params)) for x, y in start.items()}
+        found |= {"admission": landscape.admission(params)}
         return {name: value.sum() for name, value in found.items()}
 
     probe = jax.jit(outputs, compiler_options=compiler.settings("point"))

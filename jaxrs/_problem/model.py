@@ -85,6 +85,8 @@ class Model:
         self._boundary_states = tuple(boundary_states)
         self._equilibrium = equilibrium
         self._starts = tuple(dict(start) for start in starts)
+        if not (isinstance(unique, bool) or callable(unique)):
+            raise TypeError(f"unique must be True, False or a function, not {unique!r}")
         self._unique = unique
         self._labels = dict(labels or {})
         self._identity: Hashable = object()  # Models that share it share their compiled code.

@@ -1,6 +1,7 @@
 """What a model must bring in order to be simulated at a finite size."""
 
 import dataclasses
+import functools
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -79,13 +80,13 @@ class FunctionSampler(Sampler):
         values = {k: v for k, v in point.items() if k in arguments(self._function)}
         program = _Call(self._function, size)
         try:
-            traced = jax.jit(program).trace(jax.random.key(0), values)
+            traced = _traced(program, values)
         except TypeError:  # Perhaps a parameter sets a shape, as α sets the number of examples.
-            scalars = {k: float(v) for k, v in values.items() if not np.ndim(v)}
+            scalars = {k: self._plain(k, float(v)) for k, v in values.items() if not np.ndim(v)}
             values = {k: v for k, v in values.items() if k not in scalars}
             program = _Call(self._function, size, tuple(scalars.items()))
             try:
-                traced = jax.jit(program).trace(jax.random.key(0), values)
+                traced = _traced(program, values)
             except jax.errors.JAXTypeError as error:
                 raise TypeError(
                     f"the sampler {title(self._function)} cannot be traced by JAX: write it with "
@@ -93,6 +94,38 @@ class FunctionSampler(Sampler):
                 ) from error
         sizes = [getattr(x.aval, "size", 1) for eqn in traced.jaxpr.eqns for x in eqn.outvars]
         return Plan(title(self._function), program, values, {}, 3 * max(sizes, default=1))
+
+    def _plain(self, name: str, value: float) -> float:
+        """An argument whose default is an integer, such as a number of sweeps, stays one."""
+        counts = isinstance(self.defaults.get(name), int) and value.is_integer()
+        return int(value) if counts else value
+
+
+def _traced(program: "_Call", values: Point) -> Any:
+    shapes = {name: jax.ShapeDtypeStruct(np.shape(x), float) for name, x in values.items()}
+    return _checked_trace(program, tuple(shapes.items()))
+
+
+@functools.lru_cache(maxsize=256)
+def _checked_trace(program: "_Call", shapes: tuple[tuple[str, Any], ...]) -> Any:
+    """Two traces differ if the function draws numbers that would be compiled in."""
+    first, second = (
+        jax.make_jaxpr(lambda *given: program(*given))(jax.random.key(0), dict(shapes))
+        for _ in range(2)
+    )
+    if _contents(first) != _contents(second):
+        raise ValueError(
+            f"the sampler {title(program.function)} has randomness that does not come from its "
+            "key, so all its samples would share it: draw with jax.random, and not numpy.random"
+        )
+    return first
+
+
+def _contents(traced: Any) -> list[bytes | str]:
+    literals = [x.val for eqn in traced.jaxpr.eqns for x in eqn.invars if hasattr(x, "val")]
+    literals += [x.val for x in traced.jaxpr.outvars if hasattr(x, "val")]
+    arrays = [x for x in (*traced.consts, *literals) if "key" not in str(getattr(x, "dtype", ""))]
+    return [np.asarray(x).tobytes() for x in arrays]
 
 
 @dataclasses.dataclass(frozen=True)

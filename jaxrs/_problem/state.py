@@ -12,7 +12,6 @@ from jaxrs._problem.formulas import suggest
 from jaxrs._problem.status import Status
 
 
-@jax.tree_util.register_pytree_node_class
 class State(Mapping[str, Array]):
     """A solution: a mapping from the model's outputs to their values, all NaN unless `ok`.
 
@@ -50,12 +49,16 @@ class State(Mapping[str, Array]):
         verdict = f"{status.name}: {status.message}" if isinstance(status, Status) else status
         return "\n".join([f"State ({verdict})", *table(self)])
 
-    def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[str, ...]]:
-        return (self._status, *self._outputs.values()), tuple(self._outputs)
 
-    @classmethod
-    def tree_unflatten(cls, names: tuple[str, ...], leaves: tuple[Any, ...]) -> "State":
-        return cls(dict(zip(names, leaves[1:], strict=True)), leaves[0])
+def _flatten(state: State) -> tuple[tuple[Any, ...], tuple[str, ...]]:
+    return (state._status, *state._outputs.values()), tuple(state._outputs)
+
+
+def _unflatten(names: tuple[str, ...], leaves: Any) -> State:
+    return State(dict(zip(names, leaves[1:], strict=True)), leaves[0])
+
+
+jax.tree_util.register_pytree_node(State, _flatten, _unflatten)
 
 
 def table(values: Mapping[str, Any]) -> list[str]:

@@ -139,6 +139,8 @@ def _without_time(
     given = named.pop("time") if "time" in named else params.pop("time", None)
     if given is None:
         return params, None
+    if getattr(given, "dims", ()) not in ((), ("time",)):
+        raise ValueError("time cannot be paired with other parameters: give it as a plain list")
     time = arguments.as_real("time", given)
     if is_traced(time) or time.ndim > 1 or not time.size or not (time >= 0).all():
         raise ValueError(f"time must be a number or a list of them, none negative: {given!r:.60}")
@@ -189,6 +191,8 @@ def _check_outputs(model: Model, options: Options) -> Any:
         for name in options.outputs or ():
             if name not in names:
                 raise ValueError(f"the simulation has no output {name!r}: {suggest(name, names)}")
+        for name in [name for name in names if name.endswith(STDERR)]:
+            raise ValueError(f"the sampler's output {name!r} is named like a standard error")
         for name in {*names} & {*model.parameters, "size", "method"}:
             raise ValueError(f"the sampler's output {name!r} is named like a coordinate: rename it")
 

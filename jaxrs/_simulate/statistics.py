@@ -1,5 +1,6 @@
 """Means, standard errors and verdicts from samples; and their limit of infinite size."""
 
+import numbers
 from collections.abc import Mapping
 from typing import Any
 
@@ -41,7 +42,8 @@ def _mean(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _status(drawn: Mapping[str, np.ndarray], outputs: Mapping[str, np.ndarray]) -> Status:
     """One failure flags the point, since the samples that succeed are no fair choice."""
     if "status" in drawn and drawn["status"].any():
-        return Status(int(drawn["status"].max()))
+        code = drawn["status"][drawn["status"] != 0][0]
+        return Status(int(code)) if code in list(Status) else Status.NOT_CONVERGED
     if "ok" in drawn and not (drawn["ok"] == 1).all():
         return Status.NOT_CONVERGED
     gaps = drawn.get(DISAGREEMENT, np.zeros(2))
@@ -72,12 +74,13 @@ def extrapolate(runs: xr.Dataset, /, *, degree: int = 1) -> xr.Dataset:
     """
     if not isinstance(runs, xr.Dataset) or "size" not in runs.coords or "status" not in runs:
         raise TypeError(f"extrapolate takes the Dataset that simulate returns, not {runs!r:.60}")
-    if not isinstance(degree, int) or degree < 0:
+    if not isinstance(degree, numbers.Integral) or degree < 0:
         raise ValueError(f"degree must be an integer, at least 0, not {degree!r}")
-    if runs.sizes.get("size", 0) <= degree:
+    if "size" not in runs.dims or len(np.unique(runs["size"])) <= degree:
         raise ValueError(
-            f"a fit of degree {degree} in 1/N needs at least {degree + 1} sizes, and this "
-            f"simulation has {runs['size'].size}: give simulate a list of them"
+            f"a fit of degree {degree} in 1/N needs at least {degree + 1} different sizes, and this "
+            f""
+            f"simulation has {len(np.unique(runs['size']))}: give simulate a list of them"
         )
     result = runs.drop_dims("size")
     status, sizes = runs["status"].max("size", keep_attrs=True), runs["size"].values
@@ -102,7 +105,7 @@ def _limit(
     if np.isinf(means[0]) and (means == means[0]).all():
         return means[0], np.nan
     known = np.isfinite(means + errors)
-    if known.sum() <= degree:
+    if len(np.unique(x[known])) <= degree:
         return np.nan, np.nan
     x, means, errors = x[known], means[known], errors[known]
     # A size at which all the samples happened to agree must not outweigh the others.

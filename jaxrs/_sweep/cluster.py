@@ -32,6 +32,8 @@ def solved(
     from distributed import as_completed
 
     client = work.options.client
+    if client.status != "running":
+        raise RuntimeError(f"the Dask client is {client.status}: connect a new one")
     threads = work.options.threads or 1  # Each of a worker's threads has a chunk of its own.
     options = dataclasses.replace(work.options, client=None, optimizer=None, threads=threads)
     try:

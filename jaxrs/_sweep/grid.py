@@ -100,6 +100,10 @@ class Grid:
             if value.sizes[dim] != self.sizes[dim]:
                 found = f"{value.sizes[dim]} values along {dim}, not {self.sizes[dim]}"
                 raise ValueError(f"init: {name} has {found}")
+            if dim in value.coords and dim in self.coords:  # The same values, in another order?
+                places = value.get_index(dim)
+                if places.is_unique and places.isin(self.coords[dim].values).all():
+                    value = value.sel({dim: self.coords[dim].values})
         return Field(dims, _numbers(name, value.transpose(*dims, ...)))
 
     def gather(self, fields: Mapping[str, Field], points: np.ndarray) -> dict[str, np.ndarray]:
@@ -165,7 +169,10 @@ def paired(params: Any) -> Any:
     for name in params.columns[params.columns.duplicated()]:
         raise ValueError(f"the table has two columns named {name!r}")
     dim, numbered = params.index.name or "point", params.index.equals(pd.RangeIndex(len(params)))
-    coords = {} if numbered else {dim: params.index.to_flat_index().to_numpy()}
+    labels = params.index.to_flat_index().to_numpy()
+    if labels.dtype == object:  # Such as tuples and intervals, which no file can hold.
+        labels = np.array([str(label) for label in labels], object)
+    coords = {} if numbered else {dim: labels}
     return {name: xr.DataArray(params[name].to_numpy(), coords, [dim]) for name in params}
 
 

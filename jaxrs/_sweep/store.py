@@ -28,7 +28,8 @@ from jaxrs._problem.status import Status
 from jaxrs._sweep import manifest
 from jaxrs._sweep.chunks import Chunks
 
-_LEDGER = "_ledger/checksums"
+_OWN = "_ledger"  # It has a copy of the attributes, which xarray drops when it adds a variable.
+_LEDGER = f"{_OWN}/checksums"
 _WRITTEN = 1 << 32  # Added to a checksum, so that none is the ledger's 0.
 _BLANKS = {"ok": False, "status": int(Status.NOT_COMPUTED)}
 
@@ -77,8 +78,12 @@ class Store:
     def _checksum(self, values: Mapping[str, Any]) -> int:
         total = 0
         for name, array in self._arrays.items():
-            kind = array.dtype.newbyteorder("<")
-            total = zlib.crc32(np.ascontiguousarray(values[name], kind).data, total)
+            part = values[name]
+            if array.dtype.kind == "f":  # A chunk of NaNs is not stored, and so loses their bits.
+                part = np.where(np.isnan(part), np.nan, part)
+            total = zlib.crc32(
+                np.ascontiguousarray(part, array.dtype.newbyteorder("<")).data, total
+            )
         return _WRITTEN + total
 
     def _is_sound(self, index: int) -> bool:
@@ -132,12 +137,21 @@ def opened(path: pathlib.Path, like: xr.Dataset) -> xr.Dataset:
     return stored[[*like.data_vars]].assign_coords(stored.coords)
 
 
+def _attributes(group: pathlib.Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads((group / "zarr.json").read_bytes())["attributes"])
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        return {}
+
+
+def _consolidate(path: pathlib.Path) -> None:
+    with warnings.catch_warnings(action="ignore"):  # That this is an extension of Zarr 3.
+        zarr.consolidate_metadata(path)
+
+
 def _check(path: pathlib.Path, wanted: Mapping[str, Any]) -> None:
     """Raise unless this call made it. Nothing is touched."""
-    try:
-        about = dict(json.loads((path / "zarr.json").read_bytes())["attributes"])
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
-        about = {}
+    about = _attributes(path / _OWN) | _attributes(path)
     if isinstance(version := about.get("jaxrs_format"), int) and version > FORMAT_VERSION:
         raise ValueError(
             f"{path} has format {version}, from jaxrs {about.get('jaxrs_version')}, and this jaxrs "
@@ -179,9 +193,9 @@ def _create(path: pathlib.Path, like: xr.Dataset, labels: xr.Dataset, chunks: Ch
                 attributes={key: np.asarray(x).tolist() for key, x in variable.attrs.items()},
                 **checked,
             )
+        group.create_group(_OWN, attributes=dict(group.attrs))
         group.create_array(_LEDGER, shape=(chunks.total,), chunks=(1,), dtype="uint64", **checked)
-        with warnings.catch_warnings(action="ignore"):  # That this is an extension of Zarr 3.
-            zarr.consolidate_metadata(draft)
+        _consolidate(draft)
         try:
             os.rename(draft, path)
         except OSError:
@@ -194,11 +208,16 @@ def _draft_prefix(path: pathlib.Path) -> str:
 
 
 def _tidy(path: pathlib.Path, labels: xr.Dataset) -> None:
-    """Clear away what a killed run left half written, and mend any damaged coordinate."""
+    """Clear away what a killed run left half written, and mend the attributes and coordinates."""
     for draft in path.parent.glob(glob.escape(_draft_prefix(path)) + "*"):
         shutil.rmtree(draft, ignore_errors=True)
     for partial in path.rglob("*.partial"):
         partial.unlink(missing_ok=True)
+    if not _attributes(path).keys() >= set(manifest.PARTS):
+        about = _attributes(path / _OWN) | _attributes(path)
+        root = {"zarr_format": 3, "node_type": "group", "attributes": about}
+        (path / "zarr.json").write_text(json.dumps(root), "utf-8")
+        _consolidate(path)
     group: Any = zarr.open_group(path, mode="r+")
     for name, coordinate in labels.coords.items():
         if coordinate.dtype.kind in "iuf":

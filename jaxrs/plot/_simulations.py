@@ -102,6 +102,9 @@ def _matching(theory: xr.Dataset, part: xr.Dataset, output: str, x: Hashable) ->
     if not isinstance(theory, xr.Dataset) or output not in theory:
         raise ValueError(f"theory must be a model or a sweep that has the output {output!r}")
     curve = theory[output]
+    for name in curve.coords.keys() & part.coords.keys():
+        if not (curve[name].ndim or part[name].ndim) and curve[name] != part[name]:
+            raise ValueError(f"the theory has {name} = {curve[name].item()}, unlike the simulation")
     for dim in [dim for dim in curve.dims if dim != x]:
         wanted = part[dim].item() if dim in part.coords else np.nan
         found = np.flatnonzero(curve[dim].values == wanted)

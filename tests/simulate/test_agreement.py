@@ -93,6 +93,15 @@ def test_training_follows_the_spectrum_and_ends_in_the_posterior():
     assert runs["ok"].dims == ()
 
 
+def test_training_that_has_not_relaxed_is_flagged():
+    """Near the pole both students drift towards the noisy fit together."""
+    point = {"size": 20, "samples": 4, "alpha": 1, "noise": 0.3, "weight_decay": [1e-4, 1e-2]}
+    exact = jaxrs.simulate(models.LinearStudent(), **point)
+    trained = jaxrs.simulate(models.LinearStudent(), options=LANGEVIN, **point)
+    assert trained["status"].values.tolist() == [Status.NOT_EQUILIBRATED, Status.OK]
+    close(trained["gen_error"][1], exact["gen_error"][1], rtol=0.005)
+
+
 def test_tempering_agrees_with_enumeration_on_the_same_examples():
     point = {"size": 20, "samples": 12, "alpha": [1.5, 2], "temperature": 0.5, "gamma": 0.9}
     exact, sampled = jaxrs.simulate(NET, **point), jaxrs.simulate(NET, options=TEMPERING, **point)

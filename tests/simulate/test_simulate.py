@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
@@ -82,8 +83,8 @@ def test_a_changed_global_is_noticed(monkeypatch):
 
 
 def test_a_parameter_may_set_a_shape():
-    def counted(key, size, a):
-        return {"x": jnp.ones(round(a * size)).sum() / size}
+    def counted(key, size, a, sweeps=3):
+        return {"x": jnp.ones((sweeps, round(a * size))).sum() / size / sweeps}
 
     model = jaxrs.Model(bowl, TOY.order, sampler=counted)
     close(jaxrs.simulate(model, size=10, a=[0.51, 2])["x"], [0.5, 2])
@@ -102,8 +103,8 @@ def test_extrapolation():
     assert (jaxrs.extrapolate(curved)["x_stderr"] > 5 * limit["x_stderr"][0]).all()
     curved["status"][1, 2], curved["ok"][1, 2] = Status.NOT_EQUILIBRATED, False
     assert jaxrs.extrapolate(curved)["x"].notnull().values.tolist() == [True, False]
-    with pytest.raises(ValueError, match="at least 2 sizes"):
-        jaxrs.extrapolate(runs.sel(size=10))
+    with pytest.raises(ValueError, match="at least 2 different sizes"):
+        jaxrs.extrapolate(runs.sel(size=[10, 10]))
 
 
 def test_the_plot_lays_points_on_the_theory():
@@ -169,6 +170,7 @@ def test_rounding_is_recorded_and_poles_are_flagged():
             "at least -weight_decay",
         ),
         (TOY, {"a": 1, "options": Options(outputs="y")}, ValueError, "no output 'y'"),
+        (STUDENT, {"params": pd.DataFrame({"alpha": [1], "time": [1]})}, ValueError, "be paired"),
         (TOY, {"a": 1, "options": Options(steps=5)}, ValueError, "built-in samplers"),
     ],
 )
@@ -183,6 +185,9 @@ def test_refusals(model, call, error, message):
         (lambda a: {}, "function of key, size"),
         (lambda key, size: 1.0, "dict of outputs"),
         (lambda key, size: {"x": float(jax.random.normal(key))}, "cannot be traced"),
+        (lambda key, size: {"x": jnp.tanh(np.random.normal(size=size)).sum()}, "numpy.random"),
+        (lambda key, size: {"x": np.random.normal()}, "numpy.random"),
+        (lambda key, size: {"x": 1.0, "x_stderr": 1.0}, "like a standard error"),
         (lambda key, size: {"a": 1.0}, "named like a coordinate"),
     ],
 )

@@ -192,6 +192,27 @@ def test_an_edit_makes_another_model(path, solved):
         sweep(MAGNET, **GRID, store=path)
 
 
+def test_keywords_and_boundary_states_are_part_of_a_model(path):
+    energy = "lambda a: config.shift + clip(a - 99, min=0)"
+    edge = f"boundary_states=[jaxrs.BoundaryState({energy}, dict(x=9))]"
+    source = "from jax.numpy import clip" + SOURCE.replace(" - config.shift", "")
+    source = source.replace("starts=", f"{edge}, starts=")
+    sweep(written(source), a=[1, 2], store=path)
+    for other in (written(source, shift=-1.0), written(source.replace("min=", "max="))):
+        with pytest.raises(ValueError, match="has been edited"):
+            sweep(other, a=[1, 2], store=path)
+
+
+def test_nan_outputs_and_added_variables_are_no_damage(path, solved):
+    table = pd.DataFrame({"a": [1, 2]}, pd.MultiIndex.from_tuples([(0, 1), (0, 2)]))
+    model = written(SOURCE.replace("starts=", "observables={'y': lambda x: (-x) ** 0.5}, starts="))
+    first = sweep(model, params=table, store=path).load()
+    xr.Dataset({"mine": ("point", [3, 4])}).to_zarr(path, mode="a", consolidated=False)
+    xr.testing.assert_identical(sweep(model, params=table, store=path), first)
+    assert solved == [2]
+    assert first["y"].isnull().all()
+
+
 def test_what_is_no_store_is_left_alone(tmp_path, path):
     (tmp_path / "notes").mkdir()
     (tmp_path / "notes" / "thesis.tex").write_text("mine")

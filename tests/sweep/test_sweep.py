@@ -83,6 +83,7 @@ def test_metastable_states_and_init():
     close(up["m"][2], second["m"][2])
     colder = sweep(MAGNET, temperature=0.45, field=fields, init=up)
     assert ((colder["m"] > 0) == (up["m"] > 0)).all()
+    close(sweep(MAGNET, temperature=0.45, field=fields[::-1], init=up)["m"][::-1], colder["m"])
 
 
 def test_bad_grids_are_refused_at_once():

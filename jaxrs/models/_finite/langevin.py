@@ -58,6 +58,18 @@ def equilibrium(dynamics: Dynamics, starts: Array, key: Array, steps: Array) -> 
     return lax.scan(record, _begin(starts, key), length=2 * RECORDS)[1][RECORDS:]
 
 
+def unrelaxed(dynamics: Dynamics, starts: Array, records: Array, steps: Array) -> Array:
+    """What is left of the slowest mode when the records begin, if the energy is convex.
+
+    The chains cannot tell: one mode among N hardly shows, however much it would add in the end.
+    """
+    if dynamics.spherical:
+        return jnp.zeros(())
+    hessian = jax.jacfwd(lambda w: dynamics.gradient(w[None])[0])(records[-1, 0])
+    slowest, length = jnp.linalg.eigvalsh(hessian)[0], _longest_step(dynamics, starts)
+    return jnp.where(slowest * length > -1e-9, jnp.exp(-slowest * length * steps / 2), 0)
+
+
 def training(dynamics: Dynamics, starts: Array, key: Array, times: Array) -> Array:
     """A record at each time. Steps lengthen as the fast modes die out."""
     longest = _longest_step(dynamics, starts)

@@ -128,6 +128,7 @@ class _Program:
         records = langevin.equilibrium(dynamics, starts, moving, values["steps"])
         outputs = jax.tree.map(jnp.mean, jax.lax.map(measure, records))
         gaps = chains.disagreement(records, problem.teacher, 1e-12)
+        gaps = jnp.append(gaps, langevin.unrelaxed(dynamics, starts, records, values["steps"]))
         if self.spherical:
             # Cold students stay at different exact fits, and are right to: they must only be still.
             motion = jnp.sqrt(jnp.mean((records[-1] - records[0]) ** 2))

@@ -50,8 +50,11 @@ def trained(lesson: Lesson, key: Array, steps: Array, time: Array | None) -> Out
     starting, moving, testing = jax.random.split(key, 3)
     dynamics = _dynamics(lesson)
     if time is None:
-        records = langevin.equilibrium(dynamics, _starts(lesson, starting)[:, 0], moving, steps)
-        return _averaged(lesson, records[:, :, None], testing, 1e-12)
+        starts = _starts(lesson, starting)[:, 0]
+        records = langevin.equilibrium(dynamics, starts, moving, steps)
+        outputs = _averaged(lesson, records[:, :, None], testing, 1e-12)
+        left = langevin.unrelaxed(dynamics, starts, records, steps)
+        return outputs | {"disagreement": jnp.append(outputs["disagreement"], left)}
     starts = langevin.on_sphere(jax.random.normal(starting, (2, lesson.teacher.size)))
     records = langevin.training(dynamics, dynamics.spherical * starts, moving, time)
 

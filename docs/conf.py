@@ -1,0 +1,13 @@
+"""The manual as a site: `make docs`."""
+
+import jaxrs
+
+project, release = "jaxrs", jaxrs.__version__
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+html_theme, html_title, html_show_copyright = "furo", "jaxrs", False
+myst_heading_anchors = 3
+myst_fence_as_directive = ["math"]
+default_role = "code"
+autodoc_typehints = "none"
+autodoc_default_options = {"members": True, "member-order": "bysource"}
+napoleon_use_ivar = True

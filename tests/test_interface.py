@@ -1,0 +1,56 @@
+"""The public names, signatures, codes and flags, which every later release must keep.
+
+To add to them, run this file: `python tests/test_interface.py > tests/data/interface.txt`.
+"""
+
+import enum
+import inspect
+import pathlib
+
+import jaxrs
+from jaxrs._cli.main import cli
+
+RESULTS = (jaxrs.State, jaxrs.Curve, jaxrs.Diagram, jaxrs.Optimum)  # Only the library makes them.
+
+
+def signature(function):
+    full = inspect.signature(function)
+    bare = [parameter.replace(annotation=parameter.empty) for parameter in full.parameters.values()]
+    return str(inspect.Signature(bare))
+
+
+def described(name, value):
+    if isinstance(value, enum.EnumType):
+        yield from (f"{name}.{member.name} = {member.value}" for member in value)
+    elif callable(value):
+        yield name + ("" if value in RESULTS else signature(value))
+    if isinstance(value, type):
+        for key, member in vars(value).items():
+            if key[0] != "_" and isinstance(member, property):
+                yield f"{name}.{key}"
+            elif key[0] != "_" and inspect.isroutine(member):
+                yield f"{name}.{key}{signature(getattr(value, key))}"
+
+
+def interface():
+    for module in (jaxrs, jaxrs.models, jaxrs.plot):
+        for name in module.__all__:
+            yield from described(f"{module.__name__}.{name}", getattr(module, name))
+    for name, command in sorted(cli.commands.items()):
+        flags = [flag for x in command.params for flag in (*x.opts, *x.secondary_opts)]
+        yield f"jaxrs {name} {' '.join(flags)}".strip()
+
+
+def test_the_interface_is_as_released():
+    pinned = (pathlib.Path(__file__).parent / "data" / "interface.txt").read_text("utf-8")
+    assert list(interface()) == pinned.splitlines()
+
+
+def test_nothing_is_public_by_accident():
+    for module in (jaxrs.models, jaxrs.plot):
+        assert {name for name in vars(module) if name[0] != "_"} == set(module.__all__)
+    assert {name for name in vars(jaxrs) if name[0] != "_"} <= set(jaxrs.__all__)
+
+
+if __name__ == "__main__":
+    print(*interface(), sep="\n")

@@ -102,7 +102,7 @@ def tree(ax):
     }  # Each unit of the teacher has a whole number of inputs.
     theory, distances = jaxrs.sweep(net, **point), []
     for units in (1, 3, 9):
-        runs = jaxrs.simulate(net, size=81, hidden_units=units, samples=128, **point)
+        runs = jaxrs.simulate(net, size=81, hidden_units=units, samples=48, **point)
         distances.append(float((runs["R"] - theory["R"]).mean(skipna=False)))
         error = float(np.sqrt((runs["R_stderr"] ** 2).sum()) / 2)
         print(

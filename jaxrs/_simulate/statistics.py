@@ -78,9 +78,8 @@ def extrapolate(runs: xr.Dataset, /, *, degree: int = 1) -> xr.Dataset:
         raise ValueError(f"degree must be an integer, at least 0, not {degree!r}")
     if "size" not in runs.dims or len(np.unique(runs["size"])) <= degree:
         raise ValueError(
-            f"a fit of degree {degree} in 1/N needs at least {degree + 1} different sizes, and this "
-            f""
-            f"simulation has {len(np.unique(runs['size']))}: give simulate a list of them"
+            f"a fit of degree {degree} in 1/N needs at least {degree + 1} different sizes, and "
+            f"this simulation has {len(np.unique(runs['size']))}: give simulate a list of them"
         )
     result = runs.drop_dims("size")
     status, sizes = runs["status"].max("size", keep_attrs=True), runs["size"].values

@@ -81,7 +81,8 @@ def _sweep(
     def visit(votes: Array, unit: tuple[Array, Array, Array, Array]) -> tuple[Array, Array]:
         own, old, vote, key = unit
         up, down = (losses((votes - vote + side) / units**0.5) for side in (1, -1))
-        new, field, _ = _unit(lesson, own, old, lambda h: jnp.where(h > 0, up, down), betas, key)
+        gain = up - down  # Only differences count. A choice between the two would not vectorise.
+        new, field, _ = _unit(lesson, own, old, lambda h: (h > 0) * gain, betas, key)
         return votes - vote + sign(field), new
 
     signs = sign(inputs.mT @ weights.astype(kind))

@@ -37,7 +37,7 @@ docs: $(READY)
 	@echo "The manual is results/site/index.html"
 
 notebooks: $(READY)
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter-execute --inplace notebooks/*.ipynb
+	TQDM_DISABLE=1 PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter-execute --inplace notebooks/*.ipynb
 
 benchmark: $(READY)
 	$(BIN)/python experiments/benchmark.py

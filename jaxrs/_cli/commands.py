@@ -33,20 +33,9 @@ def describe(name: str | None, ansatz: str | None, words: Mapping[str, str]) -> 
         )
         return
     model = loading.load(name, ansatz, words)
-    click.echo(model.name)
     if type(model) is not jaxrs.Model:
-        click.echo(f"\n{inspect.getdoc(model)}")
-    click.echo("\nParameters:")
-    for key, domain in model.parameters.items():
-        default = model._defaults.get(key, "")
-        note = (
-            ", optional" if default is None else f", default {default}" * (key in model._defaults)
-        )
-        kind = ("", "a vector ", "a matrix ", "an array ")[min(domain.rank, 3)]
-        click.echo(f"    {key}{', ' * bool(kind) or ' '}{kind}in {domain}{note}")
-    for key in (key for key, order in model.order.items() if order.fixable):
-        click.echo(f"    {key}, which is solved for unless it is given")
-    click.echo(f"\nOutputs:\n    {', '.join(model.outputs)}")
+        click.echo(f"{inspect.getdoc(model)}\n")
+    click.echo(repr(model))
 
 
 def solve(model: jaxrs.Model, every: bool, as_json: bool, **call: Any) -> None:

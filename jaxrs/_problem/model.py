@@ -1,5 +1,6 @@
 """A free energy, with what is needed to make sense of it."""
 
+import textwrap
 import types
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import Any
@@ -117,8 +118,20 @@ class Model:
         self._check_formulas()
 
     def __repr__(self) -> str:
-        parameters = ", ".join(f"{name} in {domain}" for name, domain in self.parameters.items())
-        return f"<{self.name}: {parameters or 'no parameters'} -> {', '.join(self.outputs)}>"
+        width, lines = max(map(len, self.parameters), default=0), [self.name, "Parameters:"]
+        for name, domain in self.parameters.items():
+            kind = ("", "a vector ", "a matrix ", "an array ")[min(domain.rank, 3)]
+            lines.append(f"  {name:<{width}}  {kind}in {domain}")
+            if name in self._defaults:
+                default = self._defaults[name]
+                shown = (
+                    "with a default" if getattr(default, "size", 1) > 6 else f"default {default}"
+                )
+                lines[-1] += ", optional" if default is None else f", {shown}"
+        fixable = [name for name, order in self.order.items() if order.fixable]
+        lines += [f"  {name}, which is solved for unless it is given" for name in fixable]
+        outputs = textwrap.wrap(", ".join(self.outputs), 78)
+        return "\n".join([*lines, "Outputs:", *(f"  {line}" for line in outputs)])
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"order": dict(self.order), "parameters": dict(self.parameters)}

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -42,13 +43,13 @@ class _Queue:
 
 
 def progress_bar(total: int, shown: bool | None, done: int = 0, unit: str = "points") -> Any:
-    """By default it appears after a second, in a terminal or a notebook."""
+    """By default it appears after a second, in a terminal or a notebook, unless tqdm is off."""
     return tqdm(
         total=total,
         initial=done,
         unit=f" {unit}",
         unit_scale=total >= 1000,
-        disable=None if shown is None else not shown,
+        disable=(bool(os.environ.get("TQDM_DISABLE")) or None) if shown is None else not shown,
         delay=1.0 if shown is None else 0.0,
     )
 

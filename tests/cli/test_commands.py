@@ -38,8 +38,8 @@ def run(capsys, tmp_path, monkeypatch):
 
 def test_models(run):
     assert "tree-committee" in run("models")[1]
-    assert "alpha_beta in [0, inf)" in run(f"models {HOT}")[1]
-    assert "field in (-inf, inf), default 0.0" in run("models MAGNET")[1]
+    assert "alpha_beta  in [0, inf)" in run(f"models {HOT}")[1]
+    assert "field        in (-inf, inf), default 0.0" in run("models MAGNET")[1]
 
 
 def test_composing_at_the_shell(run):

@@ -119,7 +119,8 @@ def _checked_feature(
     for name, value in (("center", center), ("width", width)):
         if np.ndim(value) != 0:  # type: ignore[arg-type]
             raise ValueError(
-                f"gaussian_mean: {name} must be a scalar; map over several with jax.vmap"
+                f"gaussian_mean: {name} must be a scalar. Write an integrand with several features "
+                "as a sum of integrals with one each, or map over several integrals with jax.vmap"
             )
     if width is None:
         return jnp.zeros(()), None

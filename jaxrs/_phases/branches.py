@@ -31,6 +31,10 @@ _MOST_ARCS = 200
 _MOST_VISITS = 6
 _MOST_HOPS = 8
 _RESTLESS = "a state keeps leaving and rejoining a bound: rounding may make false critical points"
+_SWAMPED = (
+    "the free energy has too few digits at a bound, so critical points near there may be false or "
+    "missing: write it with jaxrs.log2cosh, and with no constant that cancels"
+)
 
 
 class Cause(enum.Enum):
@@ -208,6 +212,9 @@ def _tip(locus: Locus, path: Path, window: tuple[float, float]) -> Tip:
             return Tip(Cause.EDGE if count else Cause.FLIP)
         row, unknown = divmod(path.limit, count)
         if row == 2:
+            depths = np.array([reading_of(sample).depth[unknown] for sample in path.samples])
+            if face.held[unknown] and len(depths) > 3 and np.median(np.abs(depths - 1)) < 1e-3:
+                return Tip(Cause.LOST, reason=_SWAMPED)  # It has lain on the bound all along.
             return Tip(Cause.EDGE, unknown) if face.held[unknown] else Tip(Cause.FLIP)
         if face.held[unknown] or reading.regular[unknown] or reading.pinnable[unknown]:
             return Tip(Cause.JUNCTION, unknown)

@@ -13,7 +13,7 @@ from jaxrs._phases.equilibrium import Reign, jumps, same_state
 from jaxrs._phases.locus import Locus, reading_of
 from jaxrs._phases.probe import Reading
 from jaxrs._phases.stretches import Stretch
-from jaxrs._phases.walls import NEAR, on_the_bound
+from jaxrs._phases.walls import NEAR, ROUGH, on_the_bound
 
 SPINODAL, FIRST_ORDER, CONTINUOUS = "spinodal", "first_order", "continuous"
 CAPACITY, ZERO_ENTROPY = "capacity", "zero_entropy"
@@ -40,13 +40,18 @@ def at_tips(stretches: Sequence[Stretch]) -> Iterator[Critical]:
         for stretch, sample, tip in ends[side]:
             if tip.cause in (Cause.CUT, Cause.LOST, Cause.MERGING):
                 continue
-            goes_on = any(
-                other is not stretch
-                and abs(there.z[-1] - sample.z[-1]) < 5 * NEAR
+            rests = _leaves_its_bound(stretch, sample, tip)
+            partners = [
+                _leaves_its_bound(other, there, end)
+                for other, there, end in ends[1 - side]
+                if other is not stretch
+                and abs(there.z[-1] - sample.z[-1])
+                < (ROUGH if rests or _leaves_its_bound(other, there, end) else 5 * NEAR)
                 and same_state(stretch.locus, sample, there)
-                for other, there, _ in ends[1 - side]
-            )
-            for kind in _kinds(stretch, sample, tip, goes_on):
+            ]
+            if tip.cause is Cause.EDGE and any(partners):
+                continue  # Rounding has hidden the junction from this side.
+            for kind in _kinds(stretch, sample, tip, bool(partners)):
                 yield _at_tip(kind, stretch, sample, tip, side)
 
 
@@ -59,10 +64,26 @@ def _kinds(stretch: Stretch, sample: Sample, tip: Tip, goes_on: bool) -> Iterato
             if has_entropy and abs(frame.output(reading, "entropy")) < 1e-7:
                 yield from [ZERO_ENTROPY] if goes_on else [ZERO_ENTROPY, SPINODAL]
                 return
-        elif not reading.rooted[k]:  # The state goes on; only its wall begins or ends.
+        elif not (reading.rooted[k] or _leaves_its_bound(stretch, sample, tip)):
+            # The state goes on; only its wall begins or ends.
             return
     goes_on |= tip.cause is Cause.BREAKING
     yield CONTINUOUS if goes_on else CAPACITY if tip.cause is Cause.EDGE else SPINODAL
+
+
+def _leaves_its_bound(stretch: Stretch, sample: Sample, tip: Tip) -> bool:
+    """Whether a state lies on a bound, and loses its stiffness at this tip.
+
+    At the tip itself the force is all rounding, so the rest of the stretch must tell.
+    """
+    k, inner = tip.unknown, [reading_of(x) for x in stretch.samples[1:-1]]
+    if tip.cause is not Cause.JUNCTION or not stretch.locus.faces[0].held[k] or not inner:
+        return False
+    resting = [x.regular[k] and not x.pinnable[k] and abs(x.depth[k] - 1) < 1e-3 for x in inner]
+    usual = np.median([abs(x.jacobian[k, k]) for x in inner])
+    return bool(
+        2 * sum(resting) > len(inner) and abs(reading_of(sample).jacobian[k, k]) < usual / 100
+    )
 
 
 def _at_tip(kind: str, stretch: Stretch, sample: Sample, tip: Tip, side: int) -> Critical:
@@ -77,7 +98,10 @@ def _at_tip(kind: str, stretch: Stretch, sample: Sample, tip: Tip, side: int) ->
     elif tip.cause is Cause.BREAKING:
         face = face._replace(equations=face.free | (np.arange(len(position)) == tip.unknown))
     elif tip.cause is Cause.JUNCTION or (tip.unknown >= 0 and face.held[tip.unknown]):
-        place = place if tip.cause is Cause.JUNCTION else on_the_bound(branch, sample, tip.unknown)
+        if tip.cause is not Cause.JUNCTION:
+            place = on_the_bound(branch, sample, tip.unknown)
+        elif kind == CONTINUOUS and not reading.pinnable[tip.unknown]:
+            place = on_the_bound(branch, sample, tip.unknown, ROUGH)
         face = face.holding(position, tip.unknown, reading.side[tip.unknown])
         face = face._replace(equations=face.free | (np.arange(len(position)) == tip.unknown))
     elif tip.cause is Cause.EDGE and tip.unknown >= 0:

@@ -9,6 +9,9 @@ from jaxrs._phases.locus import Locus, reading_of
 NEAR = 2e-7
 """Places on an axis this close are one. A wall moves a node by less."""
 
+ROUGH = 1e-4
+"""How far rounding may move a junction, in a formula that loses digits near its bound."""
+
 _CLEAR_OF_THE_WALL = 6.5  # In the coordinate. It balances rounding against extrapolation.
 
 
@@ -27,11 +30,11 @@ def clear_of_the_wall(branch: Locus, junction: Sample, unknown: int) -> tuple[Sa
     return clear, float(clear.tangent[-1] / (clear.tangent @ inward))
 
 
-def on_the_bound(branch: Locus, junction: Sample, unknown: int) -> float:
+def on_the_bound(branch: Locus, junction: Sample, unknown: int, reach: float = 5 * NEAR) -> float:
     """The place at which the interior branch meets the bound itself. It is linear in the gap."""
     try:
         clear, slope = clear_of_the_wall(branch, junction, unknown)
     except Failure:
         return float(junction.z[-1])
     place = clear.z[-1] - slope
-    return float(place if abs(place - junction.z[-1]) < 5 * NEAR else junction.z[-1])
+    return float(place if abs(place - junction.z[-1]) < reach else junction.z[-1])

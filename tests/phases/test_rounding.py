@@ -1,0 +1,36 @@
+import itertools
+import warnings
+
+import jax.numpy as jnp
+from jax.scipy.special import logsumexp
+
+import jaxrs
+from tests.examples import close
+
+
+def test_a_transition_at_a_bound_survives_a_formula_that_loses_digits_there():
+    def spiked(m, snr, share):  # Rank-one estimation of signs, which becomes possible at snr = 1.
+        def site(z):
+            field = snr * m + jnp.sqrt(snr * m) * z
+            return logsumexp(jnp.array([field, -field]), b=share)
+
+        return snr * m**2 / 4 + snr * m / 2 - jaxrs.gaussian_mean(site)
+
+    model = jaxrs.Model(spiked, {"m": jaxrs.Order(0, 1, "min")})
+    for span, share in itertools.product([(0.5, 2), (0.2, 3), (0.9, 1.3), (0.3, 1.7)], [1, 0.5]):
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            curve = jaxrs.trace(model, snr=span, share=share)
+        if share == 0.5 and curve.lost:  # Then βf is the small rest of terms that cancel.
+            assert "too few digits" in curve.lost[0]
+            continue
+        (found,) = curve.critical("continuous")
+        close(found, 1, rtol=1e-7 if share == 1 else 1e-5)
+        assert not curve.critical("capacity").size + curve.critical("spinodal").size
+
+
+def test_a_state_that_only_creeps_off_its_bound_has_no_transition():
+    def magnet(m, temperature):
+        return m**2 / (2 * temperature) - jaxrs.log2cosh(m / temperature)
+
+    model = jaxrs.Model(magnet, {"m": jaxrs.Order(-1, 1, "min")})
+    assert not jaxrs.trace(model, temperature=(0.01, 0.12)).critical("continuous").size

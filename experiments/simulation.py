@@ -130,7 +130,7 @@ def inference(left, right):
     sensing = {"alpha": [0.2, 0.5, 0.7, 1], "noise": [0.001, 0.1], "density": 0.2}
     for title, model, size, point, shown, ax in (
         ("Logistic regression", models.LogisticRegression(), 400, logistic, "gen_error", left),
-        ("Compressed sensing", models.CompressedSensing(), 2000, sensing, "mse", right),
+        ("Compressed sensing", models.CompressedSensing(), 1000, sensing, "mse", right),
     ):
         runs = jaxrs.simulate(model, size=size, **point)
         report(title.lower(), miss(runs, jaxrs.sweep(model, **point), 0.02))

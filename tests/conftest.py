@@ -34,3 +34,13 @@ def _spare_the_collector():
     """JAX's caches hold millions of objects, which every full collection would walk again."""
     yield
     gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def _spare_the_mappings():
+    """Each compiled kernel maps memory, and Linux kills a process that has 65,530 mappings."""
+    mappings = pathlib.Path("/proc/self/maps")
+    if mappings.exists() and mappings.read_bytes().count(b"\n") > 45_000:
+        jax.clear_caches()
+        gc.unfreeze()
+        gc.collect()

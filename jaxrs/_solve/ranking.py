@@ -67,6 +67,10 @@ def rank(
     rivals = [Status.INACCURATE, Status.DEGENERATE, Status.NOT_CONVERGED]
     rivals += [Status.NO_SOLUTION] if set(chart.roles.values()) == {"min"} else []
     rival = jnp.isin(status, jnp.array(rivals))
+    # One that lost its way as m → 0 has a score whose rounding grows as 1/m.
+    maximised = chart.unknowns.each(lambda name: chart.roles[name] == "max")
+    nearness = jnp.exp(jnp.clip(-candidates.position, 0, 40) * maximised).max(axis=1)
+    rounding = jnp.pad(1e-15 * nearness * (candidates.status == Status.NOT_CONVERGED), padding)
     if landscape.model._starts and init is None:  # They suffice, so a stray further one is no sign.
         own = jnp.arange(len(candidates.status)) < len(landscape.model._starts)
         rival &= jnp.pad(own | (candidates.rounds > 0), padding)
@@ -77,7 +81,7 @@ def rank(
         size = 1 + jnp.abs(jnp.nan_to_num(score[lowest], posinf=0, neginf=0))
         level = score <= score[lowest] + 1e-13 * size + doubt + doubt[lowest]
         best = _largest(variables, left & level)
-        ahead = rival & (score - doubt < score[best] - 1e-9 * size)
+        ahead = rival & (score - doubt + rounding < score[best] - 1e-9 * size)
         verdict = jnp.where(ahead.any(), status[jnp.argmax(ahead)], int(Status.OK))
         lacking = jnp.where((status == Status.OK).any(), int(Status.NO_SOLUTION), failure)
         verdict = jnp.where(left.any(), verdict, lacking)

@@ -143,6 +143,7 @@ def test_the_model_chooses_its_equilibrium():
     assert glass["beta_f"] == pytest.approx(-1.454, abs=5e-4)
     close(jax.grad(spherical_glass, (0, 1))(glass["q"], glass["m"], 0.4), 0)
     close(solve(highest, temperature=0.7)["beta_f"], -1 / 4 / 0.7**2)
+    assert sum(solve(highest, temperature=t).ok for t in np.linspace(0.7, 1.2, 100)) >= 95
 
 
 def test_boundary_states_compete_and_can_be_followed():

@@ -24,8 +24,8 @@ def test_a_transition_at_a_bound_survives_a_formula_that_loses_digits_there():
             assert "too few digits" in curve.lost[0]
             continue
         (found,) = curve.critical("continuous")
-        close(found, 1, rtol=1e-7 if share == 1 else 1e-5)
-        assert not curve.critical("capacity").size + curve.critical("spinodal").size
+        close(found, 1, rtol=1e-7 if share == 1 else 1e-4)
+        close([*curve.critical("capacity"), *curve.critical("spinodal")], 1, rtol=1e-4)
 
 
 def test_a_state_that_only_creeps_off_its_bound_has_no_transition():

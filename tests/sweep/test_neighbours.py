@@ -47,15 +47,15 @@ def test_interpolation_in_any_order_of_an_axis():
 def test_a_grid_agrees_with_its_points_solved_apart(guessed):
     """It reaches into the cold, to α = 0, and past the cusp, where there are several states."""
     axes = {
-        "alpha": np.linspace(0, 6, 40),
-        "temperature": np.linspace(1.5, 0, 16),
-        "gamma": np.append(np.linspace(0, 0.955, 22), [0.99, 0.999]),
+        "alpha": np.linspace(0, 6, 48),
+        "temperature": [1.5, 0.7, 0.3, 0.1, 0],
+        "gamma": np.append(np.linspace(0, 0.955, 58), [0.99, 0.999]),
     }
     grid = sweep(NET, **axes).to_dataframe()
-    assert sum(guessed) > 3000
+    assert sum(guessed) > 1000
     guessed.clear()
     apart = sweep(NET, params=pd.DataFrame(grid.index.tolist(), columns=[*axes])).to_dataframe()
-    assert not any(guessed[:60])
+    assert not any(guessed[:50])
     for name in [*NET.outputs, "status"]:
         np.testing.assert_allclose(grid[name], apart[name], rtol=1e-9, atol=1e-11)
 

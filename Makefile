@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+SLOW ?= slow
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
@@ -24,7 +25,7 @@ test: $(READY)
 	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
 
 test-slow: $(READY)
-	$(BIN)/pytest -q -n 2 --dist worksteal -m slow
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "$(SLOW)"
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -78,6 +78,7 @@ def test_transitions_of_the_binary_networks():
 
 
 @pytest.mark.slow
+@pytest.mark.heavy
 def test_on_the_nishimori_line_a_gibbs_student_samples_the_posterior():
     ternary = {-1: 0.2, 0: 0.5, 2: 0.3}
     cases = [

@@ -175,6 +175,7 @@ def test_a_loss_whose_kinks_move_with_its_parameter_and_the_label():
 
 
 @pytest.mark.slow
+@pytest.mark.heavy
 def test_a_written_penalty_and_its_slopes():
     def elastic(w, l1, l2=0.0):
         return l1 * abs(w) + l2 * w**2 / 2

@@ -92,6 +92,7 @@ def test_with_m_free_binary_weights_collapse_or_freeze():
 
 
 @pytest.mark.slow
+@pytest.mark.heavy
 def test_the_broken_branch_leaves_the_symmetric_one_where_its_replicon_vanishes():
     given = {"alpha": (1.4, 1.7), "temperature": 0.2, "gamma": 0.5}
     curve = trace(BinaryPerceptron("1rsb"), m=0.35, **given)
@@ -115,6 +116,7 @@ def counted_errors(alpha, beta, margin, Q, q0, q1, m):
 
 
 @pytest.mark.slow
+@pytest.mark.heavy
 def test_the_sphere_breaks_its_symmetry_at_a_maximum_of_the_known_formula():
     """The weights' term is that of Crisanti and Sommers (1992)."""
 

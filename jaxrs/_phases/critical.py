@@ -185,6 +185,8 @@ def distinct(points: Sequence[Critical]) -> list[Critical]:
     groups: list[list[Critical]] = []
     for point in sorted(points, key=lambda point: point.place):
         near = 1e-9 if point.kind == SPINODAL and point.tip.cause is Cause.FOLD else NEAR
+        if groups and Cause.BREAKING in (point.tip.cause, groups[-1][-1].tip.cause):
+            near = 3 * ROUGH  # A replicon that only touches 0 is all rounding so near its zero.
         if groups and point.place - groups[-1][-1].place < near:
             groups[-1].append(point)
         else:

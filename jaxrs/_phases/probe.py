@@ -20,7 +20,7 @@ from jaxrs._solve import edges
 from jaxrs._solve.chart import EDGE
 from jaxrs._solve.equations import Equations
 from jaxrs._solve.starts import starting_positions, with_detours
-from jaxrs._solve.step import footing, propose
+from jaxrs._solve.step import FADED, footing, propose
 
 WALL = EDGE / 2
 FLAT = 2
@@ -39,9 +39,7 @@ class Reading(NamedTuple):
     noise: Any = np.zeros(0)
     side: Any = np.zeros(0)
     room: Any = np.zeros(0)  # How far the coordinate is from its wall.
-    pinnable: Any = np.zeros(
-        0, bool
-    )  # It can rest against its bound, which is included or singular.
+    pinnable: Any = np.zeros(0, bool)  # It can rest on its bound, which is included or singular.
     regular: Any = np.zeros(0, bool)
     rooted: Any = np.zeros(0, bool)  # Its force vanishes on the bound itself.
     depth: Any = np.zeros(0)  # Of its root behind the wall: 0 at the wall, 1 on the bound.
@@ -118,7 +116,7 @@ class Probe:
         point, inside = edges.settle(chart, root, touching, params)
         # An equation that vanishes with the gap, as that of q does at m = 1, is kept at the wall.
         jacobian = jnp.hstack([-local.stiffness, local.drift])
-        as_it_is = held | ((held & closed).any() & (jnp.abs(jacobian).sum(axis=1) < 1e8 * noise))
+        as_it_is = held | ((held & closed).any() & (jnp.abs(jacobian).sum(axis=1) < FADED * noise))
         room = jnp.minimum(jnp.log(_COARSEST / resolution), jnp.minimum(fall, rise) - 2)
         outputs = edges.observe(chart, point, (held & ~closed).any(), params, level)
         firmness = jnp.ones(())

@@ -15,12 +15,15 @@ from jax import Array
 from jaxrs._numerics import linear
 from jaxrs._numerics.newton import Proposal
 from jaxrs._problem.landscape import Values
-from jaxrs._solve.chart import EDGE
+from jaxrs._solve.chart import EDGE, Chart
 from jaxrs._solve.elimination import breaking_last, descend, maxima_first, unhinged
 from jaxrs._solve.equations import Equations, Linearisation
 from jaxrs._solve.stability import has_its_curvatures, is_stable, upright_variables
 
 ACCURACY = 1e-8
+
+FADED = 1e8
+"""An equation whose slopes are below this many times its rounding vanishes with a bound's gap."""
 
 _ROUNDING = 4e-15
 _GLIDE = 16.0  # The step that friction allows along a direction with no stiffness.
@@ -62,6 +65,7 @@ def propose(
     flowing = chart.paired & (gap > EDGE)
     friction = jnp.where(flowing, jnp.abs(local.force), 0).max() / _GLIDE * flowing
     stiffness = jnp.where(pinned[:, None], identity, local.stiffness + jnp.diag(friction))
+    stiffness = _untied(chart, stiffness, pinned, regular & (gap < 1e-4), side, noise)
     force = jnp.where(pinned, side, local.force)
     upright = upright_variables(equations, local, pinned, _ROUNDING * size)
     curved = has_its_curvatures(equations, upright, stiffness)
@@ -72,9 +76,8 @@ def propose(
     blur = jnp.where(flat, 0, noise / jnp.maximum(jnp.abs(pivots), noise)) + resolution
     blur += _indifference(equations, local)
     outward = side * step
-    lost = (
-        regular & (gap < 100 * EDGE) & (flat | (blur > 0.25)) & (jnp.abs(step) < 2)
-    )  # A critical point on the bound.
+    # A critical point on the bound.
+    lost = regular & (gap < 100 * EDGE) & (flat | (blur > 0.25)) & (jnp.abs(step) < 2)
     held = pinned | lost | (regular & (gap < EDGE) & (outward > 0))
     touching = pinned | lost | (held & (gap * (1 - outward - blur / 20) < 1e-14))
     if chart.merging.any():  # So small a q₁ − q₀ is rounding, which its square root magnifies.
@@ -107,8 +110,12 @@ def propose(
         step = jnp.where(held, 0, jnp.where(wait, ordered, step))
     escaped = (((step < 0) & (fall < 0.01)) | ((step > 0) & (rise < 0.01))) & (error > ACCURACY)
     escaped |= (gap > 0.99) & (jnp.abs(position) > 15) & (flat | (blur > 0.01))  # A far plateau.
-    # A root on the bound makes every step exactly 1. Hurry there, but look before passing the edge.
-    step = jnp.where(~chart.paired & (gap < 0.02) & (jnp.abs(outward - 1) < 0.03), 3 * step, step)
+    # A k-fold root on the bound makes every step 1/k. Hurry there, but look before passing the edge.
+    if not chart.paired.all():
+        alone = side * local.force / jnp.diag(local.stiffness)
+        k = jnp.clip(jnp.round(1 / alone), 2, 4)
+        k = jnp.where(jnp.abs(k * alone - 1) < 0.03, k, jnp.abs(outward - 1) < 0.03)
+        step = jnp.where(~chart.paired & (gap < 0.02) & (k > 0), 3 * k * step, step)
     to_edge = jnp.where(gap > EDGE, jnp.log(2 * gap / EDGE), jnp.inf)
     step = jnp.clip(step / jnp.maximum((side * step / to_edge).max(), 1), -fall, rise)
     finite = jnp.isfinite(local.free_energy + local.force.sum() + local.stiffness.sum())
@@ -150,6 +157,22 @@ def _size(local: Linearisation, paired: Array) -> Array:
     slopes = jnp.abs(local.force) + jnp.abs(local.stiffness).sum(axis=1)
     seen = f + jnp.where(paired, 0, slopes).sum()
     return jnp.minimum(1 + f, 1e4 * seen + 1e-200)
+
+
+def _untied(
+    chart: Chart, stiffness: Array, pinned: Array, walled: Array, side: Array, noise: Array
+) -> Array:
+    """Keep an equation as it is just off an included bound, if it vanishes on that bound.
+
+    That of q does at m = 1. Extrapolated there, it would hold at any q.
+    """
+    closed = chart.closed(-1) | chart.closed(1)
+    if not closed.any() or (~chart.paired).sum() < 2:
+        return stiffness
+    resting = pinned & chart.closed(side)
+    tie, own = (jnp.abs(stiffness * columns).sum(axis=1) for columns in (resting, ~pinned))
+    faded = ~chart.paired & ~pinned & ~walled & ((tie > 0.01 * own) | (own < FADED * noise))
+    return jnp.where(faded[:, None] & resting, 0, stiffness)
 
 
 def _indifference(equations: Equations, local: Linearisation) -> Array | float:

@@ -3,12 +3,8 @@
 `python experiments/dunmur.py [FOLDER]` prints the table and writes the figures.
 """
 
-import argparse
-import pathlib
-import time
-
 import dunmur_figures
-import matplotlib as mpl
+from drawing import folder_of_figures
 
 import jaxrs
 
@@ -25,11 +21,6 @@ def table():
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", nargs="?", type=pathlib.Path, default="results/dunmur")
-    folder, start = parser.parse_args().folder, time.perf_counter()
-    folder.mkdir(parents=True, exist_ok=True)
-    mpl.use("agg")
-    table()
-    count = dunmur_figures.draw(folder)
-    print(f"{count} figures are in {folder}. All this took {time.perf_counter() - start:.0f} s.")
+    with folder_of_figures(__doc__, "results/dunmur") as folder:
+        table()
+        dunmur_figures.draw(folder)

@@ -16,7 +16,7 @@ import jaxrs
 from jaxrs.models import LinearStudent
 
 LINEAR, TANH = LinearStudent(), LinearStudent("tanh")
-BLOCKS, TANH_BLOCKS = (LinearStudent(teacher, "blocks") for teacher in ("linear", "tanh"))
+BLOCKS, TANH_BLOCKS = (LinearStudent(teacher, prior="blocks") for teacher in ("linear", "tanh"))
 RANK_ONE = LinearStudent(prior="rank_one")
 
 NEAR_POLES = np.add.outer([0.5, 1], np.outer([-1, 1], np.geomspace(1e-5, 1e-2, 10)))
@@ -107,11 +107,11 @@ def learning(model, output):
 
 def tabulated(model, outputs, values, noises):
     panels = list(itertools.product(outputs, noises))
-    axes = new_panels(len(panels))
+    axes, teacher = new_panels(len(panels)), "tanh" if model in (TANH, TANH_BLOCKS) else "linear"
     for ax, (output, noise) in zip(axes, panels, strict=True):
         own = values if noise is None else values | {"noise": noise}
         family(ax, learning(model, output), own, outputs[output])
-        ax.set_title(f"{model.teacher} teacher,  {ax.get_title()}", fontsize="medium")
+        ax.set_title(f"{teacher} teacher,  {ax.get_title()}", fontsize="medium")
     return axes
 
 
@@ -187,4 +187,3 @@ def draw(folder):
             )
             axes[0].figure.savefig(folder / f"figure_{number}.png", dpi=150)
             plt.close(axes[0].figure)
-    return len(CURVES) + len(others)

@@ -4,13 +4,11 @@ Each line gives the largest miss as a share of what is allowed: 3 standard error
 of the theory. So a value below 1 is agreement.
 """
 
-import argparse
-import pathlib
 import sys
-import time
 
 import matplotlib.pyplot as plt
 import numpy as np
+from drawing import folder_of_figures
 
 import jaxrs
 from jaxrs import Options, models
@@ -23,15 +21,23 @@ MATRICES = {
     "teacher_covariance": [[2, 0.7], [0.7, 0.5]],
 }
 LINEAR = {
-    "weight decay": ("linear", "decay", {"weight_decay": 0.3}),
-    "tanh teacher": ("tanh", "decay", {"weight_decay": 0.3, "gain": 1.5}),
-    "sign teacher": ("sign", "decay", {"weight_decay": 0.3}),
-    "ridgeless": ("linear", "decay", {"weight_decay": 0, "temperature": 0}),
-    "scaled decay": ("linear", "decay", {"weight_decay": 0, "temperature": 0, "scaled_decay": 1}),
+    "weight decay": ("linear", "gaussian", {"weight_decay": 0.3}),
+    "tanh teacher": ("tanh", "gaussian", {"weight_decay": 0.3, "gain": 1.5}),
+    "sign teacher": ("sign", "gaussian", {"weight_decay": 0.3}),
+    "ridgeless": ("linear", "gaussian", {"weight_decay": 0, "temperature": 0}),
+    "scaled decay": (
+        "linear",
+        "gaussian",
+        {"weight_decay": 0, "temperature": 0, "scaled_decay": 1},
+    ),
     "blocks": ("linear", "blocks", BLOCKS | {"penalty": [0.2, 1]}),
     "one block free": ("tanh", "blocks", BLOCKS | {"penalty": [0, 1], "alpha": [0.8, 2.0]}),
     "dense": ("linear", "dense", MATRICES),
-    "teacher's input noise": ("tanh", "decay", {"weight_decay": 0.3, "teacher_input_noise": 0.3}),
+    "teacher's input noise": (
+        "tanh",
+        "gaussian",
+        {"weight_decay": 0.3, "teacher_input_noise": 0.3},
+    ),
     "student's input noise": ("linear", "dense", MATRICES | {"data_input_noise": np.eye(2) / 4}),
     "sphere": ("linear", "spherical", {"alpha": [0.3, 2.0]}),
     "rank one": ("linear", "rank_one", {"weight_decay": 0.5, "coupling": [-0.4, 2]}),
@@ -62,7 +68,7 @@ def report(title, result, agrees=True):
 
 def linear_student(ax):
     for title, (teacher, prior, own) in LINEAR.items():
-        model, point = models.LinearStudent(teacher, prior), LOADS | own
+        model, point = models.LinearStudent(teacher, prior=prior), LOADS | own
         if prior == "rank_one":
             runs = jaxrs.extrapolate(jaxrs.simulate(model, size=[400, 600, 1000], **point))
         else:
@@ -139,18 +145,12 @@ def inference(left, right):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", nargs="?", type=pathlib.Path, default="results")
-    folder, start = parser.parse_args().folder, time.perf_counter()
-    folder.mkdir(parents=True, exist_ok=True)
-    figure, axes = plt.subplot_mosaic("aabbcc;.ddee.", figsize=(12, 7), layout="constrained")
-    linear_student(axes["a"])
-    perceptron(axes["b"])
-    tree(axes["c"])
-    tanh_student()
-    inference(axes["d"], axes["e"])
-    figure.savefig(folder / "simulation.png", dpi=130)
-    print(
-        f"The figure is {folder / 'simulation.png'}. It took {time.perf_counter() - start:.0f} s."
-    )
+    with folder_of_figures(__doc__, "results") as folder:
+        figure, axes = plt.subplot_mosaic("aabbcc;.ddee.", figsize=(12, 7), layout="constrained")
+        linear_student(axes["a"])
+        perceptron(axes["b"])
+        tree(axes["c"])
+        tanh_student()
+        inference(axes["d"], axes["e"])
+        figure.savefig(folder / "simulation.png", dpi=130)
     sys.exit(f"Failed: {'; '.join(failures)}" if failures else 0)

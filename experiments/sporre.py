@@ -3,13 +3,9 @@
 `python experiments/sporre.py [FOLDER]` prints the numbers and writes the figures.
 """
 
-import argparse
-import pathlib
-import time
-
-import matplotlib as mpl
 import numpy as np
 import sporre_figures
+from drawing import folder_of_figures
 from sporre_figures import FROZEN_NET, FROZEN_TREE, HOT_NET, HOT_TREE, NET, TREE, least_error
 
 import jaxrs
@@ -140,13 +136,8 @@ def powers():
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", nargs="?", type=pathlib.Path, default="results/sporre")
-    folder, start = parser.parse_args().folder, time.perf_counter()
-    folder.mkdir(parents=True, exist_ok=True)
-    mpl.use("agg")
-    tables()
-    lines = cusps()
-    powers()
-    sporre_figures.draw(folder, *lines)
-    print(f"\nFigures 1 to 11 are in {folder}. All this took {time.perf_counter() - start:.0f} s.")
+    with folder_of_figures(__doc__, "results/sporre") as folder:
+        tables()
+        lines = cusps()
+        powers()
+        sporre_figures.draw(folder, *lines)

@@ -57,6 +57,21 @@ def magnet_spinodal(temperature):
     return m - temperature * np.arctanh(m)
 
 
+def built_in():
+    """Every structure of the named models, and two composed ones."""
+    models = jaxrs.models
+    for ansatz in ("rs", "frozen", "high_t", "annealed", "1rsb"):
+        yield from (models.BinaryPerceptron(ansatz), models.TreeCommittee(ansatz))
+    yield from map(models.SphericalPerceptron, ("rs", "annealed", "1rsb"))
+    for prior in ("gaussian", "blocks", "dense", "rank_one", "spherical"):
+        yield models.LinearStudent("tanh", prior=prior)
+    for setting in ("gibbs", "minimum"):
+        yield from (models.SK(ansatz, setting=setting) for ansatz in ("rs", "1rsb"))
+        yield models.Hopfield(setting=setting)
+        yield models.Network("l1", "linear", "square", setting=setting)
+    yield from (models.CompressedSensing(), models.LogisticRegression())
+
+
 def quickly_compiled(function):
     return jax.jit(function, compiler_options=compiler.settings("point"))
 

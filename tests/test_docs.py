@@ -1,4 +1,4 @@
-"""The code in the README and the docs runs as written."""
+"""The code in the README, the docs and the help runs as written."""
 
 import pathlib
 import re
@@ -8,7 +8,7 @@ import matplotlib.pyplot as plt
 import pytest
 
 import jaxrs
-from jaxrs._cli.main import main
+from jaxrs._cli.main import cli, main
 
 ROOT = pathlib.Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -16,6 +16,12 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 def blocks(page):
     return re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+
+
+def run(line):
+    main(shlex.split(line)[1:])
+    for path in re.findall(r"--(?:out|plot) (\S+)", line):
+        assert pathlib.Path(path).stat().st_size
 
 
 def case(page):
@@ -32,9 +38,23 @@ def test_examples_run(page, tmp_path, monkeypatch):
             exec(compile(code, page.name, "exec"), names)
         else:
             for line in code.splitlines():
-                main(shlex.split(line)[1:])
-                for path in re.findall(r"--(?:out|plot) (\S+)", line):
-                    assert (tmp_path / path).stat().st_size
+                run(line)
+    plt.close("all")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", cli.commands)
+def test_the_examples_in_the_help_work(command, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    main([command, "--help"])
+    text = capsys.readouterr().out.replace("\\\n", "")
+    examples = re.findall(rf"^ +(jaxrs {command}\b.*)", text, re.M)
+    assert examples
+    for line in examples:
+        run(line)
+        printed, report = capsys.readouterr()
+        assert printed or re.match(r"(\S+) of \1 OK", report)
+        assert "warning" not in report
     plt.close("all")
 
 

@@ -1,6 +1,6 @@
 """The public names, signatures, codes and flags, which every later release must keep.
 
-To add to them, run this file: `python tests/test_interface.py > tests/data/interface.txt`.
+To add to them, run this file: `python -m tests.test_interface > tests/data/interface.txt`.
 """
 
 import enum
@@ -9,6 +9,7 @@ import pathlib
 
 import jaxrs
 from jaxrs._cli.main import cli
+from tests.examples import built_in
 
 RESULTS = (jaxrs.State, jaxrs.Curve, jaxrs.Diagram, jaxrs.Optimum)  # Only the library makes them.
 
@@ -25,6 +26,8 @@ def described(name, value):
     elif callable(value):
         yield name + ("" if value in RESULTS else signature(value))
     if isinstance(value, type):
+        if value in RESULTS:
+            yield from (f"{name}.{key}" for key in inspect.get_annotations(value))
         for key, member in vars(value).items():
             if key[0] != "_" and isinstance(member, property):
                 yield f"{name}.{key}"
@@ -39,6 +42,10 @@ def interface():
     for name, command in sorted(cli.commands.items()):
         flags = [flag for x in command.params for flag in (*x.opts, *x.secondary_opts)]
         yield f"jaxrs {name} {' '.join(flags)}".strip()
+    for model in built_in():  # A store knows such a model by its name.
+        defaults = {name: f"={value}" for name, value in model._defaults.items()}
+        given = (name + defaults.get(name, "") for name in model.parameters)
+        yield f"{model.name}: {' '.join(given)} -> {' '.join(model.outputs)}"
 
 
 def test_the_interface_is_as_released():
@@ -50,6 +57,9 @@ def test_nothing_is_public_by_accident():
     for module in (jaxrs.models, jaxrs.plot):
         assert {name for name in vars(module) if name[0] != "_"} == set(module.__all__)
     assert {name for name in vars(jaxrs) if name[0] != "_"} <= set(jaxrs.__all__)
+    for model in built_in():
+        public = {name for name in dir(model) if name[0] != "_"} - {"from_data"}
+        assert public == {"free_energy", "name", "order", "outputs", "parameters"}
 
 
 if __name__ == "__main__":

@@ -128,8 +128,7 @@ def trace(
     files.check()
     shown = _plotted(files, model, shown, call["options"])
     for name in zeros:
-        if name not in model.outputs:
-            raise ValueError(f"{model.name} has no output {name!r}: {suggest(name, model.outputs)}")
+        arguments.check_output(model, name)
     with _without_lost_warnings():
         curve = jaxrs.trace(model, **call)
     found = {kind: curve.critical(kind).tolist() for kind in [*curve._request.kinds, *zeros]}

@@ -10,7 +10,7 @@ import dataclasses
 import functools
 import operator
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -21,11 +21,12 @@ from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun
 from jax.typing import ArrayLike
 
-from jaxrs._numerics import rules
+from jaxrs._numerics import pieces, rules
 from jaxrs._numerics.precision import require_float64
 from jaxrs._numerics.special import density
 from jaxrs._numerics.staging import is_traced
 
+_Places = ArrayLike | Sequence[ArrayLike]
 _Integrand = Callable[[Array, list[Array]], Any]
 
 _AGREEMENT = 1e-10
@@ -59,7 +60,7 @@ def at_level(level: ArrayLike) -> Iterator[Quadrature]:
 
 
 def gaussian_mean(
-    f: Callable[[Array], Any], *, center: ArrayLike | None = None, width: ArrayLike | None = None
+    f: Callable[[Array], Any], /, *, center: _Places | None = None, width: _Places | None = None
 ) -> Any:
     """The mean of f(z) over a standard normal z, ∫Dz f(z).
 
@@ -69,13 +70,20 @@ def gaussian_mean(
     Args:
         f: Called with one scalar. It may return an array or a tuple, and may itself call
             `gaussian_mean`.
-        center: Where f has a step, a peak or a kink. The default is 0. The rule moves with it
-            under differentiation, so even the derivatives of a discontinuous f are right.
+        center: Where f has a step, a peak or a kink, or a list of such places. The default is 0.
+            The rule moves with it under differentiation, so even the derivatives of a
+            discontinuous f are right.
         width: The scale of that feature; 0 for a true step or kink. With a width, the nodes crowd
-            around the feature, and about a hundred resolve it however narrow it is.
+            around the feature, and about a hundred resolve it however narrow it is. Each of
+            several features is treated as a step, which serves for any width.
     """
     require_float64()
-    center, width = _checked_feature(center, width)
+    center, width = _checked_features(center, width)
+    if center.ndim:
+        f, center, width = pieces.unfolded(_weighted(f), center), jnp.zeros(()), pieces.CORE
+    if width is not None:
+        far = ~(jnp.abs(center) < _FARTHEST_FEATURE)
+        center, width = jnp.where(far, 0, center), jnp.where(far, jnp.inf, width)
     quadrature = _current.value
     with _nested_in(quadrature):
         traced, result = jax.make_jaxpr(f, return_shape=True)(np.float64(0))
@@ -100,6 +108,15 @@ def gaussian_mean(
     return jax.tree.unflatten(jax.tree.structure(result), means)
 
 
+def line_integral(f: Callable[[Array], Any], cuts: Array) -> Any:
+    """∫dx f(x), for an f that lives on the scale 1 and may break at the cuts."""
+    return gaussian_mean(pieces.unfolded(f, cuts), width=pieces.CORE)
+
+
+def _weighted(f: Callable[[Array], Any]) -> Callable[[Array], Any]:
+    return lambda z: jax.tree.map(lambda value: density(z) * value, f(z))
+
+
 def _has_loop(jaxpr: Jaxpr) -> bool:
     inner = (getattr(value, "jaxpr", None) for eqn in jaxpr.eqns for value in _settings(eqn))
     return any(eqn.primitive.name == "while" for eqn in jaxpr.eqns) or any(
@@ -111,25 +128,20 @@ def _settings(equation: Any) -> list[Any]:
     return jax.tree.leaves(list(equation.params.values()))
 
 
-def _checked_feature(
-    center: ArrayLike | None, width: ArrayLike | None
-) -> tuple[Array, Array | None]:
-    if width is None and center is not None:
-        raise ValueError("gaussian_mean: give the feature's width beside its center (0 for a step)")
-    for name, value in (("center", center), ("width", width)):
-        if np.ndim(value) != 0:  # type: ignore[arg-type]
-            raise ValueError(
-                f"gaussian_mean: {name} must be a scalar. Write an integrand with several features "
-                "as a sum of integrals with one each, or map over several integrals with jax.vmap"
-            )
+def _checked_features(center: Any, width: Any) -> tuple[Array, Any]:
     if width is None:
+        if center is not None:
+            raise ValueError("gaussian_mean: give a width beside the center (0 for a step)")
         return jnp.zeros(()), None
-    if not is_traced(width) and not np.asarray(width) >= 0:
+    if not any(map(is_traced, jax.tree.leaves(width))) and not (np.asarray(width) >= 0).all():
         raise ValueError(f"gaussian_mean: width must be zero or positive, not {width}")
-    center = jnp.asarray(0.0 if center is None else center, dtype=float)
-    width = jnp.abs(lax.stop_gradient(jnp.asarray(width, dtype=float)))
-    far = ~(jnp.abs(center) < _FARTHEST_FEATURE)
-    return jnp.where(far, 0, center), jnp.where(far, jnp.inf, width)
+    center, width = (jnp.asarray(x, float) for x in (0 if center is None else center, width))
+    if center.ndim > 1 or width.shape not in ((), center.shape):
+        raise ValueError(
+            "gaussian_mean: center is a scalar or a list, with one width or one for each, but "
+            f"their shapes are {center.shape} and {width.shape}. Map over integrals with jax.vmap"
+        )
+    return center, jnp.abs(lax.stop_gradient(width))
 
 
 @contextlib.contextmanager

@@ -14,14 +14,13 @@ from jax import Array, lax
 from jax.extend.core import ClosedJaxpr, Literal
 
 from jaxrs._numerics.scalar import Function, derivative
-from jaxrs._numerics.staging import constant
+from jaxrs._numerics.staging import apply, called, constant
 
 NOWHERE = 1e6
 """Kinks are sought within this distance of 0. One that does not exist is put here."""
 
 _BETWEEN = ("lt", "le", "gt", "ge", "max", "min")
 _AT_ZERO = ("abs", "sign")
-_CALLS = ("jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call")
 _GRID = 0.05 * np.sinh(np.linspace(-1, 1, 128) * np.arcsinh(NOWHERE / 0.05) + 0.01)
 _MOST = 16
 
@@ -106,12 +105,8 @@ def _run(program: ClosedJaxpr, arguments: Sequence[Any], found: list[Array]) -> 
 
     for equation in jaxpr.eqns:
         inputs, primitive = read(equation.invars), equation.primitive
-        if primitive.name in _CALLS:
-            inner = equation.params.get("jaxpr") or equation.params["call_jaxpr"]
-            results = _run(inner, inputs, found)
-        else:
-            results = primitive.bind(*inputs, **equation.params)
-            results = results if primitive.multiple_results else [results]
+        inner = called(equation)
+        results = apply(equation, inputs) if inner is None else _run(inner, inputs, found)
         if inputs and jnp.issubdtype(jnp.result_type(inputs[0]), jnp.floating):
             if primitive.name in _BETWEEN:
                 found.append(jnp.subtract(*inputs))

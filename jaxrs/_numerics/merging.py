@@ -14,9 +14,8 @@ import numpy as np
 from jax import lax
 from jax.extend.core import ClosedJaxpr, Literal, jaxpr_as_fun
 
-from jaxrs._numerics.staging import is_traced
+from jaxrs._numerics.staging import apply, called, is_traced
 
-_CALLS = ("jit", "pjit", "closed_call", "custom_jvp_call")
 _LARGEST_COMPARED = 256  # Larger constants are told apart by their identity.
 
 
@@ -73,8 +72,7 @@ class _Program:
 
         for equation in jaxpr.eqns:
             results: Sequence[int]
-            if equation.primitive.name in _CALLS:
-                inner = equation.params.get("jaxpr") or equation.params["call_jaxpr"]
+            if (inner := called(equation)) is not None:
                 results = self.read(inner, numbers(equation.invars))
             else:
                 results = self._add(equation, tuple(numbers(equation.invars)))
@@ -90,7 +88,7 @@ class _Program:
                     first = 1 + step.equation.params["body_nconsts"]
                     loops[step.inputs[first], step.inputs[0]].append(step)
                 else:
-                    self._keep(step, _apply(step.equation, [self.values[k] for k in step.inputs]))
+                    self._keep(step, apply(step.equation, [self.values[k] for k in step.inputs]))
             for (start, stop), steps in loops.items():
                 self._run_together(steps, self.values[start], self.values[stop])
 
@@ -144,10 +142,3 @@ def _counts(equation: Any) -> bool:
         and getattr(x.invars[1], "val", None) == 1
         for x in body.eqns
     )
-
-
-def _apply(equation: Any, inputs: list[Any]) -> Sequence[Any]:
-    if equation.primitive.name == "custom_vjp_call":
-        return jaxpr_as_fun(equation.params["call_jaxpr"])(*inputs)
-    results = equation.primitive.bind(*inputs, **equation.params)
-    return results if equation.primitive.multiple_results else [results]

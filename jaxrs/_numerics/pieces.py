@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrs._numerics.gaussian import gaussian_mean
 from jaxrs._numerics.special import density, sigmoids
 
 FARTHEST = 37.0
@@ -15,13 +14,17 @@ FARTHEST = 37.0
 
 # The line is folded onto (0, 1) by p = σ(x/_FOLD), and a piece is unfolded by p = a + (b − a) σ(s).
 _FOLD = 1.5
-_STRETCH, _CORE = 3.6, 0.7  # s = _STRETCH z, and the nodes are even over |z| < _CORE.
+_STRETCH = 3.6  # s = _STRETCH z
+
+CORE = 0.7
+"""The width for a rule over an `unfolded` integrand."""
 
 
-def integral(f: Callable[[Array], Any], cuts: Array) -> Any:
-    """∫dx f(x), for an f that lives on the scale 1 and may break, or turn sharply, at the cuts.
+def unfolded(f: Callable[[Array], Any], cuts: Array) -> Callable[[Array], Any]:
+    """A smooth function whose Gaussian mean is ∫dx f(x).
 
-    The nodes crowd towards each cut and move with it, so the derivatives of a step are right.
+    f lives on the scale 1 and may break, or turn sharply, at the cuts. The nodes crowd towards
+    each cut and move with it, so the derivatives of a step are right.
     """
     cuts = jnp.sort(jnp.clip(cuts, -FARTHEST, FARTHEST))
 
@@ -36,12 +39,7 @@ def integral(f: Callable[[Array], Any], cuts: Array) -> Any:
         values = jax.vmap(f)(jnp.clip(_FOLD * jnp.log(p / rest), -FARTHEST - 1, FARTHEST + 1))
         return jax.tree.map(lambda value: (weights * value.T).sum(axis=-1).T, values)
 
-    return gaussian_mean(at, width=_CORE)
-
-
-def split_mean(f: Callable[[Array], Any], cuts: Array) -> Any:
-    """∫Dz f(z), in the same way."""
-    return integral(lambda z: jax.tree.map(lambda value: density(z) * value, f(z)), cuts)
+    return at
 
 
 def with_origin(cuts: Array) -> Array:

@@ -95,9 +95,8 @@ def _log(x: Array) -> Array:
     k = (bits - _BITS_OF_SQRT_HALF) >> 52
     m = lax.bitcast_convert_type(bits - (k << 52), jnp.float64)
     s = (m - 1) / (m + 1)
-    return (
-        k.astype(float) * math.log(2) + s * _horner(_ARTANH[:10], s * s) + 0 * x
-    )  # NaN stays NaN.
+    # The last term keeps a NaN.
+    return k.astype(float) * math.log(2) + s * _horner(_ARTANH[:10], s * s) + 0 * x
 
 
 def _log1p_exp(x: Array) -> Array:

@@ -1,16 +1,31 @@
 """Functions traced once, with their dead code removed and their true inputs known."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from jax.interpreters.partial_eval import dce_jaxpr
 
+_CALLS = ("jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call")
+
 
 def is_traced(value: object) -> bool:
     """Whether a JAX transformation stands between this value and its numbers."""
     return isinstance(value, jax.core.Tracer)
+
+
+def called(equation: Any) -> ClosedJaxpr | None:
+    """The program that an equation does nothing but call, if it does."""
+    if equation.primitive.name not in _CALLS:
+        return None
+    return equation.params.get("jaxpr") or equation.params["call_jaxpr"]
+
+
+def apply(equation: Any, inputs: Sequence[Any]) -> Sequence[Any]:
+    """The results of an equation."""
+    results = equation.primitive.bind(*inputs, **equation.params)
+    return results if equation.primitive.multiple_results else [results]
 
 
 def blank(shapes: Any, fill: float = 0) -> Any:

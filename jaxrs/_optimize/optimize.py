@@ -70,6 +70,7 @@ def optimize(
     model = arguments.posed(model, params, parameters, over)
     given = _gather(model, over, params, parameters)
     options = _with_needed(model, objective, arguments.checked_options(model, options, init))
+    arguments.check_local("optimize", options)
     grid = Grid(model, {name: x for name, x in given.items() if name not in over}, over)
     if clashes := {*grid.coords, *grid.sizes, *model.outputs, *over} & {*OWN_NAMES}:
         raise ValueError(f"optimize uses the name {clashes.pop()!r} in its result: rename yours")
@@ -133,9 +134,7 @@ def _gather(
 def _with_needed(model: Model, objective: Goal, options: Options) -> Options:
     """The options with the outputs that the descent itself reads."""
     if isinstance(objective, str):
-        if objective not in model.outputs:
-            known = suggest(objective, model.outputs)
-            raise ValueError(f"{model.name} has no output {objective!r}: {known}")
+        arguments.check_output(model, objective)
     elif not callable(objective):
         raise TypeError(f"the objective must be an output's name or a function, not {objective!r}")
     else:

@@ -39,6 +39,7 @@ class Optimum:
     state: Any
     status: Any
     ok: Any
+    history: xr.Dataset
 
     def __init__(
         self, model: Model, grid: Grid, outputs: Mapping[str, np.ndarray], outcome: Outcome

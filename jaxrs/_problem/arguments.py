@@ -120,16 +120,35 @@ def check_together(model: Model, values: Mapping[str, Any], varying: Collection[
                 raise ValueError(message + (f", but {', '.join(scalars)}" if scalars else ""))
 
 
-def checked_options(model: Model, options: Options | None, init: object) -> Options:
-    """The options, with their defaults and with every output named known to the model."""
+def check_output(model: Model, name: str) -> None:
+    """Raise unless the model has this output."""
+    if name not in model.outputs:
+        raise ValueError(f"{model.name} has no output {name!r}: {suggest(name, model.outputs)}")
+
+
+def as_options(options: object) -> Options:
+    """Those given, or the defaults."""
     if not isinstance(options, Options | None):
         raise TypeError(f"options must be jaxrs.Options(...), not {options!r}")
-    options = options or Options()
+    return options or Options()
+
+
+def check_local(call: str, options: Options) -> None:
+    """Raise if work that was meant for a cluster would be done on this machine."""
+    if options.client is not None:
+        raise ValueError(
+            f"{call} runs on this machine, and only sweep takes Options(client=...): leave it out, "
+            f"or give client.submit a call of {call} for each part of the grid"
+        )
+
+
+def checked_options(model: Model, options: Options | None, init: object) -> Options:
+    """The options, with their defaults and with every output named known to the model."""
+    options = as_options(options)
     if init is not None and options.state:
         raise ValueError("init and Options(state=...) both choose a state: give only one")
     for name in options.outputs or ():
-        if name not in model.outputs:
-            raise ValueError(f"{model.name} has no output {name!r}: {suggest(name, model.outputs)}")
+        check_output(model, name)
     return options
 
 

@@ -27,9 +27,7 @@ def with_fixed(model: Model, names: tuple[str, ...]) -> Model:
         raise ValueError(f"with {', '.join(names)} fixed, {model.name} has nothing to solve for")
     for name in set(names) & set(model._complements):
         raise ValueError(f"{name} cannot be fixed in a model that takes {COMPLEMENT}{name}")
-    result = Model.__new__(Model)
-    vars(result).update(vars(model))
-    result.order = types.MappingProxyType(order)
+    result = model._with(order=types.MappingProxyType(order))
     domains = {name: _domain(model.order[name]) for name in names}
     result.parameters = types.MappingProxyType({**model.parameters, **domains})
     for field in ("_unknowns", "_known", "outputs"):

@@ -82,6 +82,15 @@ def suggest(name: object, allowed: Collection[str]) -> str:
     return f"{guess} from {', '.join(allowed)}" if allowed else "there are none"
 
 
+def chosen(role: str, given: Any, named: Mapping[str, Any], others: str = "") -> Any:
+    """The entry of a table that a name stands for."""
+    if not isinstance(given, str):
+        raise TypeError(f"{role} must be one of {', '.join(named)}{others}, not {given!r}")
+    if given not in named:
+        raise ValueError(f"unknown {role} {given!r}: {suggest(given, named)}{others}")
+    return named[given]
+
+
 def _numeric(value: object) -> bool:
     if isinstance(value, tuple | list):
         return bool(value) and all(map(_numeric, value))

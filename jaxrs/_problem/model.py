@@ -51,7 +51,9 @@ class Model:
         name: The default is the function's name.
 
     Attributes:
+        free_energy: As given.
         order: As given.
+        name: As given, or its default.
         parameters: Every parameter with its domain.
         outputs: The names of what a solution holds.
     """
@@ -135,6 +137,12 @@ class Model:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"order": dict(self.order), "parameters": dict(self.parameters)}
+
+    def _with(self, **changed: Any) -> "Model":
+        """A plain `Model` that differs from this one in some attributes."""
+        result = Model.__new__(Model)
+        vars(result).update(vars(self), **changed)
+        return result
 
     def _formulas(self) -> Iterator[object]:
         """Everything in the model that may be a function."""

@@ -6,6 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 
+def check_count(name: str, value: object, least: int, why: str = "") -> None:
+    """Raise unless the value is a large enough integer."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise ValueError(f"{name} must be an integer, at least {least}{why}, not {value!r}")
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
     """Settings for every call that solves or simulates a model. The defaults need no tuning.
@@ -26,6 +32,7 @@ class Options:
         chunk_size: The most points that a sweep stores, or sends to a worker, at a time. The
             default gives 64 chunks or more to a large grid. An existing store keeps its own.
         client: A `dask.distributed.Client`, whose workers are to solve the chunks of a sweep.
+            `optimize` and `simulate` refuse one.
         optimizer: The optax optimiser of `optimize`. The default is L-BFGS with a line search.
         steps: The most steps that it may take, 2000 by default; or the steps of a simulation.
         bounds: A pair (lower, upper) for each tuned parameter that is to stay in a part of its
@@ -53,10 +60,8 @@ class Options:
         least |= dict.fromkeys(["nodes", "batch_size", "threads", "chunk_size", "steps"], 1)
         for name, smallest in least.items():
             value = getattr(self, name)
-            if value is None and name not in ("state", "nodes"):
-                continue
-            if not isinstance(value, numbers.Integral) or int(value) < smallest:
-                raise ValueError(f"{name} must be an integer, at least {smallest}, not {value!r}")
+            if value is not None or name in ("state", "nodes"):
+                check_count(name, value, smallest)
         if self.nodes > 2**16:
             raise ValueError(f"nodes must be at most {2**16}, not {self.nodes}")
         if self.client is not None and not hasattr(self.client, "nthreads"):

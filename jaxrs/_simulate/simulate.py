@@ -2,7 +2,6 @@
 
 import dataclasses
 import hashlib
-import numbers
 import types
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,7 +16,7 @@ from jaxrs._problem.datasets import dataset, own_dims, verdicts
 from jaxrs._problem.formulas import arguments as taken_by
 from jaxrs._problem.formulas import suggest
 from jaxrs._problem.model import Model
-from jaxrs._problem.options import Options
+from jaxrs._problem.options import Options, check_count
 from jaxrs._problem.sampling import Plan, Point, Sampler
 from jaxrs._problem.status import Status
 from jaxrs._simulate.runs import Run, draw
@@ -69,12 +68,11 @@ def simulate(
     params, time = _without_time(model, sampler, paired(params), parameters)
     finite = _finite(arguments.posed(model, params, parameters), sampler)
     given = arguments.gather(finite, params, parameters)
-    if not isinstance(options, Options | None):
-        raise TypeError(f"options must be jaxrs.Options(...), not {options!r}")
-    options = options or Options()
+    options = arguments.as_options(options)
+    arguments.check_local("simulate", options)
     sizes = _sizes(size)
-    _check_count("samples", samples, 2, ", for a standard error")
-    _check_count("seed", seed, 0)
+    check_count("samples", samples, 2, ", for a standard error")
+    check_count("seed", seed, 0)
     grid = Grid(finite, given)
     for name in {"size", "method", *["time"] * (time is not None)} & {*grid.coords, *grid.sizes}:
         raise ValueError(f"simulate has a coordinate {name!r} of its own: rename yours")
@@ -122,11 +120,8 @@ def _sampler_of(model: Model) -> Sampler:
 
 def _finite(model: Model, sampler: Sampler) -> Model:
     """The model with its sampler's parameters too."""
-    result = Model.__new__(Model)
-    vars(result).update(vars(model))
-    result.parameters = types.MappingProxyType({**sampler.parameters, **model.parameters})
-    result._defaults = {**sampler.defaults, **model._defaults}
-    return result
+    parameters = types.MappingProxyType({**sampler.parameters, **model.parameters})
+    return model._with(parameters=parameters, _defaults={**sampler.defaults, **model._defaults})
 
 
 def _without_time(
@@ -147,11 +142,6 @@ def _without_time(
     if np.isinf(time).any():
         raise ValueError("time must be finite: leave it out for the equilibrium")
     return params, time
-
-
-def _check_count(name: str, value: object, least: int, why: str = "") -> None:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise ValueError(f"{name} must be an integer, at least {least}{why}, not {value!r}")
 
 
 def _sizes(given: Any) -> np.ndarray:

@@ -1,12 +1,12 @@
 """Means, standard errors and verdicts from samples; and their limit of infinite size."""
 
-import numbers
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from jaxrs._problem.options import check_count
 from jaxrs._problem.status import Status
 
 STDERR, USED, DISAGREEMENT = "_stderr", "_used", "disagreement"
@@ -74,8 +74,7 @@ def extrapolate(runs: xr.Dataset, /, *, degree: int = 1) -> xr.Dataset:
     """
     if not isinstance(runs, xr.Dataset) or "size" not in runs.coords or "status" not in runs:
         raise TypeError(f"extrapolate takes the Dataset that simulate returns, not {runs!r:.60}")
-    if not isinstance(degree, numbers.Integral) or degree < 0:
-        raise ValueError(f"degree must be an integer, at least 0, not {degree!r}")
+    check_count("degree", degree, 0)
     if "size" not in runs.dims or len(np.unique(runs["size"])) <= degree:
         raise ValueError(
             f"a fit of degree {degree} in 1/N needs at least {degree + 1} different sizes, and "

@@ -110,7 +110,7 @@ def propose(
         step = jnp.where(held, 0, jnp.where(wait, ordered, step))
     escaped = (((step < 0) & (fall < 0.01)) | ((step > 0) & (rise < 0.01))) & (error > ACCURACY)
     escaped |= (gap > 0.99) & (jnp.abs(position) > 15) & (flat | (blur > 0.01))  # A far plateau.
-    # A k-fold root on the bound makes every step 1/k. Hurry there, but look before passing the edge.
+    # A k-fold root on the bound makes every step 1/k. Hurry there, but stop at the edge to look.
     if not chart.paired.all():
         alone = side * local.force / jnp.diag(local.stiffness)
         k = jnp.clip(jnp.round(1 / alone), 2, 4)

@@ -97,9 +97,7 @@ class Work:
         return self.named(found.values.T.reshape(*grid.shape, -1), found.status.reshape(grid.shape))
 
     def _efforts(self) -> Sequence[Effort]:
-        if (
-            device.is_accelerator()
-        ):  # It finishes a batch in one call, and never waits for the host.
+        if device.is_accelerator():  # It finishes a batch in one call, with no wait for the host.
             return [FULL_EFFORT]
         return [_HASTY] * (self.solver.is_guided and self.solver.landscape.depth > 0) + [*_EFFORTS]
 

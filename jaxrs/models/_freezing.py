@@ -30,7 +30,7 @@ _Known = dict[str, Any]
 
 
 @functools.singledispatch
-def frozen(model: Model) -> Model:
+def frozen(model: Model, /) -> Model:
     """The frozen one-step form of a replica-symmetric model of discrete variables.
 
     Each state follows its RS branch while its entropy is positive. Below the temperature at which
@@ -183,7 +183,7 @@ def _boundary(heat: _Heat, state: BoundaryState) -> BoundaryState:
         EFFECTIVE: heat.actual,
         "energy": derived(lambda known, energy, entropy: energy),
         "entropy": derived(lambda known, energy, entropy: entropy),
-        "freezing_temperature": derived(lambda known, e, s: jnp.where(s == 0, jnp.inf, jnp.nan)),
+        "freezing_temperature": derived(lambda known, _, s: jnp.where(s == 0, jnp.inf, jnp.nan)),
     }
     potential = heat.potential(state.free_energy, heat.name)
     return BoundaryState(potential, {**state.values, **values}, exists=derived(exists))

@@ -1,5 +1,6 @@
 """Two spin glasses, written as any user would write a free energy."""
 
+import functools
 from typing import Any
 
 import jax
@@ -9,7 +10,7 @@ from jax import Array
 from jaxrs._numerics.gaussian import gaussian_mean
 from jaxrs._numerics.special import H, log2cosh, log_H
 from jaxrs._problem.declarations import Order, Parameter
-from jaxrs._problem.formulas import suggest
+from jaxrs._problem.formulas import chosen
 from jaxrs._problem.model import Model
 
 _WARM = {
@@ -100,15 +101,15 @@ def _sk_complexity(q0: Array, q1: Array, m: Array, temperature: Array, field: Ar
     return m**2 * jax.jacfwd(_sk_broken, 2)(q0, q1, m, temperature, field)
 
 
-_SK = {
-    ("gibbs", "rs"): {
+_SK_GIBBS = {
+    "rs": {
         "free_energy": _sk,
         "order": {"q": Order(0, 1, "max")},
         "requires": _WARM,
         "observables": {"replicon": _sk_replicon},
         "unique": True,
     },
-    ("gibbs", "1rsb"): {
+    "1rsb": {
         "free_energy": _sk_broken,
         "order": {
             "q0": Order(0, 1, "max"),
@@ -124,12 +125,14 @@ _SK = {
         "equilibrium": lambda beta_f: -beta_f,
         "starts": [{"q0": 0.3, "q1": 0.7, "m": 0.3}],
     },
-    ("minimum", "rs"): {
+}
+_SK_MINIMUM = {
+    "rs": {
         "free_energy": _sk_ground,
         "order": {"response": Order(0, None, "max"), "q_hat": Order(0, None, "conjugate")},
         "ground_state": True,
     },
-    ("minimum", "1rsb"): {
+    "1rsb": {
         "free_energy": _sk_broken_ground,
         "order": {"q0": Order(0, 1, "max"), "beta_m": Order(0, None, "max", fixable=True)},
         "ground_state": True,
@@ -142,6 +145,7 @@ _SK = {
         "starts": [{"q0": 0.5, "beta_m": 1.3}],
     },
 }
+_SK = {"gibbs": _SK_GIBBS, "minimum": _SK_MINIMUM}
 
 
 def _hopfield(overlap: Array, q: Array, r: Array, alpha: Array, temperature: Array) -> Array:
@@ -191,12 +195,8 @@ class _Written(Model):
         self._structure, self._identity = structure, (__name__, self.name)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(self._structure.values())
-
-
-def _check(name: str, word: str, allowed: list[str]) -> None:
-    if word not in allowed:
-        raise ValueError(f"unknown {name} {word!r}: {suggest(word, allowed)}")
+        kind: Any = type(self)
+        return functools.partial(kind, **self._structure), ()
 
 
 class SK(_Written):
@@ -210,10 +210,9 @@ class SK(_Written):
             `beta_m` takes the place of `m`.
     """
 
-    def __init__(self, ansatz: str = "rs", setting: str = "gibbs") -> None:
-        _check("ansatz", ansatz, ["rs", "1rsb"])
-        _check("setting", setting, ["gibbs", "minimum"])
-        super().__init__(_SK[setting, ansatz], ansatz=ansatz, setting=setting)
+    def __init__(self, ansatz: str = "rs", *, setting: str = "gibbs") -> None:
+        parts = chosen("ansatz", ansatz, chosen("setting", setting, _SK))
+        super().__init__(parts, ansatz=ansatz, setting=setting)
 
 
 class Hopfield(_Written):
@@ -226,6 +225,5 @@ class Hopfield(_Written):
         setting: "gibbs", or "minimum" for T = 0.
     """
 
-    def __init__(self, setting: str = "gibbs") -> None:
-        _check("setting", setting, list(_HOPFIELD))
-        super().__init__(_HOPFIELD[setting], setting=setting)
+    def __init__(self, *, setting: str = "gibbs") -> None:
+        super().__init__(chosen("setting", setting, _HOPFIELD), setting=setting)

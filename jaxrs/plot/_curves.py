@@ -26,7 +26,7 @@ _MARKERS = {
 }
 
 
-def curve(result: Any, output: str, *, ax: Any = None, **style: Any) -> Any:
+def curve(result: Any, /, output: str, *, ax: Any = None, **style: Any) -> Any:
     """Draw one output of a traced curve.
 
     The equilibrium is solid, metastable states are dotted and unstable ones are thin and dashed.

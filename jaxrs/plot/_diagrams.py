@@ -23,7 +23,7 @@ _NO_STATE = "white"
 _SHADE = 0.88  # Darkens a phase that has metastable states.
 
 
-def diagram(result: Any, *, ax: Any = None) -> Any:
+def diagram(result: Any, /, *, ax: Any = None) -> Any:
     """Draw a phase diagram.
 
     Each phase has a colour, darker where other states are stable too. A line that concerns a

@@ -19,7 +19,7 @@ _MOST_SERIES = 12
 
 
 def simulation(
-    runs: xr.Dataset, output: str, *, theory: Model | xr.Dataset | None = None, ax: Any = None
+    runs: xr.Dataset, /, output: str, *, theory: Model | xr.Dataset | None = None, ax: Any = None
 ) -> Axes:
     """Draw one output of a simulation, with bars of one standard error.
 

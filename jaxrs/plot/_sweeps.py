@@ -19,7 +19,7 @@ _MOST_PANELS = 6
 _FLAGGED = "0.85"
 
 
-def sweep(result: xr.Dataset, output: str, *, ax: Any = None) -> Any:
+def sweep(result: xr.Dataset, /, output: str, *, ax: Any = None) -> Any:
     """Draw one output of a sweep. Flagged points are gaps in a curve, and grey in a map.
 
     Dimensions are taken in order, except that those with at most 8 values come last. The first

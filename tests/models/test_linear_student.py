@@ -28,7 +28,7 @@ VECTORS = {
 
 def solve(teacher="linear", spherical=False, **given):
     """Optional parameters get neutral values, and blocks are padded, so that few shapes compile."""
-    prior, neutral = "decay", {}
+    prior, neutral = "gaussian", {}
     if spherical:
         prior = "spherical"
     elif "coupling" in given:
@@ -41,7 +41,7 @@ def solve(teacher="linear", spherical=False, **given):
             given[name] = [*given.get(name, ()), filler, filler, filler][:3]
     elif teacher == "linear":
         neutral = {"scaled_decay": np.inf, "data_input_noise": 0}
-    return jaxrs.solve(LinearStudent(teacher, prior), **neutral | given)
+    return jaxrs.solve(LinearStudent(teacher, prior=prior), **neutral | given)
 
 
 def agrees(state, expected):
@@ -273,7 +273,7 @@ def test_a_student_survives_pickling():
             "shapes must agree",
         ),
         ("rank_one", {"weight_decay": 0.1, "coupling": -0.2}, "coupling must be at least"),
-        ("decay", {"weight_decay": 1, "gain": 0}, "gain must be in"),
+        ("gaussian", {"weight_decay": 1, "gain": 0}, "gain must be in"),
     ],
 )
 @pytest.mark.parametrize("call", [jaxrs.solve, jaxrs.sweep])

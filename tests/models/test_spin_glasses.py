@@ -88,7 +88,7 @@ def test_a_trace_finds_where_the_symmetry_breaks(field):
 @pytest.mark.slow
 def test_ground_states():
     close(solve(SK(setting="minimum"))["f"], -0.7978845608, 0, 5e-11)
-    state = solve(SK("1rsb", "minimum"))
+    state = solve(SK("1rsb", setting="minimum"))
     close(state["f"], -0.7652594347, 0, 5e-11)
     close([state["q0"], state["beta_m"]], [0.476784, 1.360821], 0, 5e-7)
 
@@ -117,7 +117,7 @@ def test_a_hand_written_one_step_model_needs_no_start():
 
 
 def test_hopfield_retrieval_ends():
-    end = trace(Hopfield("minimum"), alpha=(0.01, 0.2)).critical_states("spinodal")
+    end = trace(Hopfield(setting="minimum"), alpha=(0.01, 0.2)).critical_states("spinodal")
     close(end["alpha"], [0.1379055665], 0, 5e-11)
     close(end["overlap"], [0.967417], 0, 5e-7)
 
@@ -126,7 +126,7 @@ def test_hopfield_retrieval_ends():
 def test_hopfield_cools_into_its_ground_state(alpha):
     warm, cold = (
         solve(Hopfield(), alpha=alpha, temperature=1e-3),
-        solve(Hopfield("minimum"), alpha=alpha),
+        solve(Hopfield(setting="minimum"), alpha=alpha),
     )
     close([warm["overlap"], warm["energy"]], [cold["overlap"], cold["f"]], atol=1e-5)
 
@@ -156,4 +156,7 @@ def test_bad_input():
 
 
 def test_pickling():
-    assert pickle.loads(pickle.dumps(SK("1rsb", "minimum"))).order.keys() == {"q0", "beta_m"}
+    assert pickle.loads(pickle.dumps(SK("1rsb", setting="minimum"))).order.keys() == {
+        "q0",
+        "beta_m",
+    }

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 
 from jaxrs import H, gaussian_mean
-from tests.examples import close
+from tests.examples import close, quickly_compiled
 
 
 @jax.jit
@@ -79,11 +79,43 @@ def test_an_unresolved_step_is_nan_with_a_warning():
 
 @pytest.mark.parametrize(
     ("feature", "message"),
-    [({"center": 1}, "width"), ({"width": -1}, "positive"), ({"width": [1, 2]}, "scalar")],
+    [
+        ({"center": 1}, "width"),
+        ({"width": -1}, "positive"),
+        ({"width": [1, 2]}, "scalar"),
+        ({"center": np.eye(2), "width": 0}, "vmap"),
+        ({"center": [0, 1], "width": [1, -1]}, "positive"),
+    ],
 )
 def test_bad_features(feature, message):
     with pytest.raises(ValueError, match=message):
         gaussian_mean(jnp.cos, **feature)
+
+
+def test_several_kinks_move_with_their_places():
+    def clipped(low, high):
+        return gaussian_mean(lambda z: jnp.clip(z, low, high), center=[high, low], width=0)
+
+    both = quickly_compiled(lambda *ends: (clipped(*ends), jax.hessian(clipped, (0, 1))(*ends)))
+    for low, high in [*np.sort(np.random.default_rng(0).normal(0, 2, (10, 2))), (-1, 60.0)]:
+        value, bends = both(float(low), float(high))
+        close(value, low * norm.cdf(low) + high * norm.sf(high) + norm.pdf(low) - norm.pdf(high))
+        close(bends, np.diag([norm.pdf(low), -norm.pdf(high)]))
+
+
+def test_several_peaks_of_any_widths():
+    @quickly_compiled
+    def mass(centers, widths):
+        def peaks(z):
+            return jnp.sum(jnp.exp(-(((z - centers) / widths) ** 2) / 2) / widths)
+
+        return gaussian_mean(peaks, center=centers, width=widths)
+
+    random = np.random.default_rng(0)
+    for _ in range(10):
+        centers, widths = random.normal(0, 2, 3), 10 ** random.uniform(-6, 1, 3)
+        truth = np.sqrt(2 * np.pi) * norm.pdf(centers, scale=np.hypot(1, widths)).sum()
+        close(mass(centers, widths), truth)
 
 
 def test_mapped_over_a_numpy_array_under_jit():

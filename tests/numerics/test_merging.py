@@ -24,6 +24,12 @@ def test_independent_integrals_share_a_loop_and_others_wait():
     close(jax.jit(merged(moments))(2.0, 3, 4), [4, np.exp(-2), 12, 1])
 
 
+def test_a_function_with_its_own_gradient_rule_keeps_its_value():
+    double = jax.custom_vjp(lambda x: 2 * x)
+    double.defvjp(lambda x: (2 * x, None), lambda _, slope: (2 * slope,))
+    assert jax.jit(merged(lambda x: double(x) + double(x + 1)))(1.0) == 6
+
+
 def test_the_quick_exponential():
     x = np.append(np.random.default_rng(0).uniform(-1, 1, 2000) ** 5 * 708, [0, 709])
     close(jax.jit(exp)(x), [float(mpmath.exp(value)) for value in x], rtol=5e-16, atol=0)

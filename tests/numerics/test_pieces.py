@@ -6,15 +6,15 @@ from scipy.special import lambertw
 from scipy.stats import norm
 
 from jaxrs._numerics import linear
+from jaxrs._numerics.gaussian import gaussian_mean, line_integral
 from jaxrs._numerics.kinks import NOWHERE, kink_count, kinks
-from jaxrs._numerics.pieces import integral, split_mean
 from jaxrs._numerics.scalar import derivative, root, valley
 from tests.examples import close, quickly_compiled
 
 
 def test_a_mean_between_two_steps_moves_with_them():
     def mass(ends):
-        return split_mean(lambda z: 1.0 * ((z > ends[0]) & (z < ends[1])), ends)
+        return gaussian_mean(lambda z: (z > ends[0]) & (z < ends[1]), center=ends, width=0)
 
     both = quickly_compiled(jax.value_and_grad(mass))
     for ends in np.sort(np.random.default_rng(0).normal(0, 2, (20, 2))):
@@ -24,7 +24,7 @@ def test_a_mean_between_two_steps_moves_with_them():
 
 
 def test_an_integral_with_exponential_tails():
-    close(integral(lambda x: jnp.exp(-abs(x - 0.7)), jnp.array([0.7])), 2, 1e-12)
+    close(line_integral(lambda x: jnp.exp(-abs(x - 0.7)), jnp.array([0.7])), 2, 1e-12)
 
 
 def huber(y, delta):

@@ -2,6 +2,7 @@ import functools
 import os
 import subprocess
 import sys
+import types
 
 import jax
 import jax.numpy as jnp
@@ -138,3 +139,11 @@ def test_import_turns_on_float64_unless_told_not_to(imports, setting, dtype):
     assert (
         subprocess.check_output([sys.executable, "-c", code], env=env, text=True).strip() == dtype
     )
+
+
+def test_work_meant_for_a_cluster_is_not_done_here():
+    options = Options(client=types.SimpleNamespace(nthreads=dict))
+    with pytest.raises(ValueError, match="only sweep takes"):
+        jaxrs.optimize(MAGNET, "m", over={"field": 1}, temperature=2, options=options)
+    with pytest.raises(ValueError, match="only sweep takes"):
+        jaxrs.simulate(NET, size=9, **POINT, options=options)

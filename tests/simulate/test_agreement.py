@@ -50,15 +50,15 @@ BLOCKS = {"penalty": [0, 1], "fractions": [0.3, 0.7], "teacher_input_noise": [0.
 @pytest.mark.parametrize(
     ("teacher", "prior", "own"),
     [
-        ("tanh", "decay", {"weight_decay": 0.3, "gain": 1.5}),
+        ("tanh", "gaussian", {"weight_decay": 0.3, "gain": 1.5}),
         slow("linear", "spherical", {"alpha": 0.3}),
-        slow("linear", "decay", {"weight_decay": 0, "temperature": 0, "scaled_decay": 2}),
+        slow("linear", "gaussian", {"weight_decay": 0, "temperature": 0, "scaled_decay": 2}),
         slow("sign", "blocks", BLOCKS | {"input_variance": [2, 0.5]}),
         slow("linear", "dense", MATRICES),
     ],
 )
 def test_linear_student(teacher, prior, own):
-    model = models.LinearStudent(teacher, prior)
+    model = models.LinearStudent(teacher, prior=prior)
     point = {"alpha": 0.6, "temperature": [0, 0.3], "noise": 0.2} | own
     steps = Options(steps=512 if prior == "spherical" else None)
     runs = jaxrs.simulate(model, size=400, samples=12, options=steps, **point)
@@ -238,7 +238,7 @@ def test_tempering_and_training_of_continuous_weights(prior):
     net = models.Network(prior, "linear", "square")
     point = {"alpha": 2, "temperature": 0.5, "noise": 0.3}
     point |= {"weight_decay": 0.5} if prior == "gaussian" else {}
-    theory = jaxrs.sweep(models.LinearStudent(prior=prior.replace("gaussian", "decay")), **point)
+    theory = jaxrs.sweep(models.LinearStudent(prior=prior), **point)
     for options in (LANGEVIN, TEMPERING):
         runs = jaxrs.simulate(net, size=40, samples=12, options=options, **point)
         assert not misses(runs, theory.rename(q1="q"), 0.02, OVERLAPS_AND_ERRORS)

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy.optimize import brentq
 
 import jaxrs
 from jaxrs import BoundaryState, Model, Order, Parameter, Status, gaussian_mean, log2cosh, solve
@@ -144,6 +145,19 @@ def test_the_model_chooses_its_equilibrium():
     close(jax.grad(spherical_glass, (0, 1))(glass["q"], glass["m"], 0.4), 0)
     close(solve(highest, temperature=0.7)["beta_f"], -1 / 4 / 0.7**2)
     assert sum(solve(highest, temperature=t).ok for t in np.linspace(0.7, 1.2, 100)) >= 95
+
+
+def test_a_glass_at_rest_on_m_equal_to_1_has_no_false_states():
+    order = {"q": Order(0, 1, "max"), "m": Order(0, 1, "max", include="upper")}
+    model = Model(spherical_glass, order, equilibrium=lambda beta_f: -beta_f)
+    for temperature in (0.6, 0.7, 1.1):
+        close(solve(model, temperature=temperature)["q"], 0)
+
+    q = brentq(lambda q: q**2 / (3 * (1 - q)) + q + np.log(1 - q), 0.5, 0.9)
+    curve = jaxrs.trace(model, temperature=(0.3, 0.9))
+    close(curve.critical("spinodal"), [np.sqrt(3 / 8)])
+    close(curve.critical("continuous"), [np.sqrt(1.5 * q * (1 - q))])
+    assert curve.to_xarray()["q"].max() < 0.85
 
 
 def test_boundary_states_compete_and_can_be_followed():

@@ -22,7 +22,7 @@ from jaxrs._solve.search import FULL_EFFORT
 from jaxrs._sweep import device
 from jaxrs._sweep.grid import Grid
 from jaxrs._sweep.work import Work
-from tests.examples import MAGNET, close
+from tests.examples import MAGNET, built_in, close
 
 ROOT = pathlib.Path(__file__).parents[2]
 GRID = {"temperature": np.linspace(0.5, 2, 400), "field": np.linspace(0.01, 1, 50)}
@@ -148,17 +148,6 @@ def test_an_accelerator_gets_large_batches_that_fit_and_one_call_for_each(monkey
     assert [device.batch_size(landscape, n) for n in (5, 5000, 10**8)] == [1024, 8192, 2**18]
 
 
-BUILT_IN = {
-    "BinaryPerceptron": {"alpha": 1, "temperature": 1, "gamma": 0.9},
-    "TreeCommittee": {"alpha": 1, "temperature": 1, "gamma": 0.9, "delta": 1},
-    "SphericalPerceptron": {"alpha": 1, "temperature": 1, "gamma": 0.9},
-    "CompressedSensing": {"alpha": 1, "density": 0.2, "noise": 0.1},
-    "LogisticRegression": {"alpha": 1, "weight_decay": 1},
-    "LinearStudent": {"alpha": 1, "penalty_matrix": np.eye(2)},
-    "Network": {"alpha": 1, "l1_penalty": 1},
-    "SK": {"temperature": 1},
-    "Hopfield": {"alpha": 1, "temperature": 1},
-}
 STRUCTURES = {
     "BinaryPerceptron": {"ansatz": "frozen"},
     "LinearStudent": {"teacher": "tanh", "prior": "dense"},
@@ -167,11 +156,22 @@ STRUCTURES = {
 }
 
 
+def lowered():
+    """One structure of each class, and then all the others."""
+    usual = {name: getattr(models, name)(**STRUCTURES.get(name, {})) for name in models.__all__}
+    for model in usual.values():
+        yield pytest.param(model, id=model.name)
+    for model in built_in():
+        if model.name != usual[type(model).__name__].name:
+            yield pytest.param(model, id=model.name, marks=pytest.mark.heavy)
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("name", models.__all__)
-def test_kernels_lower_for_cuda_with_no_host_callback(name):
-    model = getattr(models, name)(**STRUCTURES.get(name, {}))
-    grid = Grid(model, jaxrs._problem.arguments.gather(model, None, BUILT_IN[name]))
+@pytest.mark.parametrize("model", [*lowered()])
+def test_kernels_lower_for_cuda_with_no_host_callback(model):
+    point = {x: 0.5 for x in model.parameters if x not in model._defaults}
+    point |= {x: np.eye(2) for x in model.parameters if x == "penalty_matrix"}
+    grid = Grid(model, jaxrs._problem.arguments.gather(model, None, point))
     work = Work(model, grid, Options(), 1)
     kernel = jax.jit(work.kernel(grid).__wrapped__)
     exported = jax.export.export(kernel, platforms=["cuda"])(

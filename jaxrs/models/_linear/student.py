@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from jaxrs._problem.declarations import Formula, Parameter
-from jaxrs._problem.formulas import suggest, taking, title
+from jaxrs._problem.formulas import chosen, taking, title
 from jaxrs._problem.model import Model
 from jaxrs.models._finite.linear import LinearSampler
 from jaxrs.models._linear import settings
@@ -14,7 +14,7 @@ from jaxrs.models._linear.spherical_prior import SphericalPrior
 from jaxrs.models._linear.teachers import Activation, teacher_of
 
 _PRIORS: dict[str, tuple[type[GaussianPrior | SphericalPrior], settings.Layout]] = {
-    "decay": (GaussianPrior, settings.ISOTROPIC),
+    "gaussian": (GaussianPrior, settings.ISOTROPIC),
     "blocks": (GaussianPrior, settings.BLOCKS),
     "dense": (GaussianPrior, settings.DENSE),
     "rank_one": (GaussianPrior, settings.RANK_ONE),
@@ -65,14 +65,14 @@ class LinearStudent(Model):
 
     Args:
         teacher: g. "linear", "tanh", "sign", or a function of one number, in `jax.numpy`.
-        prior: "decay" for L = `weight_decay`, which may be 0. "blocks" adds the vectors `penalty`,
-            `teacher_variance`, `input_variance` and `fractions`. "dense" adds the matrices
-            `penalty_matrix`, `teacher_covariance` and `input_covariance`. "rank_one" has a teacher
-            with equal weights, and adds `coupling`, a penalty on the student's mean weight.
-            "spherical" has W·W = N in place of a penalty.
+        prior: "gaussian" for L = `weight_decay`, which may be 0. "blocks" adds the vectors
+            `penalty`, `teacher_variance`, `input_variance` and `fractions`. "dense" adds the
+            matrices `penalty_matrix`, `teacher_covariance` and `input_covariance`. "rank_one" has
+            a teacher with equal weights, and adds `coupling`, a penalty on the student's mean
+            weight. "spherical" has W·W = N in place of a penalty.
     """
 
-    def __init__(self, teacher: str | Activation = "linear", prior: str = "decay") -> None:
+    def __init__(self, teacher: str | Activation = "linear", *, prior: str = "gaussian") -> None:
         self._assemble(teacher, prior, None)
 
     @classmethod
@@ -97,15 +97,13 @@ class LinearStudent(Model):
         return student
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"teacher": self.teacher, "prior": self.prior, "data": self._data}
+        return self._structure
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._assemble(**state)
 
     def _assemble(self, teacher: str | Activation, prior: str, data: dict[str, Any] | None) -> None:
-        if not isinstance(prior, str) or prior not in _PRIORS:
-            raise ValueError(f"unknown prior {prior!r}: {suggest(prior, _PRIORS)}")
-        (kind, layout), activation = _PRIORS[prior], teacher_of(teacher)
+        (kind, layout), activation = chosen("prior", prior, _PRIORS), teacher_of(teacher)
         parameters = _PARAMETERS | kind.parameters | layout.parameters
         defaults = _DEFAULTS | kind.defaults | layout.defaults | (data or {})
 
@@ -121,7 +119,7 @@ class LinearStudent(Model):
         if data:
             observables["test_mse"] = lambda gen_error_noisy: 2 * gen_error_noisy
         named = isinstance(teacher, str)
-        structure = "from data" if data else f"{teacher if named else title(teacher)}, {prior}"
+        built = f"({repr(teacher) if named else title(teacher)}, prior={prior!r})"
         super().__init__(
             formula(kind.potential, _UNKNOWN),
             {_UNKNOWN: kind.order},
@@ -134,12 +132,12 @@ class LinearStudent(Model):
             equilibrium=lambda _f, gen_error: _f + 0 * gen_error,
             starts=[{_UNKNOWN: formula(kind.start)}],
             labels=_LABELS,
-            name=f"{type(self).__name__}({structure})",
+            name=type(self).__name__ + (".from_data(X, y)" if data else built),
         )
-        self.teacher, self.prior, self._data = teacher, prior, data
+        self._structure = {"teacher": teacher, "prior": prior, "data": data}
         self._sampler = LinearSampler(teacher, prior == "spherical", mse=bool(data))
         if named:
-            self._identity = (type(self).__module__, type(self).__qualname__, structure)
+            self._identity = (type(self).__module__, type(self).__qualname__, self.name)
         else:
             self._origins = (teacher,)
 

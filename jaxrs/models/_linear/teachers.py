@@ -12,7 +12,7 @@ from jax import Array, lax
 from jaxrs._numerics.breaks import breakpoints, piecewise_mean
 from jaxrs._numerics.gaussian import gaussian_mean
 from jaxrs._numerics.precision import require_float64
-from jaxrs._problem.formulas import suggest, title
+from jaxrs._problem.formulas import chosen, title
 
 Activation = Callable[[Array], Any]
 Mean = Callable[[Callable[[Array], Any], Array], Any]
@@ -58,12 +58,8 @@ _NAMED = {
 
 def teacher_of(given: str | Activation) -> Teacher:
     """The teacher with this name or this activation."""
-    if isinstance(given, str):
-        if given not in _NAMED:
-            raise ValueError(f"unknown teacher {given!r}: {suggest(given, _NAMED)}, or a function")
-        return _NAMED[given]
     if not callable(given):
-        raise TypeError(f"teacher must be a name or a function, not {given!r}")
+        return chosen("teacher", given, _NAMED, ", or a function")
     require_float64()
 
     def activation(field: Array) -> Array:

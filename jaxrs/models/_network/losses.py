@@ -8,8 +8,9 @@ from jax import Array
 
 from jaxrs._numerics.special import softplus
 from jaxrs._problem.declarations import Parameter
+from jaxrs._problem.formulas import chosen
 from jaxrs.models._network.closed_forms import Quadratic, Step, Wedge
-from jaxrs.models._network.parts import Known, Part, Shape, UserFunction, chosen
+from jaxrs.models._network.parts import Known, Part, Shape, UserFunction
 from jaxrs.models._network.potentials import Potential
 
 

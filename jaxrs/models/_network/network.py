@@ -5,7 +5,7 @@ from typing import Any
 
 from jaxrs._numerics.precision import require_float64
 from jaxrs._problem.declarations import Parameter
-from jaxrs._problem.formulas import arguments, suggest, taking, title
+from jaxrs._problem.formulas import arguments, chosen, suggest, taking, title
 from jaxrs._problem.model import Model
 from jaxrs.models._finite.network import NetworkSampler
 from jaxrs.models._freezing import EFFECTIVE, frozen, frozen_parts
@@ -15,7 +15,6 @@ from jaxrs.models._network.assembly import Assembly
 from jaxrs.models._network.bayes import Inference
 from jaxrs.models._network.examples import Examples, Mistakes
 from jaxrs.models._network.losses import ErrorCount, Loss, loss_of
-from jaxrs.models._network.parts import chosen
 from jaxrs.models._network.priors import Finite, Gaussian, Penalty, Prior, Spherical, prior_of
 from jaxrs.models._network.teachers import Activation, Larger, Random, Sign, Teacher, teacher_of
 from jaxrs.models._network.weights import Spins, Weights
@@ -130,7 +129,7 @@ class Network(Model):
         require_float64()
         parts, traits = _parts(**structure)
         super().__init__(**parts | {"labels": parts.get("labels", {}) | _LABELS}, name=name)
-        self._structure, self.ansatz = structure, structure["ansatz"]
+        self._structure = structure
         self._sampler = NetworkSampler(structure, self.outputs, **traits)
         self._origins = tuple(filter(callable, structure.values()))
         if all(isinstance(part, str | None) for part in structure.values()):
@@ -143,7 +142,7 @@ class Network(Model):
 
 @frozen.register
 def _(model: Network) -> Model:
-    if model.ansatz != "rs":
+    if model._structure["ansatz"] != "rs":
         raise ValueError(f"only a replica-symmetric model can be frozen, and not {model.name}")
     result = Network.__new__(type(model))
     name = model.name.replace("'rs'", "'frozen'")

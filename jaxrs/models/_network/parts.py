@@ -12,7 +12,7 @@ from jax import Array
 from jaxrs._numerics.kinks import kink_count, kinks
 from jaxrs._numerics.scalar import Function, derivative
 from jaxrs._problem.declarations import Parameter
-from jaxrs._problem.formulas import arguments, suggest, title
+from jaxrs._problem.formulas import arguments, title
 from jaxrs.models._network.potentials import Potential
 
 Known = Mapping[str, Any]
@@ -107,12 +107,3 @@ def _samples(f: Function, count: int) -> tuple[Array, Array]:
     places = kinks(f, count)
     jumps = jax.vmap(f)(places + 1e-10) - jax.vmap(f)(places - 1e-10)
     return jumps, jax.vmap(derivative(f))(jnp.asarray(_TRIAL_FIELDS))
-
-
-def chosen(role: str, given: Any, named: Mapping[str, Any], others: str = "") -> Any:
-    """The entry of a table that a name stands for."""
-    if not isinstance(given, str):
-        raise TypeError(f"{role} must be one of {', '.join(named)}{others}, not {given!r}")
-    if given not in named:
-        raise ValueError(f"unknown {role} {given!r}: {suggest(given, named)}{others}")
-    return named[given]

@@ -9,9 +9,9 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxrs._numerics.gaussian import gaussian_mean
+from jaxrs._numerics.gaussian import gaussian_mean, line_integral
 from jaxrs._numerics.kinks import NOWHERE
-from jaxrs._numerics.pieces import integral, split_mean, standardised, with_origin
+from jaxrs._numerics.pieces import standardised, with_origin
 from jaxrs._numerics.scalar import Function, derivative, root, valley
 from jaxrs._numerics.special import H, density
 from jaxrs._numerics.staging import constant
@@ -42,7 +42,7 @@ class Potential:
 
         if self.turns is not None:
             cuts = self._cuts(center, spread)
-            return split_mean(integrand, with_origin(cuts) if weight else cuts)
+            return gaussian_mean(integrand, center=with_origin(cuts) if weight else cuts, width=0)
         steepness = jnp.sqrt(self._rate(spread) ** 2 + ((weight[1] if weight else 0) / 1.7) ** 2)
         turn = 0.0 if weight else self._cuts(center, spread)[0]
         near = jnp.abs(turn) < 8  # Otherwise the bulk of the Gaussian is what matters.
@@ -127,7 +127,7 @@ class Potential:
             return weight, weight * (read.value(x + spread * (top + z)) if read else 0)
 
         if self.turns is not None:
-            total, moment = integral(terms, with_origin(cuts))
+            total, moment = line_integral(terms, with_origin(cuts))
             total, moment = total * density(jnp.zeros(())), moment * density(jnp.zeros(()))
         else:
             near = jnp.abs(cuts[0]) < jnp.minimum(30 * breadth, 9)

@@ -9,12 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxrs._numerics.gaussian import gaussian_mean
-from jaxrs._numerics.pieces import integral, with_origin
+from jaxrs._numerics.gaussian import gaussian_mean, line_integral
+from jaxrs._numerics.pieces import with_origin
 from jaxrs._numerics.special import softplus
 from jaxrs._problem.declarations import Parameter
+from jaxrs._problem.formulas import chosen
 from jaxrs.models._network.closed_forms import LOG_2PI, Mixture, Quadratic, Spin, Threshold, Wedge
-from jaxrs.models._network.parts import Known, Part, Shape, UserFunction, chosen
+from jaxrs.models._network.parts import Known, Part, Shape, UserFunction
 from jaxrs.models._network.potentials import Potential
 from jaxrs.models._sporre import binary_prior
 
@@ -282,7 +283,7 @@ def _weighted(energy: Potential, f: Callable[[Array], Any]) -> Array:
     """∫dw e^(−r) f(w). The rules disagree unless the tails have died out by |w| = 100."""
     unit = 3.0
     cuts = jnp.zeros(1) if energy.turns is None else with_origin(energy.turns / unit)
-    return unit * integral(lambda x: jnp.exp(-energy.value(unit * x)) * f(unit * x), cuts)
+    return unit * line_integral(lambda x: jnp.exp(-energy.value(unit * x)) * f(unit * x), cuts)
 
 
 _NAMED = {

@@ -15,12 +15,13 @@ from jaxrs._numerics.scalar import at_least
 from jaxrs._numerics.special import log_floored_H
 from jaxrs._numerics.staging import constant
 from jaxrs._problem.declarations import Parameter
+from jaxrs._problem.formulas import chosen
 from jaxrs.models._network.architectures import Architecture
 from jaxrs.models._network.closed_forms import LOG_2PI, Step
 from jaxrs.models._network.likelihood import Likelihood
 from jaxrs.models._network.losses import ErrorCount, Loss
 from jaxrs.models._network.overlap import Overlap
-from jaxrs.models._network.parts import Known, Part, Shape, UserFunction, chosen
+from jaxrs.models._network.parts import Known, Part, Shape, UserFunction
 from jaxrs.models._network.potentials import Potential, tail_weight
 
 Transform = Callable[[Potential], Potential]

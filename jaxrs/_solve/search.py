@@ -128,7 +128,8 @@ def search(
         new = new._replace(status=jnp.where(repeats, DUPLICATE, new.status))
         if equations.chart.landscape.model._starts:
             # A model's own start was meant for a state nearby, whose basin a coarse rule may blur.
-            far = (jnp.abs(outcome.position - starts[index]) > _FAR_FROM_ITS_START).any()
+            way = jnp.abs(outcome.position - starts[index]) * ~outcome.report.pinned
+            far = (way > _FAR_FROM_ITS_START).any()
             again |= repeats & far & (old.rounds == 0) & (level < min(_TRUSTED, last_start))
 
         # A rule that misplaces a root may have merged two, or lost one: restart those it dismissed.

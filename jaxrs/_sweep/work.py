@@ -26,7 +26,7 @@ _EFFORTS = (Effort(3), Effort(5), Effort(7), FULL_EFFORT)
 
 _HASTY, _GUESSED = Effort(3, patient=False), Effort(2, patient=False)
 
-_SLOW = 1.0
+_SLOW = 5.0
 """Seconds. After a regrouped batch this slow, compiling again for single points costs less than
 filling the next batch with copies of the few that are left."""
 

@@ -39,9 +39,9 @@ def fluctuation(R_e: Overlap, q_e: Overlap, temperature: Array, hot: Array) -> A
     """
 
     def integrand(x: Array, beta: Array) -> Array:
-        sign = jnp.where(x < 0, -1.0, 1.0)
-        tail, tilt = H(sign * x), sign * jnp.where(hot, beta, 0)
-        bracket = jnp.log1p(jnp.expm1(tilt) * tail) - tilt * tail
+        sign, tilt = jnp.where(x < 0, -1.0, 1.0), jnp.where(hot, beta, 0)
+        tail, excess = H(sign * x), jnp.where(x < 0, jnp.expm1(-tilt), jnp.expm1(tilt))
+        bracket = jnp.log1p(excess * tail) - sign * tilt * tail
         return jnp.where(hot, bracket, log_floored_H(x, beta))
 
     return -_example_mean(integrand, R_e, q_e, temperature)

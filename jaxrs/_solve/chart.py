@@ -44,6 +44,7 @@ class Chart:
         variances: Which of those have only a lower bound, and a "max" overlap.
         fixable: Which unknowns could be given any value, and the others still be solved for.
         merging: In a model with such an m, those that another bounds from below, as q₀ does q₁.
+        has_closed: Whether any unknown may rest on a bound.
     """
 
     def __init__(self, landscape: Landscape) -> None:
@@ -68,7 +69,7 @@ class Chart:
         self.variances = self.paired & self.unknowns.each(
             lambda x: x in groups["max"] and order[x].lower is not None and order[x].upper is None
         )
-
+        self.has_closed = any(order[name].include for name in self.unknowns.shapes)
         self.fixable = self.unknowns.each(lambda x: order[x].fixable)
         steps = self.fixable.any() or bool(landscape.model._fixed)
         self.merging = self.unknowns.each(

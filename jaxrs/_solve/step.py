@@ -116,6 +116,9 @@ def propose(
         k = jnp.clip(jnp.round(1 / alone), 2, 4)
         k = jnp.where(jnp.abs(k * alone - 1) < 0.03, k, jnp.abs(outward - 1) < 0.03)
         step = jnp.where(~chart.paired & (gap < 0.02) & (k > 0), 3 * k * step, step)
+    if chart.has_closed:  # There the equations are linear in the value, and not in its logarithm.
+        leaving = chart.closed(side) & (side * step < 0)
+        step = jnp.where(leaving, -side * jnp.log1p(jnp.abs(step)), step)
     to_edge = jnp.where(gap > EDGE, jnp.log(2 * gap / EDGE), jnp.inf)
     step = jnp.clip(step / jnp.maximum((side * step / to_edge).max(), 1), -fall, rise)
     finite = jnp.isfinite(local.free_energy + local.force.sum() + local.stiffness.sum())
@@ -166,8 +169,7 @@ def _untied(
 
     That of q does at m = 1. Extrapolated there, it would hold at any q.
     """
-    closed = chart.closed(-1) | chart.closed(1)
-    if not closed.any() or (~chart.paired).sum() < 2:
+    if not chart.has_closed or (~chart.paired).sum() < 2:
         return stiffness
     resting = pinned & chart.closed(side)
     tie, own = (jnp.abs(stiffness * columns).sum(axis=1) for columns in (resting, ~pinned))

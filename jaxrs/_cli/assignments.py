@@ -1,5 +1,6 @@
 """Reading `name=value` arguments."""
 
+import pathlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -39,7 +40,9 @@ def parse(assignments: Iterable[str], spans: bool = False) -> dict[str, Any]:
 
 def _value(name: str, text: str) -> Any:
     if text.startswith("@"):
-        return _stored(text[1:])
+        from jaxrs._cli.tables import read_array
+
+        return read_array(pathlib.Path(text[1:]))
     if ";" in text:
         rows = text.removesuffix(";").split(";")
         return [[_number(item) for item in row.split(",")] for row in rows]
@@ -53,18 +56,6 @@ def _value(name: str, text: str) -> Any:
 
     axis = next(f"{name}_{k}" for k, item in enumerate(items) if ":" in item)
     return [xr.DataArray(_range(x), dims=axis) if ":" in x else _number(x) for x in items]
-
-
-def _stored(path: str) -> Any:
-    import numpy as np
-
-    if path.endswith(".npy"):
-        return np.load(path)
-    with open(path, encoding="utf-8") as stream:
-        lines = [line.replace(",", " ") for line in stream if line.strip()]
-    if not lines:
-        raise ValueError("the file is empty")
-    return np.loadtxt(lines)
 
 
 def _number(text: str) -> float:

@@ -76,33 +76,6 @@ def _replacing(path: pathlib.Path) -> Iterator[pathlib.Path]:
         draft.replace(path.resolve())
 
 
-def read_points(path: pathlib.Path, others: Collection[str]) -> dict[str, xr.DataArray]:
-    """The columns of a CSV file, paired along its rows. None may be among the `others`."""
-    form = (
-        "it must have names in its first line, commas between the columns and a point in decimals"
-    )
-    try:
-        table = pd.read_csv(
-            path, header=None, dtype=str, skipinitialspace=True, keep_default_na=False, comment="#"
-        )
-    except ValueError as error:
-        raise ValueError(f"cannot read {path} as UTF-8 CSV: {error}") from None
-    table = table[(table != "").any(axis=1)]
-    table, columns = table.loc[:, (table != "").any()], {}
-    for name, *cells in table.to_numpy().T.tolist():
-        name = name.strip()
-        if not name.isidentifier():
-            hint = form if name else "if it is an index, write the file with index=False"
-            raise ValueError(f"{path} has a column named {name!r}: {hint}")
-        if name in columns or name in others:
-            raise ValueError(f"{name} is given twice, counting the columns of {path}")
-        try:
-            columns[name] = xr.DataArray(np.array(cells, float), dims="point")
-        except ValueError as error:
-            raise ValueError(f"cannot read the column {name} of {path}: {error}") from None
-    return columns
-
-
 def write_csv(result: xr.Dataset, like: str, stream: TextIO) -> None:
     """A row for each point; a column for each parameter, and for each element of each output."""
     grid = result[like]

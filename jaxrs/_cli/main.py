@@ -168,7 +168,8 @@ def sweep(
     call = _call(**problem)
 
     from jaxrs._cli import commands
-    from jaxrs._cli.files import Files, read_points
+    from jaxrs._cli.files import Files
+    from jaxrs._cli.tables import read_points
 
     call["params"] = (read_points(points, call["params"]) if points else {}) | call["params"]
     commands.sweep(Files(tables, figure, force), shown, scheduler, store=store, **call)

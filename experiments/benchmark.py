@@ -66,8 +66,8 @@ def evaluation(net, grid):
     from jaxrs._solve.solver import solver_for
     from jaxrs._sweep import batches, device
 
-    landscape = solver_for(net, dict.fromkeys(net.parameters, ()), jaxrs.Options()).landscape
-    size = device.batch_size(landscape, grid["ok"].size)
+    solver = solver_for(net, dict.fromkeys(net.parameters, ()), jaxrs.Options())
+    landscape, size = solver.landscape, device.batch_size(solver, grid["ok"].size)
     table = grid.to_dataframe().reset_index().sample(size, random_state=0, replace=True)
     inputs = [{name: table[name].to_numpy() for name in part} for part in landscape.examples[:2]]
     energy = jax.vmap(landscape.free_energy, (0, 0, None))

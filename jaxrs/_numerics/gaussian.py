@@ -18,13 +18,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
-from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun
+from jax.extend.core import Jaxpr
 from jax.typing import ArrayLike
 
 from jaxrs._numerics import pieces, rules
 from jaxrs._numerics.precision import require_float64
 from jaxrs._numerics.special import density
-from jaxrs._numerics.staging import is_traced
+from jaxrs._numerics.staging import is_traced, opened
 
 _Places = ArrayLike | Sequence[ArrayLike]
 _Integrand = Callable[[Array, list[Array]], Any]
@@ -86,18 +86,16 @@ def gaussian_mean(
         center, width = jnp.where(far, 0, center), jnp.where(far, jnp.inf, width)
     quadrature = _current.value
     with _nested_in(quadrature):
-        traced, result = jax.make_jaxpr(f, return_shape=True)(np.float64(0))
+        function, constants = opened(f)
 
     def integrand(z: Array, constants: list[Array]) -> list[Array]:
-        values = jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, constants))(z)
+        values = jax.tree.leaves(function(z, constants))
         return [
             jnp.asarray(value, complex if jnp.iscomplexobj(value) else float) for value in values
         ]
 
     level = None if quadrature is None else quadrature.level
-    # A NumPy array that the caller maps over would reach `custom_jvp` raw, which JAX cannot take.
-    constants = [constant.copy() if is_traced(constant) else constant for constant in traced.consts]
-    means = _integral(integrand, _has_loop(traced.jaxpr), [center, *constants], width, level)
+    means = _integral(integrand, _has_loop(function.jaxpr), [center, *constants], width, level)
     if any(not is_traced(mean) and np.isnan(mean).any() for mean in means):
         warnings.warn(
             "gaussian_mean gave NaN: the integrand is not finite, or has a feature too sharp to "
@@ -105,7 +103,7 @@ def gaussian_mean(
             RuntimeWarning,
             stacklevel=2,
         )
-    return jax.tree.unflatten(jax.tree.structure(result), means)
+    return jax.tree.unflatten(function.results, means)
 
 
 def line_integral(f: Callable[[Array], Any], cuts: Array) -> Any:

@@ -93,7 +93,11 @@ class _Program:
                 self._run_together(steps, self.values[start], self.values[stop])
 
     def _add(self, equation: Any, inputs: tuple[int, ...]) -> range:
-        key = equation.primitive, tuple(equation.params.items()), inputs
+        key: Hashable = equation.primitive, tuple(equation.params.items()), inputs
+        try:
+            hash(key)
+        except TypeError:  # As for `lax.custom_root` in jax 0.11.
+            key = object()
         if key not in self._seen:
             wait = max((self._waits[k] for k in inputs), default=0)
             self._seen[key] = self._new([None] * len(equation.outvars), wait + _counts(equation))

@@ -1,5 +1,6 @@
 """Slopes, roots and minima of functions of one number, for use inside an integrand."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+
+from jaxrs._numerics.staging import Opened, opened
 
 Function = Callable[[Array], Array]
 
@@ -27,28 +30,39 @@ def at_least(value: Array, floor: Array | float) -> Array:
 
 
 def root(f: Function, low: Array, high: Array, start: Array) -> Array:
-    """The zero of a rising f between two bounds, with implicit derivatives. NaN if it has none."""
-    low, high, start = lax.stop_gradient((low, high, start))
+    """The zero of a rising f between two bounds, with implicit derivatives. NaN if it has none.
 
-    def solve(f: Function, start: Array) -> Array:
-        def step(carry: Any) -> Any:
-            x, low, high, last, _, count = carry
-            value, slope = jax.jvp(f, (x,), (jnp.ones_like(x),))
-            low, high = jnp.where(value < 0, x, low), jnp.where(value > 0, x, high)
-            newton = x - value / slope
-            length = jnp.abs(newton - x)
-            found = length <= 1e-10 * (1 + jnp.abs(x))
-            trusted = found | ((newton >= low) & (newton <= high) & (length < 0.7 * last))
-            new = jnp.where(trusted, newton, _middle(low, high))
-            stuck = ~(high - low > 1e-15 * jnp.abs(x))
-            count = jnp.where(found | stuck, _MOST_STEPS, count + 1)
-            return new, low, high, jnp.where(trusted, length, jnp.inf), found, count
+    `lax.custom_root` would do, but in jax 0.11 its shapes go wrong under nested `vmap`.
+    """
+    function, operands = opened(f)
+    return _root(function, operands, *lax.stop_gradient((low, high, start)))
 
-        first = (start, low, high, jnp.full_like(start, jnp.inf), jnp.asarray(False), 0)
-        x, *_, found, _ = lax.while_loop(lambda carry: carry[-1] < _MOST_STEPS, step, first)
-        return jnp.where(found, x, jnp.nan)
 
-    return lax.custom_root(f, start, solve, lambda linear, y: y / linear(jnp.ones_like(y)))
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _root(f: Opened, operands: list[Array], low: Array, high: Array, start: Array) -> Array:
+    def step(carry: Any) -> Any:
+        x, low, high, last, _, count = carry
+        value, slope = jax.jvp(lambda x: f(x, operands), (x,), (jnp.ones_like(x),))
+        low, high = jnp.where(value < 0, x, low), jnp.where(value > 0, x, high)
+        newton = x - value / slope
+        length = jnp.abs(newton - x)
+        found = length <= 1e-10 * (1 + jnp.abs(x))
+        trusted = found | ((newton >= low) & (newton <= high) & (length < 0.7 * last))
+        new = jnp.where(trusted, newton, _middle(low, high))
+        stuck = ~(high - low > 1e-15 * jnp.abs(x))
+        count = jnp.where(found | stuck, _MOST_STEPS, count + 1)
+        return new, low, high, jnp.where(trusted, length, jnp.inf), found, count
+
+    first = (start, low, high, jnp.full_like(start, jnp.inf), jnp.asarray(False), 0)
+    x, *_, found, _ = lax.while_loop(lambda carry: carry[-1] < _MOST_STEPS, step, first)
+    return jnp.where(found, x, jnp.nan)
+
+
+@_root.defjvp
+def _root_jvp(f: Opened, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    x, operands = _root(f, *primals), primals[0]
+    _, drive = jax.jvp(lambda operands: f(x, operands), (operands,), (tangents[0],))
+    return x, -drive / derivative(lambda x: f(x, operands))(x)
 
 
 def _middle(low: Array, high: Array) -> Array:

@@ -1,10 +1,12 @@
 """Functions traced once, with their dead code removed and their true inputs known."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+import numpy as np
+from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun
 from jax.interpreters.partial_eval import dce_jaxpr
 
 _CALLS = ("jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call")
@@ -38,6 +40,25 @@ def constant(function: Callable[[], Any]) -> Any:
     traced, shapes = jax.make_jaxpr(function, return_shape=True)()
     results = jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, jax.lax.stop_gradient(traced.consts)))()
     return jax.tree.unflatten(jax.tree.structure(shapes), results)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Opened:
+    """A function of one number that also takes the values which it had closed over."""
+
+    jaxpr: Jaxpr
+    results: Any  # The structure of their tree.
+
+    def __call__(self, x: Any, operands: list[Any]) -> Any:
+        return jax.tree.unflatten(self.results, jaxpr_as_fun(ClosedJaxpr(self.jaxpr, operands))(x))
+
+
+def opened(f: Callable[[Any], Any]) -> tuple[Opened, list[Any]]:
+    """The function in that form, and those values."""
+    traced, shapes = jax.make_jaxpr(f, return_shape=True)(np.float64(0))
+    # A NumPy array that the caller maps over would reach `custom_jvp` raw, which JAX cannot take.
+    operands = [value.copy() if is_traced(value) else value for value in traced.consts]
+    return Opened(traced.jaxpr, jax.tree.structure(shapes)), operands
 
 
 class Staged:

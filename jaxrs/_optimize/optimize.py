@@ -82,7 +82,7 @@ def optimize(
     layout, count = solver.landscape.layout(solver.outputs), coordinates.layout.size
     grid.check_fits(2 * (layout.size + _USUAL_STEPS * (count + 1)))
     inits = None if init is None else grid.starts(model, solver.landscape.shapes, init)
-    batch = options.batch_size or min(device.batch_size(solver.landscape, 1), _LARGEST_BATCH)
+    batch = options.batch_size or min(device.batch_size(solver, 1), _LARGEST_BATCH)
     function = Objective(
         solver,
         options.state,

@@ -8,13 +8,14 @@ import jax
 import psutil
 
 from jaxrs._numerics.rules import BLOCK
-from jaxrs._problem.landscape import Landscape
+from jaxrs._solve.solver import Solver
 
 # A CPU is fastest when a batch's nodes stay in its cache; an accelerator, when it has many.
 _NODES_IN_CACHE = 2**13
 _BYTES_A_NODE = 2**13  # Generous: a thousand temporaries, so that two batches in flight fit.
 _MOST_POINTS, _FEWEST_POINTS = 2**18, 2**10
 _SAMPLED_AT_ONCE = 2**18
+_MOST_SCATTERED = 32  # Such searches differ so much that more gain nothing, and slow a small grid.
 _LEAST_WORK = 8  # Of a point with no integrals, in nodes.
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -25,16 +26,18 @@ def is_accelerator() -> bool:
     return jax.default_backend() != "cpu"
 
 
-def batch_size(landscape: Landscape, count: int) -> int:
+def batch_size(solver: Solver, count: int) -> int:
     """Points to solve together: fewer if the integrals nest or a parameter is large.
 
     An accelerator takes a power of 2 that fits its memory, and gives each device a share of the
     `count` points.
     """
+    landscape = solver.landscape
     largest = max((example.size for example in landscape.examples[1].values()), default=1)
     nodes = max(BLOCK**landscape.depth, largest, _LEAST_WORK)
     if not is_accelerator():
-        return max(_NODES_IN_CACHE // nodes, 1)
+        size = max(_NODES_IN_CACHE // nodes, 1)
+        return size if solver.is_guided or not landscape.depth else min(size, _MOST_SCATTERED)
     share = max(2 * count // jax.local_device_count() - 1, _FEWEST_POINTS)
     room = free_device_memory() // (_BYTES_A_NODE * nodes)
     return 1 << max(min(room, share, _MOST_POINTS).bit_length() - 1, 0)

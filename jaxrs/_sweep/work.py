@@ -26,9 +26,9 @@ _EFFORTS = (Effort(3), Effort(5), Effort(7), FULL_EFFORT)
 
 _HASTY, _GUESSED = Effort(3, patient=False), Effort(2, patient=False)
 
-_SLOW = 5.0
-"""Seconds. After a regrouped batch this slow, compiling again for single points costs less than
-filling the next batch with copies of the few that are left."""
+_SLOW = 3.0
+"""Seconds. After a batch this slow, compiling again for single points costs less than giving more
+effort to a batch that is filled with copies of the few that are left."""
 
 _ERRORS = (1e-6, 1e-5, 1e-4, 1e-2)
 """A worse guess takes more steps, so each class of them gets batches of its own."""
@@ -56,7 +56,7 @@ class Work:
         shapes = {name: field.shape for name, field in like.fields.items()}
         self.solver = solver_for(arguments.posed(model, like.fields), shapes, options)
         self.layout = self.solver.landscape.layout(self.solver.outputs)
-        self.size = options.batch_size or device.batch_size(self.solver.landscape, count)
+        self.size = options.batch_size or device.batch_size(self.solver, count)
         self._unknowns = self.solver.equations.chart.unknowns.size
         self._devices = itertools.cycle(jax.local_devices())
         self._seconds: dict[Effort, float] = {}
@@ -127,22 +127,21 @@ class Work:
             )
             placed = jax.device_put(inputs, next(self._devices)) if several else inputs
             status, values, guesses = kernel(*placed)
+            begun = time.perf_counter()  # The call has compiled, and does not wait for its result.
             found.status[points] = np.asarray(status)[: len(points)]
+            seconds[effort] = max(seconds.get(effort, 0), time.perf_counter() - begun)
             found.values[:, points] = np.asarray(values)[: len(points)].T
             if found.guesses is not None:
                 found.guesses[points] = np.asarray(guesses)[: len(points)]
 
         def solve_batch(numbers: np.ndarray, effort: Effort) -> np.ndarray:
-            begun, points = time.perf_counter(), chosen[numbers]
-            slow = any(
-                _EFFORTS[0] < lower < effort and seconds[lower] > _SLOW for lower in [*seconds]
-            )
-            if slow and len(points) < self.size / 4:
+            points = chosen[numbers]
+            slow = any(lower < effort and seconds[lower] > _SLOW for lower in [*seconds])
+            if slow and len(points) <= self.size / 4:
                 for point in np.split(points, len(points)):
                     run(point, effort, 1)
             else:
                 run(points, effort, self.size)
-            seconds[effort] = max(seconds.get(effort, 0), time.perf_counter() - begun)
             return numbers[found.status[points] == Status.NOT_COMPUTED]
 
         threads = self.options.threads or device.thread_count()

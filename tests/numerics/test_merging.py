@@ -30,6 +30,13 @@ def test_a_function_with_its_own_gradient_rule_keeps_its_value():
     assert jax.jit(merged(lambda x: double(x) + double(x + 1)))(1.0) == 6
 
 
+def test_a_root_found_by_jax_keeps_its_value():
+    def halves(y):
+        return jax.lax.custom_root(lambda x: 2 * x - y, 0.0, lambda *_: y / 2, lambda _, b: b / 2)
+
+    close(jax.jit(merged(jax.vmap(halves)))(np.arange(3.0)), [0, 0.5, 1])
+
+
 def test_the_quick_exponential():
     x = np.append(np.random.default_rng(0).uniform(-1, 1, 2000) ** 5 * 708, [0, 709])
     close(jax.jit(exp)(x), [float(mpmath.exp(value)) for value in x], rtol=5e-16, atol=0)

@@ -143,9 +143,9 @@ def test_an_accelerator_gets_large_batches_that_fit_and_one_call_for_each(monkey
     xr.testing.assert_allclose(sweep(MAGNET, **GRID), usual, rtol=1e-13)
     assert calls == [1024] * 20
 
-    landscape = Work(MAGNET, Grid(MAGNET, GRID), Options(), 1).solver.landscape
+    solver = Work(MAGNET, Grid(MAGNET, GRID), Options(), 1).solver
     monkeypatch.setattr(device, "free_device_memory", lambda: 10**11)
-    assert [device.batch_size(landscape, n) for n in (5, 5000, 10**8)] == [1024, 8192, 2**18]
+    assert [device.batch_size(solver, n) for n in (5, 5000, 10**8)] == [1024, 8192, 2**18]
 
 
 STRUCTURES = {

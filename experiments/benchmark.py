@@ -84,26 +84,33 @@ def evaluation(net, grid):
     return seconds(run)[0] / 2000 / size
 
 
+def listed(values):
+    return ", ".join(f"{value:.1f}" for value in values)
+
+
 def perceptron(side):
     net, grid = jaxrs.models.BinaryPerceptron(), box(side, side, side)
-    before = baseline.seconds_per_point()
-    compiling, sweeping, result = timed_sweep(net, grid)
-    after = baseline.seconds_per_point()
+    baselines, compilings, sweeps = [baseline.seconds_per_point()], [], []
+    for _ in range(3):  # In turns, since the machine's speed drifts.
+        compiling, sweeping, result = timed_sweep(net, grid)
+        baselines.append(baseline.seconds_per_point())
+        compilings.append(compiling)
+        sweeps.append(sweeping)
     random, differences, solves = np.random.default_rng(0), [], []
     for _ in range(50):
         state = result.isel({name: random.integers(side) for name in grid})
         point = {name: float(state[name]) for name in grid}
         differences.append(np.subtract(baseline.solve(**point), [state["R"], state["q"]]))
         solves.append(seconds(lambda point=point: jaxrs.solve(net, **point).status)[0])
-    each, slow = sweeping / result["ok"].size, (before + after) / 2
+    each, slow = statistics.median(sweeps) / result["ok"].size, statistics.median(baselines)
     return slow, {
         "points ok": f"{int(result['ok'].sum()):,} of {side**3:,}, {len(net.outputs)} outputs each",
-        "sweep": f"{sweeping:.1f} s, {each * 1e6:.2f} µs a point",
-        "baseline": f"{before * 1e3:.1f} ms a point before the sweep, {after * 1e3:.1f} after",
+        "sweep": f"{each * 1e6:.2f} µs a point: the median of {listed(sweeps)} s",
+        "baseline": f"the median of {listed(np.multiply(baselines, 1e3))} ms a point",
         "rate against baseline": f"{slow / each:,.0f} times",
         "cost of a point": f"{each / evaluation(net, result):.1f} free energies",
         "largest difference": f"{np.abs(differences).max():.1e} in R and q, at 50 points",
-        "compiling the sweep": f"{compiling:.1f} s",
+        "compiling the sweep": f"{compilings[0]:.1f} s",
         "later solves": f"{statistics.median(solves) * 1e3:.2f} ms (median)",
     }
 

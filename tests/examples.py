@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy.optimize import brentq
+from scipy.stats import norm
 
 import jaxrs
 from jaxrs._numerics import compiler
@@ -55,6 +56,24 @@ def magnet_spinodal(temperature):
     """The field that the opposed state can withstand."""
     m = np.sqrt(1 - temperature)
     return m - temperature * np.arctanh(m)
+
+
+def gardner_beta_f(q, alpha, margin):
+    def log_volume(z):
+        return jaxrs.log_H((margin + jnp.sqrt(q) * z) / jnp.sqrt(1 - q))
+
+    examples = jaxrs.gaussian_mean(
+        log_volume, center=-margin / jnp.sqrt(q), width=jnp.sqrt((1 - q) / q)
+    )
+    return -jnp.log(1 - q) / 2 - q / (2 * (1 - q)) - alpha * examples
+
+
+GARDNER = jaxrs.Model(gardner_beta_f, {"q": jaxrs.Order(0, 1, "max")})
+
+
+def gardner_capacity(margin):
+    """Of the spherical perceptron, from Gardner (1988)."""
+    return 1 / ((1 + margin**2) * norm.cdf(margin) + margin * norm.pdf(margin))
 
 
 def built_in():

@@ -14,7 +14,7 @@ from jaxrs._numerics import curves
 from jaxrs._numerics.continuation import End
 from jaxrs._numerics.curves import Failure, Sample
 from jaxrs._phases import critical, lines
-from jaxrs._phases.equilibrium import EQUILIBRIUM, METASTABLE
+from jaxrs._phases.equilibrium import EQUILIBRIUM, METASTABLE, same_state
 from jaxrs._phases.frame import Frame
 from jaxrs._phases.lines import Line
 from jaxrs._phases.locus import Locus
@@ -149,9 +149,10 @@ class Atlas:
                 self.cusps.append((line.locus, cusp))
         parts = list(self._by_state(line := line._replace(samples=samples)))
         self._lines.append(line)
-        for state, part in parts:
+        for state, whole in parts:
             if line.kind != critical.FIRST_ORDER or state == EQUILIBRIUM:
-                outputs = np.array([sample.data[0].outputs for sample in part])
+                part = lines.trimmed(line.locus, whole)
+                outputs = np.array([sample.data[0].outputs for sample in part]) + line.divergent
                 outputs *= np.nan if line.kind == critical.FIRST_ORDER else 1
                 places = np.array([sample.z[-2:] for sample in part])
                 self._pieces.append(Piece(line.kind, state, places, outputs))
@@ -172,9 +173,12 @@ class Atlas:
 
         def leads(sample: Sample) -> float:
             others = self.seeder.stable_states(self.frame, sample.z[-2:])
+            if line.kind == critical.CAPACITY:  # A state has too few digits to tie with itself.
+                rivals = [sample._replace(data=(reading,)) for reading in others]
+                others = [x.data[0] for x in rivals if not same_state(line.locus, x, sample)]
             best = min((reading.outputs[-1] for reading in others), default=np.inf)
-            own = min(reading.outputs[-1] for reading in sample.data)
-            return 1.0 if own <= best + 1e-7 * (1 + abs(own)) else -1.0
+            own = min((reading.outputs + line.divergent)[-1] for reading in sample.data)
+            return 1.0 if own <= best + 1e-7 * (1 + abs(best)) else -1.0
 
         checked = sorted({*range(1, len(samples) - 1, _CHECKED), len(samples) - 2})
         start, part, now = checked[0], samples[: checked[0] + 1], leads(samples[checked[0]])

@@ -1,5 +1,6 @@
 """Critical points, told apart, each with the equations that define it."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -18,6 +19,8 @@ from jaxrs._phases.walls import NEAR, ROUGH, on_the_bound
 SPINODAL, FIRST_ORDER, CONTINUOUS = "spinodal", "first_order", "continuous"
 CAPACITY, ZERO_ENTROPY = "capacity", "zero_entropy"
 STRUCTURAL = (SPINODAL, FIRST_ORDER, CONTINUOUS, CAPACITY)
+
+_SHORT = 2e-7  # A capacity's equations are taken up to this short of it, where they keep digits.
 
 
 class Critical(NamedTuple):
@@ -105,7 +108,10 @@ def _at_tip(kind: str, stretch: Stretch, sample: Sample, tip: Tip, side: int) ->
         face = face.holding(position, tip.unknown, reading.side[tip.unknown])
         face = face._replace(equations=face.free | (np.arange(len(position)) == tip.unknown))
     elif tip.cause is Cause.EDGE and tip.unknown >= 0:
-        place, reading = _at_infinity(sample, stretch.samples[-2 if side else 1])
+        inwards = stretch.samples[::-1] if side else stretch.samples
+        place, reading = _at_infinity(*inwards[:2])
+        *_, sample = sample, *itertools.takewhile(lambda x: abs(x.z[-1] - place) < _SHORT, inwards)
+        position = branch.position(sample.z)
         face = face.holding(position, tip.unknown, 1)._replace(held=face.held, equations=face.free)
     elif tip.cause is Cause.CROSSING:
         left = np.linalg.svd(branch.linearise(sample.z, sample.level).jacobian)[0][:, -1]

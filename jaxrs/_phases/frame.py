@@ -98,6 +98,11 @@ class Face(NamedTuple):
         """The unknowns that the free energy does not depend on."""
         return (self.held == 0) & ~self.free & ~self.equations
 
+    @property
+    def receding(self) -> np.ndarray:
+        """The unknowns that are stopped on their way to infinity, as on a line of capacities."""
+        return (self.held == 0) & ~self.free & self.equations
+
     def position(self, coordinates: np.ndarray) -> np.ndarray:
         """All coordinates, given a vector that begins with the free ones."""
         position = self.base.copy()

@@ -1,5 +1,6 @@
 """One critical point continued in a second parameter, for as long as it keeps its kind."""
 
+import contextlib
 import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -29,12 +30,17 @@ _STILL = 1e-5  # A line that moves more slowly in the plane has no direction the
 
 
 class Line(NamedTuple):
-    """Samples of a locus, and the paths that end it, each heading outwards."""
+    """Samples of a locus, and the paths that end it, each heading outwards.
+
+    The samples of a capacity stop just short of it. `divergent` is then ±∞ for each output that
+    grows without bound on the rest of the way, and 0 for the others.
+    """
 
     kind: str
     locus: Locus
     samples: list[Sample]
     ends: tuple[Path, Path]
+    divergent: np.ndarray | float = 0.0
 
 
 def both_ways(kind: str, locus: Locus, seed: Sample, course: Course) -> Line:
@@ -75,7 +81,25 @@ def continued(point: Critical, frame: Frame, place: np.ndarray, fixed: int) -> L
         left = np.abs(sample.z[-2:] - np.array([lower, upper])).min()
         return bool(np.abs(sample.tangent[-2:]).max() < _STILL and left < _STILL)
 
-    return both_ways(point.kind, locus, seed, Course(lower, upper, stride, limits, escaped))
+    line = both_ways(point.kind, locus, seed, Course(lower, upper, stride, limits, escaped))
+    if point.kind != critical.CAPACITY:
+        return line
+    limit = point.states[0].outputs
+    return line._replace(divergent=np.where(np.isinf(limit), limit, 0))
+
+
+def trimmed(locus: Locus, samples: list[Sample]) -> list[Sample]:
+    """The samples of a line, with an end that overshoots a range brought back to its edge."""
+    samples = list(samples)
+    for end, before in [(0, 1), (-1, -2)] if len(samples) > 1 else []:
+        for index, axis in enumerate(locus.frame.axes, start=-2):
+            low, high = axis.ends
+            edge = float(np.clip(samples[end].z[index], low, high))
+            if edge != samples[end].z[index] and low < samples[before].z[index] < high:
+                a, b = samples[-2:] if end else samples[:2]
+                with contextlib.suppress(Failure):  # An edge is often a singular limit.
+                    samples[end] = curves.cut(locus, a, b, index, edge)
+    return samples
 
 
 def on_face(face: Face, reading: Reading) -> np.ndarray:

@@ -94,7 +94,7 @@ class Locus:
         if not (self.frame.probe.landscape.depth and local.residual.size):
             return local.residual, True
         look = self.looker(z, level + 1, {})
-        agreed = all(_agree(look(k), coarse) for k, coarse in enumerate(local.data))
+        agreed = all(_agree(face, look(k), local.data[k]) for k, face in enumerate(self.faces))
         return np.concatenate(self.residual(look, z)), agreed
 
     def _differences(
@@ -110,10 +110,16 @@ class Locus:
         return self._differenced[1]
 
 
-def _agree(fine: Reading, coarse: Reading) -> bool:
+def _agree(face: Face, fine: Reading, coarse: Reading) -> bool:
+    """Whether two rules give the same outputs.
+
+    Beside a capacity, terms as large as 1/(1 − q) cancel, and no rule removes their rounding.
+    The outputs are asked only for the digits that they share with their limits.
+    """
+    relative, absolute = (1e-6, 1e-6) if face.receding.any() else (3e-9, 1e-11)
     with np.errstate(invalid="ignore"):
         change = np.abs(fine.outputs - coarse.outputs)
-    return not (change > 3e-9 * np.abs(fine.outputs) + 1e-11).any()
+    return not (change > relative * np.abs(fine.outputs) + absolute).any()
 
 
 def free_block(face: Face, reading: Reading) -> Any:

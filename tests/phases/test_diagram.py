@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from jaxrs import Model, Order, phase_diagram
-from tests.examples import MAGNET, SK, close, magnet_spinodal
+from tests.examples import GARDNER, MAGNET, SK, close, gardner_capacity, magnet_spinodal
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -18,11 +18,22 @@ def test_the_magnet(field):
     (cusp,), (spinodal,) = diagram.cusps, diagram.lines("spinodal")
     close([cusp["temperature"], cusp["field"]], [1, 0], atol=1e-9)
     close(abs(spinodal["field"]), magnet_spinodal(spinodal["temperature"].clip(max=1)), atol=2e-6)
+    coldest = spinodal.isel(point=spinodal["temperature"].argmin("point"))  # On a range's edge.
+    close(abs(coldest["field"]), magnet_spinodal(coldest["temperature"]))
     assert diagram.lines("continuous") == []
     if field[0]:
         (jump,) = diagram.lines("first_order")
         close(jump["field"], 0, atol=1e-9)
         close(np.sort(jump["temperature"][[0, -1]]), [0.3, 1])
+
+
+@pytest.mark.parametrize(("margin", "alpha"), [(1.1, (0.12, 2.14)), (0.54, (0.22, 2.68))])
+def test_a_line_of_capacities(margin, alpha):
+    (line,) = phase_diagram(GARDNER, margin=(0, margin), alpha=alpha).lines("capacity")
+    close(line["alpha"], gardner_capacity(line["margin"]), rtol=3e-7)
+    close(np.sort(line["margin"][[0, -1]]), [0, margin])
+    assert line.attrs["state"] == "equilibrium"
+    assert (line["beta_f"] == np.inf).all()
 
 
 def test_a_cusp_in_a_third_parameter():

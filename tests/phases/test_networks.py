@@ -68,6 +68,14 @@ def test_capacity(gamma, alpha, R):
     assert (state["q_hat"], state["entropy"], state["one_minus_q"]) == (np.inf, -np.inf, 0)
 
 
+@pytest.mark.slow
+def test_the_line_of_capacities():
+    diagram = phase_diagram(BinaryPerceptron(), gamma=(0, 1), alpha=(1.2, 2.5), temperature=0)
+    (line,) = diagram.lines("capacity")
+    close(line["alpha"][[0, -1]], [4 / np.pi, 2.367498], rtol=1e-6)
+    assert (line["entropy"] == -np.inf).all()
+
+
 def test_storage():
     net = trace(BinaryPerceptron(), alpha=(0, 3), temperature=0, gamma=0)
     close(net.critical("capacity"), [4 / np.pi])

@@ -12,7 +12,17 @@ from scipy.optimize import brentq
 
 import jaxrs
 from jaxrs import BoundaryState, Model, Order, Parameter, trace
-from tests.examples import DZ, MAGNET, SK, Z, close, magnet_spinodal, magnetisation, sk_overlap
+from tests.examples import (
+    DZ,
+    GARDNER,
+    MAGNET,
+    SK,
+    Z,
+    close,
+    magnet_spinodal,
+    magnetisation,
+    sk_overlap,
+)
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -134,18 +144,8 @@ def test_the_unstable_branch_between_folds_outside_the_range():
 
 
 def test_a_capacity():
-    def gardner(q, alpha, margin):
-        def log_volume(z):
-            return jaxrs.log_H((margin + jnp.sqrt(q) * z) / jnp.sqrt(1 - q))
-
-        examples = jaxrs.gaussian_mean(
-            log_volume, center=-margin / jnp.sqrt(q), width=jnp.sqrt((1 - q) / q)
-        )
-        return -jnp.log(1 - q) / 2 - q / (2 * (1 - q)) - alpha * examples
-
-    model = Model(gardner, {"q": Order(0, 1, "max")})
     for margin, capacity in [(0, 2), (0.5, 0.9612050528)]:
-        only(trace(model, alpha=(0, 3), margin=margin), capacity=[capacity])
+        only(trace(GARDNER, alpha=(0, 3), margin=margin), capacity=[capacity])
 
 
 def test_an_included_bound():

@@ -26,6 +26,7 @@ Conditions = Callable[["Locus", Look, Any], list[Any]]
 
 _NUDGE = 1e-6
 _SAME_SLOPES = 1e-4  # Differences are not taken again within this distance.
+_MERGING = 0.5
 
 
 @dataclasses.dataclass(eq=False)
@@ -100,14 +101,35 @@ class Locus:
     def _differences(
         self, z: np.ndarray, level: int, seen: dict[Any, Reading], residual: np.ndarray
     ) -> np.ndarray:
-        if self._differenced is None or np.abs(z - self._differenced[0]).max() > _SAME_SLOPES:
+        def changes(steps: np.ndarray) -> np.ndarray:
+            moved = [self.residual(self.looker(w, level, seen), w) for w in z + steps]
+            return (np.array([np.concatenate(pieces) for pieces in moved]) - residual).T
+
+        merging = self._merging(z)
+        if (
+            not self._differenced
+            or merging
+            or np.abs(z - self._differenced[0]).max() > _SAME_SLOPES
+        ):
             nudges = np.full(len(z), _NUDGE)
             nudges[self.axes] = self.frame.nudges(z[self.axes])
             nudges *= 30 if self.conditions is cusp else 1  # It is a difference already.
-            moved = [self.residual(self.looker(w, level, seen), w) for w in z + np.diag(nudges)]
-            changes = np.array([np.concatenate(pieces) for pieces in moved]) - residual
-            self._differenced = z, changes.T / nudges
+            slopes, states = changes(np.diag(nudges)) / nudges, slice(self.auxiliary.start)
+            if merging:
+                behind = changes(-np.diag(nudges)[states]) / -nudges[states]
+                slopes[:, states] = (slopes[:, states] + behind) / 2
+            self._differenced = z, slopes
         return self._differenced[1]
+
+    def _merging(self, z: np.ndarray) -> bool:
+        """Whether two coexisting states near their cusp.
+
+        What fixes them there falls as the cube of their distance, below the error of a difference
+        that is one-sided or was taken a step ago.
+        """
+        if self.conditions is not coexistence or self.faces[0].key != self.faces[1].key:
+            return False
+        return bool((np.abs(z[self.parts[0]] - z[self.parts[1]]) < _MERGING).all())
 
 
 def _agree(face: Face, fine: Reading, coarse: Reading) -> bool:

@@ -2,10 +2,11 @@
 
 Slices across the plane give critical points, and each that is on no known line starts a new one.
 Where a line ends inside the plane, the sides of a small box around its end are sliced too: that
-finds whatever goes on from a corner, a triple point or a change of kind.
+finds whatever goes on from a corner, a triple point or a change of kind. So are those of a box
+around a cusp that no first-order line leads to.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -77,10 +78,8 @@ class Atlas:
         self._kinds += new
         for section in list(self._slices) if new else []:
             self._harvest(*section)
-        for kind, place, _ in self._ends:  # The list grows meanwhile.
-            met = sum(k == kind and self._near(place, other, _SAME) for k, other, _ in self._ends)
-            if met != 2 and not any(self._near(place, x, _SMALLEST_BOX) for x in self._boxed):
-                self._box(place)
+        while (place := next(filter(self._is_unboxed, self._loose()), None)) is not None:
+            self._box(place)
 
     @property
     def lost(self) -> list[str]:
@@ -91,6 +90,19 @@ class Atlas:
             if reason and sum(self._near(place, other, _BOX) for _, other, _ in self._ends) == 1
         ]
         return list(dict.fromkeys(loose + self._notes))
+
+    def _loose(self) -> Iterator[np.ndarray]:
+        """The places from which an unknown line may go on."""
+        for kind, place, _ in self._ends:
+            if sum(k == kind and self._near(place, x, _SAME) for k, x, _ in self._ends) != 2:
+                yield place
+        cusps = [sample.z[-2:] for _, sample in self.cusps]
+        if cusps and critical.FIRST_ORDER in self._kinds:
+            reached = [self._nearest(tip, cusps) for tip in self._merged()]
+            yield from (x for x in cusps if not any(x is other for other in reached))
+
+    def _is_unboxed(self, place: np.ndarray) -> bool:
+        return not any(self._near(place, x, _SMALLEST_BOX) for x in self._boxed)
 
     def _slice(self, place: np.ndarray, along: int, low: float, high: float, seeds: int) -> None:
         axis, other = self.frame.axes[along], self.frame.axes[1 - along]
@@ -124,6 +136,11 @@ class Atlas:
                     return
                 self._add(lines.continued(point, self.frame, place, 1 - along))
             except Failure as failure:
+                # Just past the end of a line, a slice cannot yet tell it from the one that goes on.
+                ends = [x for kind, x, _ in self._ends if kind == point.kind]
+                past = any(self._near(place, x, 2 * _BOX) for x in ends)
+                if past and str(failure) == lines.CHANGES_KIND:
+                    continue
                 where = self.frame.describe(place)
                 self._notes.append(f"the {point.kind} at {where} cannot be continued: {failure}")
 
@@ -185,7 +202,7 @@ class Atlas:
         for stop in checked[1:]:
             if leads(samples[stop]) != now:
                 k = next((k for k in range(start + 1, stop) if leads(samples[k]) != now), stop)
-                change = curves.locate(line.locus, samples[k - 1], samples[k], leads, 1e-7)
+                change = self._change(line, samples[k - 1], samples[k], leads)
                 yield (
                     EQUILIBRIUM if now > 0 else METASTABLE,
                     [*part, *samples[start + 1 : k], change],
@@ -195,16 +212,28 @@ class Atlas:
             start = stop
         yield EQUILIBRIUM if now > 0 else METASTABLE, part + samples[start + 1 :]
 
-    def _closed(self, piece: Piece) -> Piece:
-        """A first-order line whose states merged, drawn on to where the spinodals meet."""
-        merged = [
+    def _change(self, line: Line, a: Sample, b: Sample, leads: Callable[[Sample], float]) -> Sample:
+        """Where a line's state begins or ceases to be the equilibrium."""
+        try:
+            return curves.locate(line.locus, a, b, leads, 1e-7)
+        except Failure as failure:
+            if not self._near(a.z[-2:], b.z[-2:], _SAME):
+                where = self.frame.describe(b.z[-2:])
+                self._notes.append(f"the {line.kind} line is inexact before {where}: {failure}")
+            return b
+
+    def _merged(self) -> list[np.ndarray]:
+        """The ends of first-order lines at which their states have become one."""
+        return [
             end.samples[-1].z[-2:]
             for line in self._lines
             for end in line.ends
-            if line.kind == piece.kind == critical.FIRST_ORDER
-            and end.end is End.LIMIT
-            and end.limit == lines.MERGED
+            if (line.kind, end.end, end.limit) == (critical.FIRST_ORDER, End.LIMIT, lines.MERGED)
         ]
+
+    def _closed(self, piece: Piece) -> Piece:
+        """A first-order line whose states merged, drawn on to where the spinodals meet."""
+        merged = self._merged() if piece.kind == critical.FIRST_ORDER else []
         meetings = [sample.z[-2:] for _, sample in self.cusps]
         meetings += [place for kind, place, _ in self._ends if kind == critical.SPINODAL]
         for _ in range(2):
@@ -212,11 +241,14 @@ class Atlas:
             tip = piece.places[-1]
             near = [place for place in meetings if self._near(tip, place, 0.05)]
             if near and any((tip == place).all() for place in merged):
-                nearest = min(near, key=lambda place: np.abs((place - tip) / self._spans).max())
+                nearest = self._nearest(tip, near)
                 piece = _appended(
                     piece, piece._replace(places=nearest[None], outputs=piece.outputs[:1])
                 )
         return piece
+
+    def _nearest(self, place: np.ndarray, others: Sequence[np.ndarray]) -> np.ndarray:
+        return min(others, key=lambda other: np.abs((other - place) / self._spans).max())
 
     def _near(self, a: np.ndarray, b: np.ndarray, within: float) -> bool:
         return bool((np.abs(a - b) <= within * self._spans).all())

@@ -183,10 +183,16 @@ def zeros(
 def distinct(points: Sequence[Critical]) -> list[Critical]:
     """In order, with one of each that several stretches share or that a symmetry repeats."""
 
-    def preference(point: Critical) -> tuple[bool, int, list[float]]:
+    def preference(point: Critical) -> tuple[bool, int, bool, list[float]]:
         defined = point.tip.cause in (Cause.JUNCTION, Cause.CROSSING) or point.kind != CONTINUOUS
         held = int(np.count_nonzero(point.locus.faces[0].held))
-        return defined, held, np.round(point.states[0].outputs, 6).tolist()
+        # A junction's line goes on where only one of the states that meet there stays stable.
+        return (
+            defined,
+            held,
+            point.tip.cause is Cause.JUNCTION,
+            np.round(point.states[0].outputs, 6).tolist(),
+        )
 
     groups: list[list[Critical]] = []
     for point in sorted(points, key=lambda point: point.place):

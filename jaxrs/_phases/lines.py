@@ -23,6 +23,8 @@ MERGED = 0
 """The limit at which the two states of a first-order line have become one, or a fold meets a
 crossing."""
 
+CHANGES_KIND = "it changes its kind there"
+
 _PAD = 1e-6  # Lines overshoot the ranges by this, so as to pass a cusp on their edge.
 _APART = 0.02
 _LEAST_DRIVE = 3e-3
@@ -74,7 +76,7 @@ def continued(point: Critical, frame: Frame, place: np.ndarray, fixed: int) -> L
         return np.concatenate([[apart, keeps], *map(on_face, locus.faces, sample.data)])
 
     if limits(seed)[1] < 0:
-        raise Failure("it changes its kind there")
+        raise Failure(CHANGES_KIND)
     lower, upper = np.transpose([axis.window(_PAD) for axis in frame.axes])
 
     def escaped(sample: Sample) -> bool:

@@ -138,6 +138,51 @@ def test_the_diagram_agrees_with_its_slices():
 
 
 @pytest.mark.slow
+def test_a_first_order_line_reaches_a_cold_cusp():
+    net = BinaryPerceptron()
+    diagram = phase_diagram(net, alpha=(0.2, 4.5), temperature=(0.063, 0.7), gamma=0.99623)
+    (line,), (cusp,) = diagram.lines("first_order"), diagram.cusps
+    close([line["alpha"][0], line["temperature"][0]], [cusp["alpha"], cusp["temperature"]])
+
+
+@pytest.mark.slow
+@pytest.mark.heavy
+def test_a_first_order_line_between_the_slices_is_found_from_its_cusp():
+    net, cold = BinaryPerceptron(), 0.0819
+    diagram = phase_diagram(net, gamma=(0.942, 1), alpha=(0.43, 3.98), temperature=cold)
+    line = min(diagram.lines("first_order"), key=lambda line: line["gamma"].min().item())
+    point = line.isel(point=line.sizes["point"] // 2)
+    curve = trace(net, alpha=(1, 2), temperature=cold, gamma=point["gamma"].item())
+    assert line["gamma"].min() < 0.999
+    close(curve.critical("first_order"), [point["alpha"]])
+
+
+@pytest.mark.slow
+@pytest.mark.heavy
+def test_a_first_order_line_that_runs_into_the_perfect_state():
+    ranges = {"alpha": (0.4121871378385441, 3.5994686346080575), "gamma": (0.8873971573108771, 1)}
+    (line,) = phase_diagram(FROZEN, temperature=0, **ranges).lines("first_order")
+    digits(line["alpha"][-1], 1.245, places=3)
+
+
+@pytest.mark.slow
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    ("temperature", "ranges"),
+    [
+        (0.8065, {"alpha": (0.2, 4.53), "gamma": (0.96215, 0.99936)}),
+        (0.6346, {"gamma": (0.0096, 1), "alpha": (0.8155, 4.9096)}),
+    ],
+)
+def test_the_freezing_line_is_drawn_once(temperature, ranges):
+    lines = phase_diagram(FROZEN, temperature=temperature, **ranges).lines("zero_entropy")
+    assert sorted(line.attrs["state"] for line in lines) == ["equilibrium", "metastable"]
+    for line in lines:
+        steps = np.diff(line["gamma"])
+        assert (steps > -1e-9).all() or (steps < 1e-9).all()
+
+
+@pytest.mark.slow
 def test_cusps_at_high_temperature():
     (cusp,) = phase_diagram(BinaryPerceptron("high_t"), alpha_beta=(0, 4), gamma=(0.9, 1)).cusps
     digits([cusp["alpha_beta"], cusp["gamma"]], [2.381494, 0.965011])

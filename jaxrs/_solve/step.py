@@ -81,7 +81,9 @@ def propose(
     held = pinned | lost | (regular & (gap < EDGE) & (outward > 0))
     touching = pinned | lost | (held & (gap * (1 - outward - blur / 20) < 1e-14))
     if chart.merging.any():  # So small a q₁ − q₀ is rounding, which its square root magnifies.
-        touching |= held & chart.merging & (side < 0)
+        merged = held & chart.merging & (side < 0)
+        magnified = blur * EDGE**-0.5 / 40  # So is that of the other equations.
+        touching |= merged | (merged.any() & held & (1 - outward < magnified))
     curvature = jnp.abs(pivots) / jnp.where(chart.paired, 1, slope)
     stiff = jnp.minimum(curvature, 1)
     offset = jnp.where(held & ~pinned, -side * (EDGE / 10 + _DERIVATIVE_GAP * stiff) / gap, 0)

@@ -53,6 +53,11 @@ def test_sk_collapses_above_the_almeida_thouless_line(temperature, field):
         close(broken[name], plain[name])
 
 
+def test_a_collapsed_paramagnet_lies_on_its_bound():
+    for temperature in 1 + np.geomspace(1e-3, 1, 12):
+        assert solve(SK("1rsb"), temperature=temperature, field=0)["q0"] == 0
+
+
 @pytest.mark.slow
 def test_the_complexity_at_a_fixed_m_is_the_slope_of_the_free_energy():
     def at(m):

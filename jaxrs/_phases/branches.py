@@ -18,6 +18,7 @@ from jaxrs._numerics.curves import Failure, Sample
 from jaxrs._phases.frame import Axis, Face, Frame
 from jaxrs._phases.locus import Locus, null_vector, reading_of
 from jaxrs._phases.seeds import Seeder, exists, places
+from jaxrs._solve.step import MAGNIFIED
 
 FAR = 20.0
 """A coordinate beyond this, and beyond every regular wall, is on its way to infinity."""
@@ -92,6 +93,8 @@ def explore(frame: Frame, seeder: Seeder, seeds: int, margin: float) -> tuple[li
     unconfirmed = len(seeder.failures)
     for place in places(frame, seeds, window):
         for locus, seed in seeder.states(frame, place, known):
+            if _only_seems_flat(locus, seed):
+                continue
             ahead, last = run(locus, seed)
             looped = len(ahead) > 1 and ahead[-1] is seed
             behind, first = ([seed], last) if looped else run(locus, seed.reversed())
@@ -120,6 +123,15 @@ def explore(frame: Frame, seeder: Seeder, seeds: int, margin: float) -> tuple[li
     ]
 
 
+def _only_seems_flat(locus: Locus, seed: Sample) -> bool:
+    """Whether rounding hides the equation of m, as q₁ nears q₀. Its branch would keep a false m."""
+    (face,), reading = locus.faces, reading_of(seed)
+    if not face.flat.any():
+        return False
+    parted = locus.frame.probe.chart.merging & (face.held == 0) & (reading.side < 0)
+    return bool((parted & (reading.gap < BLURRED)).any())
+
+
 def strides(locus: Locus, sample: Sample) -> np.ndarray:
     """The longest step in each element of z: longer in the tails, but not far past a wall."""
     each = np.clip(0.3 * (np.abs(sample.z) - 1), 0.3, 20)
@@ -142,6 +154,11 @@ def _course(locus: Locus, window: tuple[float, float]) -> Course:
         """For each unknown two ways to a junction and one to a dead end; then that it exists."""
         reading = reading_of(sample)
         force = reading.force
+        if len(force) and (merged := merging & held).any():
+            # A junction that rounding cannot tell from a breaking is put behind it.
+            doubt = MAGNIFIED * reading.noise
+            if (np.abs(force) < 2 * doubt)[merged].any():
+                force = force + reading.side * doubt * (held & ~flat & reading.regular)
         inside = np.where(held & ~reading.rooted & ~reading.pinnable, 1.001 - reading.depth, 1)
         first = np.where(face.free, reading.room, np.where(held, force, 1))
         second = np.where(held, -force, 1)

@@ -20,7 +20,7 @@ from jaxrs._solve import edges
 from jaxrs._solve.chart import EDGE
 from jaxrs._solve.equations import Equations
 from jaxrs._solve.starts import starting_positions, with_detours
-from jaxrs._solve.step import FADED, footing, propose
+from jaxrs._solve.step import FADED, MAGNIFIED, footing, propose
 
 WALL = EDGE / 2
 FLAT = 2
@@ -119,7 +119,7 @@ class Probe:
         as_it_is = held | ((held & closed).any() & (jnp.abs(jacobian).sum(axis=1) < FADED * noise))
         room = jnp.minimum(jnp.log(_COARSEST / resolution), jnp.minimum(fall, rise) - 2)
         outputs = edges.observe(chart, point, (held & ~closed).any(), params, level)
-        firmness = jnp.ones(())
+        firmness, doubt = jnp.ones(()), noise * jnp.where(merged.any(), MAGNIFIED, 1)
         if chart.merging.any():
             named = self.landscape.outputs.unpack(outputs)
             # Rounding leaves the push only four digits there. The replicon says the same with all.
@@ -141,7 +141,7 @@ class Probe:
             inside=inside,
             upright=upright,
             stable=upright
-            & (~held | closed | merged | (push >= -noise)).all()
+            & (~held | closed | merged | (push >= -doubt)).all()
             & (firmness > -1e-9),
             gap=gap,
             firmness=firmness,

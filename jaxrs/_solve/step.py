@@ -25,6 +25,9 @@ ACCURACY = 1e-8
 FADED = 1e8
 """An equation whose slopes are below this many times its rounding vanishes with a bound's gap."""
 
+MAGNIFIED = EDGE**-0.5 / 40
+"""How much the square root of a collapsed q₁ − q₀ magnifies the rounding of every equation."""
+
 _ROUNDING = 4e-15
 _GLIDE = 16.0  # The step that friction allows along a direction with no stiffness.
 _REGULAR = 1e-6  # The most that a slope may change across the gap, for it to count as linear.
@@ -82,8 +85,7 @@ def propose(
     touching = pinned | lost | (held & (gap * (1 - outward - blur / 20) < 1e-14))
     if chart.merging.any():  # So small a q₁ − q₀ is rounding, which its square root magnifies.
         merged = held & chart.merging & (side < 0)
-        magnified = blur * EDGE**-0.5 / 40  # So is that of the other equations.
-        touching |= merged | (merged.any() & held & (1 - outward < magnified))
+        touching |= merged | (merged.any() & held & (1 - outward < MAGNIFIED * blur))
     curvature = jnp.abs(pivots) / jnp.where(chart.paired, 1, slope)
     stiff = jnp.minimum(curvature, 1)
     offset = jnp.where(held & ~pinned, -side * (EDGE / 10 + _DERIVATIVE_GAP * stiff) / gap, 0)

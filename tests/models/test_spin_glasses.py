@@ -91,6 +91,21 @@ def test_a_trace_finds_where_the_symmetry_breaks(field):
 
 
 @pytest.mark.slow
+def test_rounding_beside_the_breaking_makes_no_critical_points():
+    # In two of these q0's force turns by rounding. The others put a seed where m seems flat.
+    for span in [
+        (0.3245841143617168, 1.1148748719756763),
+        (0.663981465460308, 1.7565469048855986),
+        (0.7377932678579665, 1.2580900585423032),
+        (0.86042610957375, 1.4220156770381633),
+    ]:
+        curve = trace(SK("1rsb"), temperature=span, field=0)
+        close(curve.critical("continuous"), [1])
+        assert curve.critical("spinodal").size == curve.critical("first_order").size == 0
+        assert not curve.lost
+
+
+@pytest.mark.slow
 def test_ground_states():
     close(solve(SK(setting="minimum"))["f"], -0.7978845608, 0, 5e-11)
     state = solve(SK("1rsb", setting="minimum"))

@@ -12,6 +12,7 @@ from jaxrs._cli.main import cli, main
 
 ROOT = pathlib.Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+SLOW = ("command-line", "networks", "optimisation", "solving", "spin-glasses", "writing-a-model")
 
 
 def blocks(page):
@@ -25,8 +26,7 @@ def run(line):
 
 
 def case(page):
-    slow = page.stem in ("networks", "spin-glasses", "solving", "optimisation")
-    return pytest.param(page, id=page.name, marks=[pytest.mark.slow] if slow else [])
+    return pytest.param(page, id=page.name, marks=[pytest.mark.slow] if page.stem in SLOW else [])
 
 
 @pytest.mark.parametrize("page", [case(page) for page in PAGES if blocks(page)])

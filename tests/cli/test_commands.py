@@ -42,6 +42,7 @@ def test_models(run):
     assert "field        in (-inf, inf), default 0.0" in run("models MAGNET")[1]
 
 
+@pytest.mark.slow
 def test_composing_at_the_shell(run):
     assert "Name its parts" in run("models network")[1]
     assert "m, which is solved for unless" in run("models sk ansatz=1rsb")[1]

@@ -53,6 +53,7 @@ def test_second_derivatives():
         close(hessian(point), differences(gradient, point, 2e-3), rtol=1e-6, atol=1e-10)
 
 
+@pytest.mark.slow
 def test_at_the_edges():
     gain = 2 * np.tanh(1 / 2)
     first = dict(zip(NAMES, slopes(np.array([0.0, 1.0, 0.8])), strict=True))

@@ -142,6 +142,7 @@ def test_hopfield_retrieval_ends():
     close(end["overlap"], [0.967417], 0, 5e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("alpha", [0.02, 0.1])
 def test_hopfield_cools_into_its_ground_state(alpha):
     warm, cold = (

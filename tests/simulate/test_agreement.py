@@ -93,6 +93,7 @@ def test_training_follows_the_spectrum_and_ends_in_the_posterior():
     assert runs["ok"].dims == ()
 
 
+@pytest.mark.slow
 def test_training_that_has_not_relaxed_is_flagged():
     """Near the pole both students drift towards the noisy fit together."""
     point = {"size": 20, "samples": 4, "alpha": 1, "noise": 0.3, "weight_decay": [1e-4, 1e-2]}
@@ -102,6 +103,7 @@ def test_training_that_has_not_relaxed_is_flagged():
     close(trained["gen_error"][1], exact["gen_error"][1], rtol=0.005)
 
 
+@pytest.mark.slow
 def test_tempering_agrees_with_enumeration_on_the_same_examples():
     point = {"size": 20, "samples": 12, "alpha": [1.5, 2], "temperature": 0.5, "gamma": 0.9}
     exact, sampled = jaxrs.simulate(NET, **point), jaxrs.simulate(NET, options=TEMPERING, **point)
@@ -163,6 +165,7 @@ def test_a_glassy_chain_is_flagged():
 
 
 @pytest.mark.slow
+@pytest.mark.heavy
 def test_the_tree_nears_its_limit_as_it_widens():
     point = {"alpha": 0.5, "temperature": 0.5, "gamma": 1, "delta": 1}
     quick = Options(steps=256)
@@ -182,6 +185,7 @@ def test_both_methods_agree_on_a_tree_with_a_larger_teacher():
 
 
 @pytest.mark.slow
+@pytest.mark.heavy
 def test_the_tanh_student_does_not_reach_its_teacher():
     net = models.Network("gaussian", "tanh", "square", activation="tanh")
     point = {"alpha": 10, "noise": 0.5, "weight_decay": 0, "temperature": 1e-3}
@@ -191,12 +195,13 @@ def test_the_tanh_student_does_not_reach_its_teacher():
     assert abs(runs["R"] - float(theory["R"])) < 3 * runs["R_stderr"] < 0.08
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "size", "point"),
     [
-        slow(models.LogisticRegression(), 200, {"weight_decay": [0.01, 1], "flip": 0.1}),
+        (models.LogisticRegression(), 200, {"weight_decay": [0.01, 1], "flip": 0.1}),
         (models.CompressedSensing(), 600, {"density": 0.2, "noise": [1e-4, 0.1]}),
-        slow(models.Network("binary", "sign", setting="bayes"), 500, {"flip": 0.1}),
+        (models.Network("binary", "sign", setting="bayes"), 500, {"flip": 0.1}),
     ],
     ids=["logistic", "sensing", "bayes perceptron"],
 )

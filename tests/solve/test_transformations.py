@@ -8,6 +8,7 @@ from jaxrs import Model, Order, Status, solve
 from tests.examples import MAGNET, SK, close, magnet_beta_f, magnetisation
 
 
+@pytest.mark.slow
 def test_curie_weiss_susceptibility_to_second_order():
     def m(field):
         return solve(MAGNET, temperature=0.8, field=field)["m"]

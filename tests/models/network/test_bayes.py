@@ -16,6 +16,7 @@ BINARY = Network("binary", "sign", setting="bayes")
 GAUSSIAN = Network("gaussian", "sign", setting="bayes")
 
 
+@pytest.mark.slow
 def test_binary_weights():
     close(solve(BINARY, alpha=0.5)["mse"], 0.706910969946, 0, 5e-13)
     close(solve(BINARY, alpha=1)["mse"], 0.439285262905, 0, 5e-13)
@@ -36,6 +37,7 @@ def test_compressed_sensing():
     close(sorted(state["mse"] for state in both), [0.0004923427, 0.07604150345], 0, 5e-11)
 
 
+@pytest.mark.slow
 def test_the_poor_state_of_compressed_sensing_ends():
     curve = trace(CompressedSensing(), alpha=(0.3, 0.9), density=0.5, noise=1e-11)
     close(curve.critical("spinodal")[-1], 0.686, 0, 1e-3)
@@ -105,6 +107,7 @@ def test_a_spectrum_against_a_finite_posterior():
 
 
 @pytest.mark.slow
+@pytest.mark.heavy
 def test_phase_retrieval_begins_at_one_half():
     """Below α = 1/2 nothing is learnt (Mondelli and Montanari, 2018)."""
     model = Network("gaussian", jnp.abs, setting="bayes")
@@ -115,6 +118,7 @@ def test_phase_retrieval_begins_at_one_half():
 
 
 @pytest.mark.slow
+@pytest.mark.heavy
 def test_a_step_that_is_not_known_for_a_sign():
     reversed_sign = Network("gaussian", lambda z: jnp.where(z < 0, 1, -1), setting="bayes")
     general, known = (solve(x, alpha=2, noise=0.1, flip=0.1) for x in (reversed_sign, GAUSSIAN))

@@ -145,6 +145,7 @@ def test_with_no_penalty_a_gibbs_student_may_have_nothing_to_hold_it():
     assert solve(model, alpha=1.5, temperature=0.1, weight_decay=0)["beta_f"] == np.inf
 
 
+@pytest.mark.slow
 def test_the_annealed_perceptron():
     """Its transition and spinodal at T = 0 are 1.448 and 1.73 (Seung, Sompolinsky and Tishby)."""
     curve = trace(BinaryPerceptron("annealed"), alpha=(0.1, 3), temperature=0, gamma=1)
@@ -159,6 +160,7 @@ def test_the_annealed_perceptron():
     close([state["beta_f"], state["R"]], [least.fun, least.x], 1e-7)
 
 
+@pytest.mark.slow
 def test_annealed_regression():
     """With the error E = Q − 2R + 1 + noise, the examples give α ln(1 + βE)/2."""
     model = Network("gaussian", "linear", "square", ansatz="annealed")

@@ -85,6 +85,7 @@ def test_with_no_examples_nothing_is_learnt(alpha):
 
 
 @pytest.mark.slow
+@pytest.mark.heavy
 def test_the_best_penalty_for_flipped_labels():
     given = {"alpha": 3.0, "flip": 0.1}
     best = optimize(LogisticRegression(), "gen_error", over={"weight_decay": 1.0}, **given)
@@ -111,6 +112,7 @@ def test_ridge_regression():
             close(composed[name], known[name])
 
 
+@pytest.mark.slow
 def test_the_lasso_against_scikit_learn():
     def teacher(size):
         slab = norm.ppf((np.arange(size // 5) + 0.5) / (size // 5))
@@ -154,6 +156,7 @@ def test_the_hinge_against_scikit_learn_and_as_a_function():
 
 
 @pytest.mark.slow
+@pytest.mark.heavy
 def test_a_loss_whose_kinks_move_with_its_parameter_and_the_label():
     def huber(y, h, delta=1.0):
         return jnp.where(abs(y - h) < delta, (y - h) ** 2 / 2, delta * (abs(y - h) - delta / 2))

@@ -98,8 +98,8 @@ class Atlas:
                 yield place
         cusps = [sample.z[-2:] for _, sample in self.cusps]
         if cusps and critical.FIRST_ORDER in self._kinds:
-            reached = [self._nearest(tip, cusps) for tip in self._merged()]
-            yield from (x for x in cusps if not any(x is other for other in reached))
+            tips = self._merged()
+            yield from (x for x in cusps if not any(self._near(x, tip, _BOX) for tip in tips))
 
     def _is_unboxed(self, place: np.ndarray) -> bool:
         return not any(self._near(place, x, _SMALLEST_BOX) for x in self._boxed)

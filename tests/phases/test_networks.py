@@ -158,6 +158,13 @@ def test_a_first_order_line_between_the_slices_is_found_from_its_cusp():
 
 
 @pytest.mark.slow
+def test_a_cusp_is_not_claimed_by_the_end_of_another_line():
+    diagram = phase_diagram(FROZEN, alpha=(0.86, 2.69), gamma=(0.945, 1), temperature=0.37235)
+    gamma = np.concatenate([line["gamma"] for line in diagram.lines("first_order")])
+    digits(gamma.min(), 0.995171)  # The frozen states are those of T = 0, and so is their cusp.
+
+
+@pytest.mark.slow
 @pytest.mark.heavy
 def test_a_first_order_line_that_runs_into_the_perfect_state():
     ranges = {"alpha": (0.4121871378385441, 3.5994686346080575), "gamma": (0.8873971573108771, 1)}

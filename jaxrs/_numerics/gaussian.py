@@ -11,7 +11,7 @@ import functools
 import operator
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,13 +21,16 @@ from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import Jaxpr
 from jax.typing import ArrayLike
 
-from jaxrs._numerics import pieces, rules
+from jaxrs._numerics import fitted, pieces, rules
+from jaxrs._numerics.features import Features, features
 from jaxrs._numerics.precision import require_float64
 from jaxrs._numerics.special import density
-from jaxrs._numerics.staging import is_traced, opened
+from jaxrs._numerics.staging import Opened, is_traced, opened
 
 _Places = ArrayLike | Sequence[ArrayLike]
-_Integrand = Callable[[Array, list[Array]], Any]
+_Integrand = Callable[[Any, list[Array]], Any]
+_Placer = Callable[..., rules.Rule]
+"""Makes a rule from a level and some arrays, which are not differentiated."""
 
 _AGREEMENT = 1e-10
 _FIRST_TRUSTED_LEVEL = 4
@@ -40,6 +43,7 @@ class Quadrature:
     """The level that every `gaussian_mean` takes inside `at_level`, and how deep they nested."""
 
     level: Array | None
+    fitted: bool = True  # Whether an integrand is searched for its features.
     depth: int = 0
     deepest: int = 0
 
@@ -47,11 +51,14 @@ class Quadrature:
 # Part of the key of JAX's caches, so a user's jitted helper is traced again for each Quadrature.
 _current = jax.make_user_context(None)
 
+_SKETCH = Quadrature(None)
+"""Under this, a mean is the integrand at z = 0. That shows an outer integral where it may turn."""
+
 
 @contextlib.contextmanager
-def at_level(level: ArrayLike) -> Iterator[Quadrature]:
+def at_level(level: ArrayLike, fitted: bool = True) -> Iterator[Quadrature]:
     """Make every `gaussian_mean` take one rule. The caller answers for its accuracy."""
-    quadrature = Quadrature(jnp.asarray(level, dtype=int))
+    quadrature = Quadrature(jnp.asarray(level, dtype=int), fitted)
     try:
         with _current(quadrature):
             yield quadrature
@@ -64,29 +71,30 @@ def gaussian_mean(
 ) -> Any:
     """The mean of f(z) over a standard normal z, ∫Dz f(z).
 
+    The nodes crowd around the turns, dips, kinks and steps of f, which are read from its formula.
     The rule is refined until the mean and the derivatives taken of it are right to 1e-8. Where that
     fails the result is NaN or, inside a model, the point is flagged `Status.INACCURATE`.
 
     Args:
         f: Called with one scalar. It may return an array or a tuple, and may itself call
             `gaussian_mean`.
-        center: Where f has a step, a peak or a kink, or a list of such places. The default is 0.
-            The rule moves with it under differentiation, so even the derivatives of a
-            discontinuous f are right.
-        width: The scale of that feature; 0 for a true step or kink. With a width, the nodes crowd
-            around the feature, and about a hundred resolve it however narrow it is. Each of
-            several features is treated as a step, which serves for any width.
+        center: Where f has a step, a peak or a kink, or a list of such places. It is needed only
+            for one that is hidden behind another nonlinear function, as in `tanh(z) > 0.5`. The
+            rule moves with it under differentiation, so even the derivatives of a step are right.
+        width: The scale of that feature; 0 for a true step or kink. With a width, no other feature
+            is sought, and the centre is 0 by default. Each of several features is treated as a
+            step, which serves for any width.
     """
     require_float64()
     center, width = _checked_features(center, width)
+    quadrature = _current.value
+    if quadrature is _SKETCH:
+        return jax.tree.map(lambda value: 1.0 * value, f(jnp.zeros(())))
     if center.ndim:
         f, center, width = pieces.unfolded(_weighted(f), center), jnp.zeros(()), pieces.CORE
-    if width is not None:
-        far = ~(jnp.abs(center) < _FARTHEST_FEATURE)
-        center, width = jnp.where(far, 0, center), jnp.where(far, jnp.inf, width)
-    quadrature = _current.value
     with _nested_in(quadrature):
         function, constants = opened(f)
+    looping = _has_loop(function.jaxpr)
 
     def integrand(z: Array, constants: list[Array]) -> list[Array]:
         values = jax.tree.leaves(function(z, constants))
@@ -95,7 +103,14 @@ def gaussian_mean(
         ]
 
     level = None if quadrature is None else quadrature.level
-    means = _integral(integrand, _has_loop(function.jaxpr), [center, *constants], width, level)
+    if width is not None:
+        integral = _around(integrand, constants, center, width)
+    elif quadrature is None or quadrature.fitted:
+        integral = _fitted(integrand, constants, _features(f, function, constants, looping))
+    else:
+        integral = _fitted(integrand, constants, None)
+    term, placer, operands, places = integral
+    means = _quadrature(term, placer, looping, operands, places, level)
     if any(not is_traced(mean) and np.isnan(mean).any() for mean in means):
         warnings.warn(
             "gaussian_mean gave NaN: the integrand is not finite, or has a feature too sharp to "
@@ -155,51 +170,87 @@ def _nested_in(quadrature: Quadrature | None) -> Iterator[None]:
         quadrature.depth -= 1
 
 
-def _integral(
-    integrand: _Integrand,
-    looping: bool,
-    operands: list[Array],
-    width: Array | None,
-    level: Array | None,
-) -> Any:
-    """∫Dz integrand(z, operands[1:]), where operands[0] is the centre of the feature.
+class _Integral(NamedTuple):
+    """Σ weight · term(node, operands), over the rule placer(level, *places)."""
 
-    A `looping` integrand, such as another integral, takes all its slopes in one pass, since the
-    compiler would not merge the copies of its loop.
-    """
+    term: _Integrand
+    placer: _Placer
+    operands: list[Array]
+    places: tuple[Array, ...]
 
-    def moving(distance: Array, operands: list[Array]) -> Any:
+
+def _features(
+    f: Callable[[Array], Any], function: Opened, constants: list[Array], looping: bool
+) -> Features | None:
+    if looping:
+        with _current(_SKETCH):
+            function, constants = opened(lambda z: f(z))  # JAX remembers its trace of f itself.
+    return features(function.jaxpr, constants)
+
+
+def _around(integrand: _Integrand, constants: list[Array], center: Array, width: Any) -> _Integral:
+    """The integral about a feature that the caller has named. All nodes move with its centre."""
+    far = ~(jnp.abs(center) < _FARTHEST_FEATURE)
+    center, width = jnp.where(far, 0, center), jnp.where(far, jnp.inf, width)
+
+    def term(distance: Array, operands: list[Array]) -> Any:
         z = operands[0] + distance
         weight = density(z)
         return jax.tree.map(lambda value: weight * value, integrand(z, operands[1:]))
 
-    def plain(z: Array, operands: list[Array]) -> Any:
-        return integrand(z, operands[1:])
-
-    return _quadrature(plain if width is None else moving, looping, operands, width, level)
+    return _Integral(term, rules.around, [center, *constants], (lax.stop_gradient(center), width))
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _fitted(integrand: _Integrand, constants: list[Array], found: Features | None) -> _Integral:
+    """The integral over the features that were found."""
+    if found is None:
+        return _Integral(integrand, rules.plain, constants, ())
+    count, centers = fitted.movable(found), lax.stop_gradient(found.centers)
+    # Each is 0, but has the derivatives of its kink's place.
+    shifts = [found.centers[k] - centers[k] for k in range(count)]
+
+    def term(node: fitted.Node, operands: list[Array]) -> Any:
+        if not count:
+            return integrand(node.z, operands)
+        z = node.z + sum(map(operator.mul, node.pull, operands))
+        weight = density(z) * (1 + sum(map(operator.mul, node.stretch, operands)))
+        return jax.tree.map(lambda value: weight * value, integrand(z, operands[count:]))
+
+    placer = functools.partial(fitted.rule, kinks=count)
+    return _Integral(term, placer, [*shifts, *constants], (centers, found.widths))
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1, 2))
 def _quadrature(
-    term: _Integrand, looping: bool, operands: list[Array], width: Array | None, level: Array | None
+    term: _Integrand,
+    placer: _Placer,
+    looping: bool,
+    operands: list[Array],
+    places: tuple[Array, ...],
+    level: Array | None,
 ) -> Any:
+    """The sum by the rule of a level, or else by as fine a rule as it needs.
+
+    A `looping` integrand, such as another integral, takes all its slopes in one pass, since the
+    compiler would not merge the copies of its loop.
+    """
     if level is None:
-        return _refined_sum(term, operands, width)
-    return _sum(term, operands, width, level)
+        return _refined_sum(term, operands, lambda level: placer(level, *places))
+    return _sum(term, operands, placer(level, *places))
 
 
 @functools.partial(_quadrature.defjvp, symbolic_zeros=True)
 def _quadrature_jvp(
-    term: _Integrand, looping: bool, primals: Any, tangents: Any
+    term: _Integrand, placer: _Placer, looping: bool, primals: Any, tangents: Any
 ) -> tuple[Any, Any]:
-    operands, width, level = primals
+    operands, places, level = primals
     moved = {
         index: tangent
         for index, tangent in enumerate(tangents[0])
         if not isinstance(tangent, SymbolicZero) and tangent.dtype != jax.dtypes.float0
     }
 
-    def with_slopes(z: Array, operands: list[Array]) -> Any:
+    def with_slopes(z: Any, operands: list[Array]) -> Any:
         def slope(index: int) -> Any:
             def varied(operand: Array) -> Any:
                 return term(z, [*operands[:index], operand, *operands[index + 1 :]])
@@ -212,7 +263,7 @@ def _quadrature_jvp(
         pairs = [slope(index) for index in moved]
         return pairs[0][0] if pairs else term(z, operands), [pair[1] for pair in pairs]
 
-    def with_all_slopes(z: Array, operands: list[Array]) -> Any:
+    def with_all_slopes(z: Any, operands: list[Array]) -> Any:
         def varied(chosen: list[Array]) -> Any:
             new = dict(zip(moved, chosen, strict=True))
             return (term(z, [new.get(index, old) for index, old in enumerate(operands)]),) * 2
@@ -232,13 +283,12 @@ def _quadrature_jvp(
         return functools.reduce(operator.add, changes) if moved else jnp.zeros_like(mean)
 
     sloped = with_all_slopes if looping and len(moved) > 1 else with_slopes
-    means, slopes = _quadrature(sloped, looping, operands, width, level)
+    means, slopes = _quadrature(sloped, placer, looping, operands, places, level)
     return means, jax.tree.map(contract, means, *slopes)
 
 
-def _sum(term: _Integrand, operands: list[Array], width: Array | None, level: Array) -> Any:
-    """Apply the rule of one level."""
-    rule = rules.plain(level) if width is None else rules.around(level, operands[0], width)
+def _sum(term: _Integrand, operands: list[Array], rule: rules.Rule) -> Any:
+    """Apply one rule, block by block."""
     terms = jax.jit(jax.vmap(term, in_axes=(0, None)), inline=True)
 
     def add_block(carry: tuple[Array, Any]) -> tuple[Array, Any]:
@@ -250,22 +300,24 @@ def _sum(term: _Integrand, operands: list[Array], width: Array | None, level: Ar
 
         return index + 1, jax.tree.map(add, totals, terms(nodes, operands))
 
-    shapes = terms.eval_shape(jax.ShapeDtypeStruct((rules.BLOCK,), float), operands)
+    shapes = terms.eval_shape(jax.eval_shape(rule.block, jnp.asarray(0, int))[0], operands)
     zeros = jax.tree.map(lambda shape: jnp.zeros(shape.shape[1:], shape.dtype), shapes)
     start = jnp.asarray(0, int), zeros  # With no conversion in its test, `merging` knows this loop.
     return lax.while_loop(lambda carry: carry[0] < rule.blocks, add_block, start)[1]
 
 
-def _refined_sum(term: _Integrand, operands: list[Array], width: Array | None) -> Any:
+def _refined_sum(
+    term: _Integrand, operands: list[Array], rule_at: Callable[[Array], rules.Rule]
+) -> Any:
     """Climb the ladder until two rules agree; NaN where they never do."""
 
-    def with_magnitudes(z: Array, operands: list[Array]) -> Any:
+    def with_magnitudes(z: Any, operands: list[Array]) -> Any:
         values = term(z, operands)
         return values, jax.tree.map(jnp.abs, values)
 
     def climb(carry: Any) -> Any:
         level, previous, _, _ = carry
-        means, magnitudes = _sum(with_magnitudes, operands, width, level)
+        means, magnitudes = _sum(with_magnitudes, operands, rule_at(level))
         total = sum(jnp.nansum(magnitude) for magnitude in jax.tree.leaves(magnitudes))
         agreed = jax.tree.map(
             lambda new, old, size: jnp.abs(new - old) <= _AGREEMENT * size + 1e-16 * total,
@@ -279,7 +331,7 @@ def _refined_sum(term: _Integrand, operands: list[Array], width: Array | None) -
         hidden = (total == 0) & (level < 10)
         return jnp.maximum(level + 1, _FIRST_TRUSTED_LEVEL), means, agreed, done & ~hidden
 
-    shapes = jax.eval_shape(term, np.float64(0), operands)
+    shapes = jax.eval_shape(lambda: _sum(term, operands, rule_at(jnp.asarray(0))))
     unknown = jax.tree.map(lambda shape: jnp.full(shape.shape, jnp.nan, shape.dtype), shapes)
     start = (jnp.asarray(1), unknown, jax.tree.map(jnp.isfinite, unknown), jnp.asarray(False))
     _, means, agreed, _ = lax.while_loop(

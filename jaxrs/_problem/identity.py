@@ -115,8 +115,12 @@ def _instructions(code: types.CodeType, seen: set[int]) -> Iterator[str]:
 
 
 def _probed(landscape: Landscape, points: Sequence[Mapping[str, np.ndarray]]) -> dict[str, Any]:
-    """Each output, summed over its elements, at places spread over the order parameters' domain."""
+    """Each output, summed over its elements, at places spread over the order parameters' domain.
 
+    The places and the rule are part of the stores' format. The rule need not be accurate, so a
+    better one would give other values, and no earlier store would be recognised.
+    """
+    landscape = landscape.unfitted()
     # The library's own starts may change from one release to the next.
     own_starts = [x for x in landscape.model._starts if not any(map(_is_foreign, x.values()))]
 

@@ -36,9 +36,13 @@ class Landscape:
     SCORE = "the value of the equilibrium rule"
 
     def __init__(
-        self, model: Model, shapes: Mapping[str, tuple[int, ...]], wanted: Sequence[str]
+        self,
+        model: Model,
+        shapes: Mapping[str, tuple[int, ...]],
+        wanted: Sequence[str],
+        fitted: bool = True,
     ) -> None:
-        self.model = model
+        self.model, self._fitted = model, fitted
         self.depth = 0
         self._computed = list(dict.fromkeys([*model._unknowns, model._potential, *wanted]))
         self.shapes = _order_shapes(model, shapes)
@@ -60,6 +64,15 @@ class Landscape:
     def measure(self, point: Values, params: Values, level: Array) -> Array:
         """The same, faster, where no derivative is wanted."""
         return (merged(self.observe) if self.depth else self.observe)(point, params, level)
+
+    def score(self, point: Values, params: Values, level: Array) -> Array:
+        """The value of the equilibrium rule, with no other output."""
+        return self._observed(point, params, level)[self.SCORE]
+
+    def unfitted(self) -> "Landscape":
+        """The same, with rules that take no notice of an integrand's features unless told."""
+        shapes = {name: example.shape for name, example in self.examples[1].items()}
+        return Landscape(self.model, shapes, self._computed, fitted=False)
 
     def is_unique(self, params: Values) -> Array:
         """Whether the model says that it has at most one stable stationary state."""
@@ -135,7 +148,7 @@ class Landscape:
 
     def _staged(self, function: Callable[[Values, Values, Array], Any]) -> Staged:
         def integrated(point: Values, params: Values, level: Array) -> Any:
-            with at_level(level) as quadrature:
+            with at_level(level, self._fitted) as quadrature:
                 result = function(point, params, level)
             self.depth = max(self.depth, quadrature.deepest)
             return result

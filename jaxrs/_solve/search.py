@@ -118,7 +118,7 @@ def search(
         # The "max" unknowns may have no place to settle at until the "min" ones have moved.
         wait = (old.rounds > 0) | (level < first + _WAITING_TRIES)
         # A guess comes from roots that finer rules have confirmed, so a cheaper check is tried.
-        rule = jnp.where(guessed & (old.rounds == 2) & (level == 2), rules.TWIN, level)
+        rule = level
         outcome = newton.iterate(lambda y: step(y, rule, wait), tries, tolerance, patience)
         lost = (outcome.escaped | ~outcome.started) & (level >= first + retries // 2)
         lost |= outcome.escaped & downhill

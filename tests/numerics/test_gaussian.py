@@ -71,10 +71,10 @@ def test_gradient_in_a_vector_that_the_integrand_closes_over():
     close(jax.grad(mean)(rates), -rates * jnp.exp(-(rates**2) / 2))
 
 
-def test_an_unresolved_step_is_nan_with_a_warning():
+def test_a_hidden_step_is_nan_with_a_warning():
     with pytest.warns(RuntimeWarning, match="center= and width="):
-        assert jnp.isnan(gaussian_mean(lambda z: z > 0.01))
-    assert jnp.isnan(jax.jit(jax.grad(lambda x: gaussian_mean(lambda z: x * (z > x))))(0.3))
+        assert jnp.isnan(gaussian_mean(lambda z: jnp.sin(z) > 0.01))
+    assert jnp.isnan(jax.jit(jax.grad(lambda x: gaussian_mean(lambda z: x * (jnp.sin(z) > x))))(0.3))
 
 
 @pytest.mark.parametrize(

@@ -314,7 +314,9 @@ def _seams_of_ndtr(jaxpr: Jaxpr) -> list[Any]:
 
 def _evaluated(jaxpr: Jaxpr, equation: Any, inputs: Sequence[Any]) -> Sequence[Any]:
     """The results of an equation that does not depend on z, with its own rules for derivatives."""
-    given = {v: x for v, x in zip(equation.invars, inputs, strict=True) if not isinstance(v, Literal)}
+    given = {
+        v: x for v, x in zip(equation.invars, inputs, strict=True) if not isinstance(v, Literal)
+    }
     alone = jaxpr.replace(
         constvars=[*given],
         invars=[],

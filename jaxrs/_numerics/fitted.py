@@ -24,7 +24,9 @@ MOST_CUTS = 12
 """An integrand with more features, as one that sums over a long vector has, gets a single map."""
 
 _OPENING = 1.3  # The width of a map over its distance from the nearest singularity.
-_LEAST_ANGLE = 0.15  # A singularity nearer than this to the real s axis costs more than a cut.
+# One map needs about 3.5 nodes for each time that the least Im s of a singularity fits into its
+# range. Cuts cost less beyond this many, unless all features lie on its centre, at this Im s.
+_MOST_FITS, _ON_THE_CENTRE = 60, 0.4
 _MILD = 1.5  # Panels resolve a feature this wide with no cut of its own.
 _COINCIDENT = 1e-13
 _SPAN = 6.0  # A half piece gets the level's number of panels for each such length in s.
@@ -68,7 +70,8 @@ def rule(level: Array, centers: Array, widths: Array, kinks: int) -> Rule:
         return Rule(rung.blocks, whole_block)
 
     cuts = _cuts(centers, faded, kinks, rung)
-    is_cut = cuts.chosen[:kinks].any() | ((angle < _LEAST_ANGLE) & cuts.chosen.any())
+    apart = angle < jnp.minimum((last - first) / _MOST_FITS, _ON_THE_CENTRE)
+    is_cut = cuts.chosen[:kinks].any() | (apart & cuts.chosen.any())
     order = jnp.cumsum(cuts.chosen) - 1
     panels = rung.panels * (1 + jnp.floor(jnp.where(cuts.chosen, cuts.spans, 0).max() / _SPAN))
 

@@ -47,4 +47,6 @@ def unravel(like: Any, vector: Array) -> Any:
     leaves, structure = jax.tree.flatten(like)
     shapes = {str(k): leaf.shape for k, leaf in enumerate(leaves)}
     parts = zip(Layout(shapes, shapes).unpack(vector).values(), leaves, strict=True)
-    return jax.tree.unflatten(structure, [part.astype(leaf.dtype) for part, leaf in parts])
+    return jax.tree.unflatten(
+        structure, [part.astype(leaf.dtype, copy=False) for part, leaf in parts]
+    )

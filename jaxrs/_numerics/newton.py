@@ -1,4 +1,8 @@
-"""The outer loop of Newton's method: how far to trust a step, and when to stop."""
+"""The outer loop of Newton's method: how far to trust a step, and when to stop.
+
+A `Walk` holds all that the method remembers, so that it can be put down after any step and taken up
+again in another batch.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -11,8 +15,9 @@ from jaxrs._numerics.staging import blank
 
 LONGEST_STEP = 32.0
 
-_MOST_SETBACKS = 10
-_MOST_STALLS = 6
+_MOST_SETBACKS = 10  # Steps onto points where the equations are not finite.
+_MOST_STALLS = 6  # Overshoots by a step so short that only rounding can be their cause.
+_STALLED = 1e-4
 _FAR = 15.0  # A walk that strays this far and does not converge has run off into rounding noise.
 
 
@@ -25,94 +30,91 @@ class Proposal(NamedTuple):
     report: Any
 
 
-class Outcome(NamedTuple):
-    """Where an iteration ended, with the report of its last finite linearisation."""
+class Walk(NamedTuple):
+    """An iteration, with the report of its last finite linearisation."""
 
+    origin: Array
     position: Array
     report: Any
-    converged: Array
-    escaped: Array
-    started: Array  # False if the equations were not finite at the start.
-
-
-class _Walk(NamedTuple):
-    outcome: Outcome
-    move: Array
-    radius: Array
+    move: Array  # The last step.
+    radius: Array  # The longest step that is trusted.
     widest: Array  # What the radius may grow to. Each overshoot lowers it, so no cycle can last.
     steps: Array
     setbacks: Array
     stalls: Array
     strayed: Array
     going: Array
+    converged: Array
+    escaped: Array
+    started: Array  # False until the equations have been finite.
+
+
+def begin(origin: Array, report: Any) -> Walk:
+    """A walk that has taken no step."""
+    counts, flags = [jnp.asarray(0)] * 3, map(jnp.asarray, (False, True, False, False, False))
+    radii = jnp.asarray(1.0), jnp.asarray(LONGEST_STEP)
+    return Walk(origin, origin, report, jnp.zeros_like(origin), *radii, *counts, *flags)
+
+
+def advance(walk: Walk, proposal: Proposal, tries: Array, tolerance: Any, patience: Any) -> Walk:
+    """Take one step. The walk ends at one within the tolerance, or after `patience` of them.
+
+    A step is cut to a radius, which doubles while steps keep their direction and halves when they
+    turn back. A step onto a point where the equations are not finite is mostly taken back. Such an
+    origin, which is the first of `tries`, gives way to the next of them.
+    """
+    step, error, escaped, report = proposal
+    finite = jnp.isfinite(error)
+    length, last = jnp.abs(step).max(), jnp.abs(walk.move).max()
+    turned = jnp.sum(step * walk.move) < 0
+    overshot = finite & turned & (length > last / 2)
+    widest = _narrowed(walk.widest, overshot, last)
+    grown = jnp.minimum(jnp.maximum(walk.radius, 2 * last), widest)
+    radius = jnp.where(finite, jnp.where(turned, last / 2, grown), last / 4)
+    converged = finite & (error <= tolerance)
+    taken = step * jnp.where(converged | (length <= radius), 1, radius / length)
+    setbacks = walk.setbacks + ~finite
+    stalls = walk.stalls + (overshot & (last < _STALLED))
+    strayed = walk.strayed | _is_far(walk)
+    spent = (stalls >= _MOST_STALLS) | (walk.steps + 1 >= patience)
+    escaped = (finite & escaped) | (setbacks >= _MOST_SETBACKS) | (strayed & spent & ~converged)
+    started = walk.started | finite
+    hopeless = ~started & (setbacks >= len(tries))
+    other = tries[jnp.minimum(setbacks, len(tries) - 1)]
+    retreat = jnp.where(started, -0.75 * walk.move, other - walk.position)
+    return Walk(
+        origin=walk.origin,
+        position=walk.position + jnp.where(finite, taken, retreat),
+        report=jax.tree.map(lambda new, old: jnp.where(finite, new, old), report, walk.report),
+        move=jnp.where(finite, taken, walk.move / 4),
+        radius=jnp.where(started, radius, walk.radius),
+        widest=widest,
+        steps=walk.steps + 1,
+        setbacks=setbacks,
+        stalls=stalls,
+        strayed=strayed,
+        going=~(converged | escaped | hopeless | spent),
+        converged=converged & ~escaped,
+        escaped=escaped,
+        started=started,
+    )
 
 
 def iterate(
-    propose: Callable[[Array], Proposal], starts: Array, tolerance: Array, patience: Array
-) -> Outcome:
-    """Follow the proposals until one is within the tolerance. It gives up after `patience` steps,
-    which may be none.
-
-    A step is cut to a radius, which doubles while steps keep their direction and halves when they
-    turn back. A step onto a point where the equations are not finite is mostly taken back. Such a
-    start gives way to the next of `starts`.
-    """
-    propose, start = jax.jit(propose, inline=True), starts[0]
-
-    def advance(walk: _Walk) -> _Walk:
-        position = walk.outcome.position
-        step, error, escaped, report = propose(position)
-        finite = jnp.isfinite(error)
-        length, last = jnp.abs(step).max(), jnp.abs(walk.move).max()
-        turned = jnp.sum(step * walk.move) < 0
-        overshot = finite & turned & (length > last / 2)
-        lowered = jnp.clip(0.75 * last, walk.widest / 2, walk.widest)
-        widest = jnp.where(overshot, lowered, walk.widest)
-        grown = jnp.minimum(jnp.maximum(walk.radius, 2 * last), widest)
-        radius = jnp.where(finite, jnp.where(turned, last / 2, grown), last / 4)
-        converged = finite & (error <= tolerance)
-        taken = step * jnp.where(converged | (length <= radius), 1, radius / length)
-        setbacks = walk.setbacks + ~finite
-        stalls = walk.stalls + (overshot & (last < 1e-4))
-        strayed = walk.strayed | (jnp.abs(position - start) > _FAR).any()
-        spent = (stalls >= _MOST_STALLS) | (walk.steps + 1 >= patience)
-        escaped = (finite & escaped) | (setbacks >= _MOST_SETBACKS) | (strayed & spent & ~converged)
-        started = walk.outcome.started | finite
-        hopeless = ~started & (setbacks >= len(starts))
-        retreat = jnp.where(
-            started, -0.75 * walk.move, starts[jnp.minimum(setbacks, len(starts) - 1)] - position
-        )
-        return _Walk(
-            Outcome(
-                position + jnp.where(finite, taken, retreat),
-                jax.tree.map(
-                    lambda new, old: jnp.where(finite, new, old), report, walk.outcome.report
-                ),
-                converged & ~escaped,
-                escaped,
-                started,
-            ),
-            jnp.where(finite, taken, walk.move / 4),
-            jnp.where(started, radius, walk.radius),
-            widest,
-            walk.steps + 1,
-            setbacks,
-            stalls,
-            strayed,
-            ~(converged | escaped | hopeless | spent),
-        )
-
-    no, none = jnp.asarray(False), jnp.asarray(0)
-    outcome = Outcome(start, blank(propose.eval_shape(start).report), no, no, no)
-    walk = _Walk(
-        outcome,
-        jnp.zeros_like(start),
-        jnp.asarray(1.0),
-        jnp.asarray(LONGEST_STEP),
-        none,
-        none,
-        none,
-        no,
-        patience > 0,
+    propose: Callable[[Array], Proposal], tries: Array, tolerance: float, patience: int
+) -> Walk:
+    """A whole walk from the first of `tries`."""
+    traced = jax.jit(propose, inline=True)
+    return lax.while_loop(
+        lambda walk: walk.going,
+        lambda walk: advance(walk, traced(walk.position), tries, tolerance, patience),
+        begin(tries[0], blank(traced.eval_shape(tries[0]).report)),
     )
-    return lax.while_loop(lambda walk: walk.going, advance, walk).outcome
+
+
+def _narrowed(widest: Array, overshot: Array, last: Array) -> Array:
+    return jnp.where(overshot, jnp.clip(0.75 * last, widest / 2, widest), widest)
+
+
+def _is_far(walk: Walk) -> Array:
+    return (jnp.abs(walk.position - walk.origin) > _FAR).any()

@@ -156,9 +156,10 @@ def _tail(x: Array) -> Array:
 @jax.custom_jvp
 def _log_tail(x: Array) -> Array:
     hazard = _outer_hazard(x)
-    # One logarithm serves both sides: ln(1 − φ/hazard) on the left, ln(hazard √2π) on the right.
-    log = jnp.log1p(jnp.where(x < 0, -density(x) / hazard, hazard * _SQRT_2PI - 1))
-    return jnp.where(x < 0, log, -x * x / 2 - log)
+    # On the left ln(1 − p) = −2 artanh(p/(2 − p)), with p = φ/hazard. XLA's log1p loses a digit.
+    s = density(x) / (2 * hazard - density(x))
+    right = -x * x / 2 - _log(jnp.minimum(hazard, 1e300) * _SQRT_2PI)
+    return jnp.where(x < 0, -s * _horner(_ARTANH, s * s), right)
 
 
 @jax.custom_jvp

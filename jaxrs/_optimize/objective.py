@@ -38,7 +38,7 @@ class Objective:
 
     def __call__(self, position: Array, inputs: Inputs) -> tuple[Array, State]:
         params = {**inputs[0], **self.coordinates.values(position)}
-        state = self.solver.state(params, inputs[1], self.place)
+        state, _ = self.solver.state(params, inputs[1], self.place)
         value = state[self.goal] if isinstance(self.goal, str) else _apply(self.goal, state, params)
         if not isinstance(value, Array | np.ndarray | float | int) or jnp.iscomplexobj(value):
             raise TypeError(f"the objective must return one real number, not {value!r:.60}")
@@ -82,7 +82,7 @@ def _kernel(objective: Objective) -> Callable[..., Any]:
         status = jnp.where(
             objective.coordinates.allows(position), status, int(Status.OUT_OF_DOMAIN)
         )
-        order = solver.equations.chart.direct.pack(state)
+        order = solver.system.chart.direct.pack(state)
         return value, gradient, status, order, solver.landscape.layout(solver.outputs).pack(state)
 
     if objective.batch > 1:

@@ -98,7 +98,7 @@ def optimize(
     def inputs(points: np.ndarray) -> Inputs:
         return grid.gather(grid.fields, points), inits and grid.gather(inits, points)
 
-    def run(points: np.ndarray, _: int) -> np.ndarray:
+    def run(points: np.ndarray) -> None:
         def sample(rows: np.ndarray, positions: np.ndarray) -> Sample:
             return function.sample(positions, lambda indices: inputs(points[rows[indices]]))
 
@@ -108,11 +108,10 @@ def optimize(
         outcomes[points[0]] = minimise(
             Terrain(sample), coordinates, positions, rule, own, options.steps or _STEPS
         )
-        return points[:0]
 
     threads = options.threads or device.thread_count()
     with progress_bar(grid.count, grid.count > 1 and options.progress) as bar:
-        run_batches(run, grid.count, size, [0], threads, bar.update)
+        run_batches(run, grid.count, size, threads, bar.update)
     whole: Outcome = jax.tree.map(_joined, *(outcomes[first] for first in sorted(outcomes)))
     whole = whole._replace(params={name: whole.params[name] for name in over})
     return Optimum(model, grid, layout.unpack(whole.outputs), whole)

@@ -18,7 +18,7 @@ from jaxrs._numerics.curves import Failure, Sample
 from jaxrs._phases.frame import Axis, Face, Frame
 from jaxrs._phases.locus import Locus, null_vector, reading_of
 from jaxrs._phases.seeds import Seeder, exists, places
-from jaxrs._solve.step import MAGNIFIED
+from jaxrs._solve.tolerances import MAGNIFIED
 
 FAR = 20.0
 """A coordinate beyond this, and beyond every regular wall, is on its way to infinity."""

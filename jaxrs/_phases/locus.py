@@ -17,7 +17,7 @@ import numpy as np
 from jaxrs._numerics.curves import Local, Sample
 from jaxrs._phases.frame import Face, Frame
 from jaxrs._phases.probe import Reading
-from jaxrs._solve.search import finest_level
+from jaxrs._solve.candidate import finest_level
 
 Look = Callable[..., Reading]
 """look(k, shift=0): the reading of state k, with its free coordinates shifted."""

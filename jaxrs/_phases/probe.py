@@ -17,10 +17,10 @@ from jaxrs._numerics import compiler, linear, newton
 from jaxrs._numerics.layout import ravel
 from jaxrs._problem.landscape import Values
 from jaxrs._solve import edges
-from jaxrs._solve.chart import EDGE
-from jaxrs._solve.equations import Equations
 from jaxrs._solve.starts import starting_positions, with_detours
-from jaxrs._solve.step import FADED, MAGNIFIED, footing, propose
+from jaxrs._solve.step import footing, propose
+from jaxrs._solve.system import SaddleSystem
+from jaxrs._solve.tolerances import EDGE, FADED, MAGNIFIED, NEAR_A_BOUND
 
 WALL = EDGE / 2
 FLAT = 2
@@ -63,14 +63,14 @@ class Descent(NamedTuple):
 class Probe:
     """Evaluates a model for NumPy code, with derivatives in the parameters `names`."""
 
-    def __init__(self, equations: Equations, names: tuple[str, ...]) -> None:
-        self.equations, self.names = equations, names
-        self.chart, self.landscape = equations.chart, equations.chart.landscape
+    def __init__(self, system: SaddleSystem, names: tuple[str, ...]) -> None:
+        self.system, self.names = system, names
+        self.chart, self.landscape = system.chart, system.chart.landscape
         self.size = self.chart.unknowns.size
         self.columns = self.landscape.outputs.unpack(np.arange(self.landscape.outputs.size))
         self._scalars = [k for k, like in self.landscape.examples[1].items() if not like.shape]
         self.smooth = jax.jit(self._smooth)
-        self._compiled = _compiled_for(equations)
+        self._compiled = _compiled_for(system)
 
     def read(self, position: Any, held: Any, params: Values, level: int) -> Reading:
         """`held` is −1 or +1 for an unknown at its lower or upper wall, `FLAT`, or else 0."""
@@ -94,12 +94,10 @@ class Probe:
         chart, size = self.chart, self.size
         position, marks, level = numbers[:size], numbers[size:-1], numbers[-1].astype(int)
         held = jnp.abs(marks) == 1
-        local = self.equations.linearise(position, params, level, names)
+        local = self.system.linearise(position, params, level, names)
         side, gap, _, _, resolution, fall, rise = local.geometry
-        noise, regular, spent, sharpness, upright = footing(
-            self.equations, local, marks != 0, params
-        )
-        near, push, own = gap < 1e-4, side * local.force, jnp.diag(local.stiffness)
+        noise, regular, spent, sharpness, upright = footing(self.system, local, marks != 0, params)
+        near, push, own = gap < NEAR_A_BOUND, side * local.force, jnp.diag(local.stiffness)
         regular, closed = regular & near, chart.closed(side) & near
 
         # A paired conjugate's inward force is a logarithm, which a root on the bound leaves flat.
@@ -149,7 +147,7 @@ class Probe:
 
     def _smooth(self, position: Array, params: Values, level: Array) -> tuple[Array, Array, Array]:
         """The first fields of a `Reading`, with nothing moved onto a bound, for derivatives."""
-        local = self.equations.linearise(position, params, level, self.names)
+        local = self.system.linearise(position, params, level, self.names)
         outputs = self.landscape.observe(self.chart.points.unpack(local.point), params, level)
         return local.force, jnp.hstack([-local.stiffness, local.drift]), outputs
 
@@ -163,17 +161,15 @@ class Probe:
 
     def _starts(self, level: Array, params: Values, scattered: int) -> Array:
         own = self.landscape.model._starts
-        return starting_positions(
-            self.equations, own, scattered, params, level[0].astype(int), False
-        )
+        return starting_positions(self.system, own, scattered, params, level[0].astype(int), False)
 
     def _descend(self, numbers: Array, params: Values) -> Descent:
         level = numbers[-1].astype(int)
         outcome = newton.iterate(
-            lambda position: propose(self.equations, position, params, level),
+            lambda position: propose(self.system, position, params, level),
             with_detours(self.chart, numbers[:-1]),
-            jnp.asarray(1e-5),
-            jnp.asarray(_PATIENCE),
+            1e-5,
+            _PATIENCE,
         )
         root = outcome.report
         return Descent(outcome.position, outcome.converged & ~root.blocked, root.held, root.flat)
@@ -221,7 +217,7 @@ class Probe:
 
 
 @functools.lru_cache(maxsize=64)
-def _compiled_for(equations: Equations) -> dict[Any, Callable[..., Any]]:
+def _compiled_for(system: SaddleSystem) -> dict[Any, Callable[..., Any]]:
     """The code that the probes of one model share."""
     return {}
 

@@ -85,8 +85,8 @@ def read(
         ends = {axis.name: np.asarray(end) for axis, end in zip(axes, corner, strict=True)}
         arguments.check_together(model, values | ends)
     shapes = {name: value.shape for name, value in values.items()}
-    equations = solver_for(model, shapes, Options(outputs=options.outputs)).equations
-    probe = probe_for(equations, tuple(sorted(axis.name for axis in axes)))
+    system = solver_for(model, shapes, Options(outputs=options.outputs)).system
+    probe = probe_for(system, tuple(sorted(axis.name for axis in axes)))
     return Request(model, Frame(probe, values, tuple(axes)), options, traced)
 
 

@@ -39,6 +39,7 @@ class Options:
             domain. Either may be None.
         method: How `simulate` samples a built-in model: "exact", "langevin", "enumeration",
             "tempering", "newton" or "amp". The default suits the model and the size.
+        evidence: Whether a sweep tells how it found each point, and where its time went.
     """
 
     state: int = 0
@@ -54,6 +55,7 @@ class Options:
     steps: int | None = None
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None
     method: str | None = None
+    evidence: bool = False
 
     def __post_init__(self) -> None:
         least = {"state": 0, "starts": 0}

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxrs._numerics.staging import is_traced
+from jaxrs._problem.evidence import Evidence
 from jaxrs._problem.formulas import suggest
 from jaxrs._problem.status import Status
 
@@ -17,6 +18,8 @@ class State(Mapping[str, Array]):
 
     It is a pytree, so `jit` and `vmap` can return it.
     """
+
+    _evidence: Evidence | None = None  # It is no leaf, so that a State's tree is its outputs'.
 
     def __init__(self, outputs: Mapping[str, Array], status: Array) -> None:
         self._outputs = dict(outputs)
@@ -32,6 +35,16 @@ class State(Mapping[str, Array]):
         """A `Status`, or an array of its codes under `jit` and `vmap`."""
         single = not is_traced(self._status) and np.ndim(self._status) == 0
         return Status(int(self._status)) if single else self._status
+
+    @property
+    def evidence(self) -> Evidence:
+        """How `solve` or `states` found it: the residual, steps, nodes and each start's fate."""
+        if self._evidence is None:
+            raise AttributeError(
+                "only a State straight from solve or states has its evidence: under jit or vmap, "
+                "read it inside the function and return what you need"
+            )
+        return self._evidence
 
     def __getitem__(self, name: str) -> Array:
         if name not in self._outputs:

@@ -54,18 +54,17 @@ def draw(
         batches += [(kernel, width, tasks[k : k + width]) for k in range(0, len(tasks), width)]
     check_outputs([*dict.fromkeys(x for one in drawn for x in one if x not in VERDICTS)])
 
-    def job(numbers: np.ndarray, _: int) -> np.ndarray:
+    def job(numbers: np.ndarray) -> None:
         kernel, width, tasks = batches[numbers[0]]
         padded = [(runs[index], sample) for index, sample in (tasks * width)[:width]]
         inputs = jax.device_put(_inputs(padded), devices[numbers[0] % len(devices)])
         for name, values in jax.device_get(kernel(*inputs)).items():
             for (index, sample), value in zip(tasks, values, strict=False):
                 drawn[index][name][sample] = value
-        return numbers[:0]
 
     threads = min(options.threads or device.thread_count(), room)
     with progress_bar(len(batches), options.progress, unit="batches") as bar:
-        run_batches(job, len(batches), 1, [0], threads, bar.update)
+        run_batches(job, len(batches), 1, threads, bar.update)
     return drawn
 
 

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxrs._numerics.interval import Interval, Place
@@ -11,10 +12,7 @@ from jaxrs._problem.declarations import includes
 from jaxrs._problem.formulas import COMPLEMENT, arguments
 from jaxrs._problem.landscape import Landscape, Values
 from jaxrs._solve.pairing import Pairing
-
-EDGE = 1e-8
-"""A root this near a bound, for the variable's scale, is extrapolated to and not stepped onto.
-Nearer, the derivatives of √q z have lost too many digits."""
+from jaxrs._solve.tolerances import EDGE
 
 
 class Geometry(NamedTuple):
@@ -114,6 +112,11 @@ class Chart:
         values = self.points.unpack(points.T)
         lead = points.T.shape[:-1]
         return jnp.concatenate([values[x].reshape(*lead, -1) for x in layout.shapes], axis=-1).T
+
+    def columns(self, layout: Layout) -> np.ndarray:
+        """Where the elements of some order parameters lie in a point, and so in the outputs."""
+        places = self.points.unpack(np.arange(self.points.size))
+        return np.concatenate([places[name].ravel() for name in layout.shapes])
 
     def spread(self, values: Array) -> Values:
         """Something known of each unknown, by name, with zeros for the eliminated overlaps."""

@@ -8,16 +8,14 @@ from jaxrs._numerics.rules import IDLE
 from jaxrs._problem.declarations import includes
 from jaxrs._problem.landscape import Values
 from jaxrs._solve.chart import Chart
-
-EDGE_ROUNDING = 1e-10
-"""The rounding error of what is extrapolated to a bound."""
+from jaxrs._solve.tolerances import EDGE_ROUNDING, ON_A_BOUND
 
 
 def settle(chart: Chart, root: Array, touching: Array, params: Values) -> tuple[Values, Array]:
     """A root, put on the bounds that `touching` marks with ±1, and whether it lies within all."""
     point = chart.points.unpack(root)
     sides = chart.spread(touching)
-    rounding = jnp.where(touching.any(), EDGE_ROUNDING, 1e-14)
+    rounding = jnp.where(touching.any(), EDGE_ROUNDING, ON_A_BOUND)
     inside = jnp.asarray(True)
     for name in chart.variables.shapes:
         interval, place = chart.measure(name, point, params)
@@ -52,9 +50,9 @@ def observe(chart: Chart, point: Values, on_edge: Array, params: Values, level: 
     exact, nudged = chart.points.pack(point), chart.points.pack(nudge(chart, point, params))
 
     def attempt(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        first, outputs, going = carry
+        first, outputs, _ = carry
         where = chart.points.unpack(jnp.where(first, exact, nudged))
-        found = chart.landscape.measure(where, params, jnp.where(going, level, IDLE))
+        found = chart.landscape.measure(where, params, level)
         outputs = jnp.where(jnp.isnan(outputs), found, outputs)
         return jnp.asarray(False), outputs, first & on_edge & jnp.isnan(outputs).any()
 

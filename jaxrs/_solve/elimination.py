@@ -5,8 +5,9 @@ from jax import Array
 
 from jaxrs._numerics import linear
 from jaxrs._numerics.newton import LONGEST_STEP
-from jaxrs._solve.chart import EDGE, Geometry
-from jaxrs._solve.equations import Equations
+from jaxrs._solve.chart import Geometry
+from jaxrs._solve.system import SaddleSystem
+from jaxrs._solve.tolerances import EDGE
 
 _HINGE = 1e-6  # A pivot this small beside its row counts as zero.
 _LARGEST_RELAXED = 6
@@ -14,30 +15,21 @@ _UNREST = 0.03  # The step of the "max" unknowns at which that of the "min" ones
 
 
 def descend(
-    equations: Equations, stiffness: Array, force: Array, noise: Array, stable: Array
+    system: SaddleSystem, stiffness: Array, force: Array, noise: Array, stable: Array
 ) -> linear.Descent:
     """Newton's step near a stable state; elsewhere, one that leads to a stable state."""
-    chart, free = equations.chart, equations.chart.free
+    chart, free = system.chart, system.chart.free
     if free:
         right = jnp.column_stack([stiffness[:free, free:], force[:free]])
-        follow = linear.solve(equations.conjugate_block(stiffness), right)
+        follow = linear.solve(system.conjugate_block(stiffness), right)
         rest = jnp.column_stack([stiffness[free:, free:], force[free:]])
         rest -= linear.product(stiffness[free:, :free], follow)
         stiffness, force = rest[:, :-1], rest[:, -1]
     step, pivots, flat = linear.descend(stiffness, force, noise[free:], LONGEST_STEP)
     if chart.pairing.total and 2 < len(force) <= _LARGEST_RELAXED and not chart.merging.any():
-        # R̂ and Q̂ act through their ratio, so a pivot of either alone says nothing.
-        step = jnp.where((pivots < 0).any() & ~flat.any(), linear.relax(stiffness, force), step)
+        step = _relaxed(linear.Descent(step, pivots, flat), stiffness, force)
     elif chart.pairing.found or any(map(chart.landscape.bounded_by, chart.direct.shapes)):
-        # Here the pivots of a stable state need not be positive.
-        newton = linear.solve(stiffness, force[:, None])[:, 0]
-        length, oriented = jnp.abs(newton).max(), jnp.sign(pivots).prod() > 0
-        trusted = jnp.where(
-            stable,
-            oriented | (length < 0.01),
-            oriented & (length > 1) & ((newton * force).sum() > 0),
-        )
-        step = jnp.where(trusted & (pivots < 0).any() & ~flat.any(), newton, step)
+        step = _plain_newton(linear.Descent(step, pivots, flat), stiffness, force, stable)
     if free:
         step = jnp.concatenate([follow[:, -1] - linear.product(follow[:, :-1], step), step])
         pivots = jnp.concatenate([jnp.ones(free), pivots])
@@ -45,8 +37,29 @@ def descend(
     return linear.Descent(step, pivots, flat)
 
 
+def _relaxed(descent: linear.Descent, stiffness: Array, force: Array) -> Array:
+    """R̂ and Q̂ act through their ratio, so a negative pivot of either alone says nothing. The whole
+    matrix is shifted instead, until no eigenvalue is negative."""
+    step, pivots, flat = descent
+    return jnp.where((pivots < 0).any() & ~flat.any(), linear.relax(stiffness, force), step)
+
+
+def _plain_newton(descent: linear.Descent, stiffness: Array, force: Array, stable: Array) -> Array:
+    """In conjugates, or within moving bounds, the pivots of a stable state need not be positive.
+    Newton's own step is then taken, where the determinant shows that it leads to no saddle."""
+    step, pivots, flat = descent
+    newton = linear.solve(stiffness, force[:, None])[:, 0]
+    length, oriented = jnp.abs(newton).max(), jnp.sign(pivots).prod() > 0
+    trusted = jnp.where(
+        stable,
+        oriented | (length < 0.01),
+        oriented & (length > 1) & ((newton * force).sum() > 0),
+    )
+    return jnp.where(trusted & (pivots < 0).any() & ~flat.any(), newton, step)
+
+
 def unhinged(
-    equations: Equations,
+    system: SaddleSystem,
     descent: linear.Descent,
     stiffness: Array,
     force: Array,
@@ -57,7 +70,7 @@ def unhinged(
 
     The free energy may be linear in a "max" variable, as e − T s(e) is in T.
     """
-    chart = equations.chart
+    chart = system.chart
     maximised = chart.unknowns.each(lambda name: chart.roles[name] == "max")
     if not maximised[:-1].any():
         return descent
@@ -73,13 +86,13 @@ def unhinged(
 
 
 def maxima_first(
-    equations: Equations, step: Array, stiffness: Array, force: Array, noise: Array, slope: Array
+    system: SaddleSystem, step: Array, stiffness: Array, force: Array, noise: Array, slope: Array
 ) -> Array:
     """Hold the "min" unknowns back while the "max" ones are far from their places.
 
     Their force is wrong until then, and near a cusp it would carry them over a shallow state.
     """
-    chart = equations.chart
+    chart = system.chart
     inner = chart.maximised
     if chart.free or chart.paired[:inner].all() or inner == len(step):
         return step
@@ -93,7 +106,7 @@ def maxima_first(
 
 
 def breaking_last(
-    equations: Equations,
+    system: SaddleSystem,
     step: Array,
     stiffness: Array,
     force: Array,
@@ -107,11 +120,11 @@ def breaking_last(
 
     The force on m is of high order in q₁ − q₀, and any error of the others swamps it.
     """
-    chart = equations.chart
+    chart = system.chart
     merged = chart.merging & (geometry.side < 0) & (geometry.gap < 100 * EDGE)
     outer = merged | (chart.fixable & ~chart.idle(geometry))
     inner = jnp.where(outer[:, None], jnp.eye(len(step)), stiffness)
-    alone = descend(equations, inner, jnp.where(outer, 0, force), noise, stable).step
+    alone = descend(system, inner, jnp.where(outer, 0, force), noise, stable).step
     unrest = jnp.abs(jnp.where(held, 0, alone)).max()
     rest = step - alone
     rest /= jnp.maximum(jnp.abs(jnp.where(merged & (rest < 0), 0, rest)).max(), 1)

@@ -17,10 +17,10 @@ from jaxrs._numerics.layout import Layout
 from jaxrs._problem.declarations import BoundaryState
 from jaxrs._problem.landscape import Values, shift
 from jaxrs._problem.status import Status
+from jaxrs._solve.candidate import Candidate
 from jaxrs._solve.chart import Chart
 from jaxrs._solve.edges import nudge
 from jaxrs._solve.ranking import Choice
-from jaxrs._solve.search import Candidate
 
 
 class _Anchor(NamedTuple):
@@ -50,7 +50,7 @@ def attach(
         inward=root.inward,
         pinned=chart.variables.pack(chart.spread(jnp.where(root.pinned, root.held, 0))),
         flat=chart.variables.pack(chart.spread(root.flat)),
-        level=candidate.level,
+        level=candidate.rule,
         outputs=choice.outputs,
         valid=ok & (choice.source >= len(declared)),
     )

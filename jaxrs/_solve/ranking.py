@@ -1,15 +1,21 @@
-"""Choosing among the states that were found and those that the model declares."""
+"""Rank: choosing among the states that were found and those that the model declares.
 
-from typing import NamedTuple
+These functions take JAX arrays for one point, or NumPy arrays with a leading axis over many.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from jaxrs._problem.landscape import Values
+from jaxrs._problem.landscape import Landscape, Values
 from jaxrs._problem.status import Status
+from jaxrs._solve.candidate import Candidate
 from jaxrs._solve.chart import Chart
-from jaxrs._solve.search import Candidate
+from jaxrs._solve.tolerances import AHEAD, EQUAL_VARIABLES, OUTPUT_ROUNDING, TIE, UNDETERMINED
 
 # With no stable state, the verdict is the first of these that some start ended in.
 _FAILURES = (
@@ -22,95 +28,157 @@ _FAILURES = (
     Status.UNSTABLE,
     Status.NOT_FINITE,
 )
+_OK, _ABSENT = int(Status.OK), int(Status.NOT_FINITE)
+
+
+class Boundaries(NamedTuple):
+    """The declared boundary states at a point."""
+
+    outputs: Any
+    exist: Any
 
 
 class Choice(NamedTuple):
     """A state. `source` counts the boundary states first, then the candidates."""
 
-    status: Array
-    outputs: Array
-    source: Array
-    present: Array  # False if there are not that many stable states.
+    status: Any
+    outputs: Any
+    source: Any
+    present: Any  # False if there are not that many stable states.
+    rival: Any  # The best score of a start that failed, which any answer must beat.
 
 
-def rank(
-    chart: Chart, candidates: Candidate, params: Values, init: Values | None, count: int
-) -> Choice:
-    """The `count` best states, stacked. With `init`, the first is the state that it leads to."""
-    landscape = chart.landscape
+def boundaries(landscape: Landscape, params: Values) -> Boundaries:
+    """Their outputs, and which of them exist."""
     declared = landscape.model._boundary_states
-    outputs = jnp.vstack([*(landscape.boundary(s, params) for s in declared), candidates.outputs])
+    outputs = jnp.array([landscape.boundary(state, params) for state in declared], float)
     exist = jnp.array([landscape.exists(state, params) for state in declared], bool)
-    status = candidates.status
-    if init is not None and declared:
-        begun_on = exist & _begins_on(chart, outputs[: len(declared)], init)
-        exist &= jnp.where(begun_on.any(), begun_on, status[0] == Status.NO_SOLUTION)
-        status = jnp.where(exist.any(), int(Status.NOT_FINITE), status)
-    status = jnp.concatenate([jnp.where(exist, int(Status.OK), int(Status.NOT_FINITE)), status])
-    padding = (len(declared), 0)
-    doubt = jnp.pad(candidates.doubt, padding)
-    vague = jnp.pad(candidates.root.flat.any(axis=1), padding)
-    adrift = jax.vmap(lambda flat: chart.variables.pack(chart.spread(flat)))(
-        candidates.root.flat & chart.fixable
-    )
-    loose = jnp.pad(adrift, (padding, (0, outputs.shape[1] - chart.variables.size)))
-    score = outputs[:, -1]
-    status = jnp.where((status == Status.OK) & jnp.isnan(score), int(Status.NOT_FINITE), status)
-    variables = outputs[:, : chart.variables.size]
-    direct = chart.part(chart.direct, outputs.T).T
-    failure = jnp.asarray(int(Status.NO_SOLUTION))
-    for verdict in reversed(_FAILURES):
-        failure = jnp.where((status == verdict).any(), int(verdict), failure)
-
-    # A failed candidate with a better score may be the true state, unless its score means nothing:
-    # that of one which escaped bounds the others' only if the free energy is simply minimised.
-    rivals = [Status.INACCURATE, Status.DEGENERATE, Status.NOT_CONVERGED]
-    rivals += [Status.NO_SOLUTION] if set(chart.roles.values()) == {"min"} else []
-    rival = jnp.isin(status, jnp.array(rivals))
-    # One that lost its way as m → 0 has a score whose rounding grows as 1/m.
-    maximised = chart.unknowns.each(lambda name: chart.roles[name] == "max")
-    nearness = jnp.exp(jnp.clip(-candidates.position, 0, 40) * maximised).max(axis=1)
-    rounding = jnp.pad(1e-15 * nearness * (candidates.status == Status.NOT_CONVERGED), padding)
-    if landscape.model._starts and init is None:  # They suffice, so a stray further one is no sign.
-        own = jnp.arange(len(candidates.status)) < len(landscape.model._starts)
-        rival &= jnp.pad(own | (candidates.rounds > 0), padding)
-
-    def next_best(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Choice]:
-        left, rival = carry
-        lowest = jnp.argmin(jnp.where(left, score, jnp.inf))
-        size = 1 + jnp.abs(jnp.nan_to_num(score[lowest], posinf=0, neginf=0))
-        level = score <= score[lowest] + 1e-13 * size + doubt + doubt[lowest]
-        best = _largest(variables, left & level)
-        ahead = rival & (score - doubt + rounding < score[best] - 1e-9 * size)
-        verdict = jnp.where(ahead.any(), status[jnp.argmax(ahead)], int(Status.OK))
-        lacking = jnp.where((status == Status.OK).any(), int(Status.NO_SOLUTION), failure)
-        verdict = jnp.where(left.any(), verdict, lacking)
-
-        # Along a flat direction the starts end at different values. Those are not determined.
-        peers = vague[best] & vague & (jnp.abs(score - score[best]) <= 1e-12 * size + doubt)
-        peers &= (status == Status.OK) | (status == Status.DEGENERATE)
-        apart = jnp.abs(outputs - outputs[best]) > 1e-4 * (1 + jnp.abs(outputs[best]))
-        undetermined = (peers[:, None] & apart).any(axis=0) | loose[best]
-        values = jnp.where((verdict != Status.OK) | undetermined, jnp.nan, outputs[best])
-        coincident = (direct == direct[best]).all(axis=1)
-        rival &= score > score[best] + 1e-4 * size  # The others were heading for this state.
-        return (left & ~peers & ~coincident, rival), Choice(verdict, values, best, left.any())
-
-    return lax.scan(next_best, (status == Status.OK, rival), length=count)[1]
+    return Boundaries(outputs.reshape(len(declared), landscape.outputs.size), exist)
 
 
-def _begins_on(chart: Chart, boundaries: Array, init: Values) -> Array:
+def begun_on(chart: Chart, declared: Boundaries, init: Values) -> Array:
     """Which boundary states have exactly the values that `init` gives."""
     given = chart.points.pack(dict.fromkeys(chart.points.shapes, jnp.nan) | init)
-    equal = boundaries[:, : chart.points.size] == given
-    return equal.any(axis=1) & (equal | jnp.isnan(given)).all(axis=1)
+    equal = declared.outputs[:, : chart.points.size] == given
+    return declared.exist & equal.any(axis=1) & (equal | jnp.isnan(given)).all(axis=1)
 
 
-def _largest(variables: Array, tied: Array) -> Array:
+def leading_to(
+    candidates: Candidate, declared: Boundaries, begun: Any
+) -> tuple[Candidate, Boundaries]:
+    """Keep only the state that `init` leads to: a boundary state on which it has `begun`, or to
+    which its one candidate escaped, or else that candidate."""
+    xp = candidates.status.__array_namespace__()
+    escaped = candidates.status[..., :1] == Status.NO_SOLUTION
+    exist = declared.exist & xp.where(begun.any(axis=-1, keepdims=True), begun, escaped)
+    status = xp.where(exist.any(axis=-1, keepdims=True), _ABSENT, candidates.status)
+    return candidates._replace(status=status), declared._replace(exist=exist)
+
+
+def rank(chart: Chart, candidates: Candidate, declared: Boundaries, own: int, count: int) -> Choice:
+    """The `count` best states, stacked along a first axis.
+
+    The first `own` candidates are from the model's own starts, if those were used.
+    """
+    xp = candidates.status.__array_namespace__()
+
+    def joined(of_boundaries: Any, of_candidates: Any) -> Any:
+        of_boundaries = xp.broadcast_to(xp.asarray(of_boundaries), declared.exist.shape)
+        return xp.concatenate([of_boundaries, of_candidates], axis=-1)
+
+    outputs = xp.concatenate([declared.outputs, candidates.outputs], axis=-2)
+    score, doubt = outputs[..., -1], joined(0.0, candidates.doubt)
+    status = joined(xp.where(declared.exist, _OK, _ABSENT), candidates.status)
+    status = xp.where((status == _OK) & xp.isnan(score), _ABSENT, status)
+    flat = candidates.root.flat
+    vague = joined(False, flat.any(axis=-1))
+    direct = outputs[..., chart.columns(chart.direct)]
+    failure = xp.asarray(int(Status.NO_SOLUTION))
+    for verdict in reversed(_FAILURES):
+        failure = xp.where((status == verdict).any(axis=-1), int(verdict), failure)
+    failure = xp.where((status == _OK).any(axis=-1), int(Status.NO_SOLUTION), failure)
+    threat = joined(xp.inf, _threats(chart, candidates, own))
+    # An m that has no effect, at q₁ = q₀, has no value.
+    idle = np.arange(outputs.shape[-1]) == chart.columns(chart.unknowns)[chart.fixable, None]
+    idle_m = [joined(False, flat[..., k]) for k in np.flatnonzero(chart.fixable)]
+
+    def next_best(carry: tuple[Any, Any], _: None) -> tuple[tuple[Any, Any], Choice]:
+        left, threat = carry
+        lowest = xp.argmin(xp.where(left, score, xp.inf), axis=-1, keepdims=True)
+        least, its_doubt = (xp.take_along_axis(x, lowest, axis=-1) for x in (score, doubt))
+        size = 1 + xp.where(xp.isfinite(least), xp.abs(least), 0)
+        tied = left & (score <= least + TIE * size + doubt + its_doubt)
+        best = _largest(outputs[..., : chart.variables.size], tied)[..., None]
+
+        def chosen(values: Any) -> Any:
+            if values.ndim == best.ndim:
+                return xp.take_along_axis(values, best, axis=-1)
+            return xp.take_along_axis(values, best[..., None], axis=-2)
+
+        ahead = threat < chosen(score) - AHEAD * size
+        first = xp.take_along_axis(status, xp.argmax(ahead, axis=-1, keepdims=True), axis=-1)
+        verdict = xp.where(ahead.any(axis=-1), first[..., 0], _OK)
+        verdict = xp.where(left.any(axis=-1), verdict, failure)
+
+        # Along a flat direction the starts end at different values. Those are not determined.
+        level = xp.abs(score - chosen(score)) <= OUTPUT_ROUNDING * size + doubt
+        peers = chosen(vague) & vague & level & ((status == _OK) | (status == Status.DEGENERATE))
+        values = chosen(outputs)
+        undetermined = (verdict != _OK)[..., None]
+        if xp is jnp or peers.any():
+            apart = xp.abs(outputs - values) > UNDETERMINED * (1 + xp.abs(values))
+            undetermined = undetermined | (peers[..., None] & apart).any(axis=-2)
+        for column, flags in zip(idle, idle_m, strict=True):
+            undetermined = undetermined | (chosen(flags) & column)
+        values = xp.where(undetermined, xp.nan, values[..., 0, :])
+        choice = Choice(verdict, values, best[..., 0], left.any(axis=-1), threat.min(axis=-1))
+        coincident = (direct == chosen(direct)).all(axis=-1)
+        # The failures that are about as good were heading for this state.
+        threat = xp.where(score > chosen(score) + UNDETERMINED * size, threat, xp.inf)
+        return (left & ~peers & ~coincident, threat), choice
+
+    with np.errstate(invalid="ignore"):
+        return _scan(xp, next_best, (status == _OK, threat), None, count)[1]
+
+
+def _threats(chart: Chart, candidates: Candidate, own: int) -> Any:
+    """The score of each failed candidate that may have been heading for the true state.
+
+    That of one which escaped bounds the others' only if the free energy is simply minimised.
+    """
+    xp, status = candidates.status.__array_namespace__(), candidates.status
+    failures = [Status.INACCURATE, Status.DEGENERATE, Status.NOT_CONVERGED]
+    failures += [Status.NO_SOLUTION] if set(chart.roles.values()) == {"min"} else []
+    failed = (status[..., None] == np.array(failures)).any(axis=-1)
+    if own:  # They suffice, so a further one that strays is no sign.
+        failed &= (xp.arange(status.shape[-1]) < own) | (candidates.rounds > 0)
+    # One that lost its way as m → 0 has a score whose rounding grows as 1/m.
+    maximised = chart.unknowns.each(lambda name: chart.roles[name] == "max")
+    nearness = xp.exp((xp.clip(-candidates.position, 0, 40) * maximised).max(axis=-1))
+    rounding = 1e-15 * nearness * (status == Status.NOT_CONVERGED)
+    score = candidates.outputs[..., -1] - candidates.doubt + rounding
+    return xp.where(failed & ~xp.isnan(score), score, xp.inf)
+
+
+def _largest(variables: Any, tied: Any) -> Any:
     """The tied row with the largest first element, then second, and so on. The first, if equal."""
+    xp, (relative, absolute) = tied.__array_namespace__(), EQUAL_VARIABLES
 
-    def narrow(tied: Array, column: Array) -> tuple[Array, None]:
-        top = jnp.where(tied, column, -jnp.inf).max()
-        return tied & ((column == top) | (column >= top - 1e-7 * jnp.abs(top) - 1e-10)), None
+    def narrow(tied: Any, column: Any) -> tuple[Any, None]:
+        top = xp.where(tied, column, -xp.inf).max(axis=-1, keepdims=True)
+        return tied & ((column == top) | (column >= top - relative * abs(top) - absolute)), None
 
-    return jnp.argmax(lax.scan(narrow, tied, variables.T, unroll=variables.shape[1] <= 6)[0])
+    if xp is jnp or (tied.sum(axis=-1) > 1).any():
+        tied = _scan(xp, narrow, tied, xp.moveaxis(variables, -1, 0), variables.shape[-1])[0]
+    return xp.argmax(tied, axis=-1)
+
+
+def _scan(xp: Any, function: Callable[..., Any], carry: Any, items: Any, count: int) -> Any:
+    """`lax.scan`, or the same loop in Python for NumPy."""
+    if xp is jnp:
+        return lax.scan(function, carry, items, count, unroll=items is not None and count <= 6)
+    results = []
+    for k in range(count):
+        carry, result = function(carry, None if items is None else items[k])
+        results.append(result)
+    return carry, jax.tree.map(lambda *leaves: np.stack(leaves), *results)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from jax import Array
 from jax.typing import ArrayLike
 
 from jaxrs._numerics.staging import is_traced
@@ -12,7 +13,8 @@ from jaxrs._problem.landscape import Values
 from jaxrs._problem.model import Model
 from jaxrs._problem.options import Options
 from jaxrs._problem.state import State
-from jaxrs._solve.solver import solver_for
+from jaxrs._solve import record
+from jaxrs._solve.solver import Solver, solver_for
 
 
 def solve(
@@ -52,8 +54,7 @@ def solve(
         start = {name: arguments.as_real(name, value) for name, value in given.items()}
         for name, value in start.items():
             arguments.check_start(model, name, value, value.shape, solver.landscape.shapes[name])
-    state: State = solver.state(values, start, options.state)
-    return state
+    return _with_evidence(solver, *solver.state(values, start, options.state))
 
 
 def states(
@@ -79,7 +80,13 @@ def states(
     if is_traced(choices.present):
         raise TypeError("states cannot run under jit or vmap: use solve with Options(state=...)")
     places = np.flatnonzero(choices.present)
-    return [solver.attached(values, choices, candidates, place) for place in places]
+    found = (solver.attached(values, choices, candidates, place) for place in places)
+    return [_with_evidence(solver, *parts) for parts in found]
+
+
+def _with_evidence(solver: Solver, state: State, table: Array) -> State:
+    state._evidence = record.evidence(solver.chart, table)
+    return state
 
 
 def _values(model: Model, params: Mapping[str, Any] | None, named: dict[str, Any]) -> Values:

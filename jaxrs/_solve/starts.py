@@ -11,8 +11,9 @@ from jax import Array
 from jaxrs._numerics.interval import Interval, Place
 from jaxrs._problem.formulas import COMPLEMENT, evaluate
 from jaxrs._problem.landscape import Values
-from jaxrs._solve.chart import EDGE, Chart
-from jaxrs._solve.equations import Equations
+from jaxrs._solve.chart import Chart
+from jaxrs._solve.system import SaddleSystem
+from jaxrs._solve.tolerances import EDGE
 
 
 def usual_count(chart: Chart) -> int:
@@ -21,7 +22,7 @@ def usual_count(chart: Chart) -> int:
 
 
 def starting_positions(
-    equations: Equations,
+    system: SaddleSystem,
     given: Sequence[Mapping[str, Any]],
     scattered: int,
     params: Values,
@@ -34,13 +35,13 @@ def starting_positions(
     that determines an overlap begins at the value that the overlaps imply. The conjugates of
     `trusted` starts are known to be finite, which spares that computation.
     """
-    chart = equations.chart
+    chart = system.chart
     unset = dict.fromkeys(chart.points.shapes, jnp.nan)
     values = [{name: evaluate(value, params) for name, value in start.items()} for start in given]
     rows = [chart.points.pack(unset | start) for start in values]
     rows += [chart.points.pack(unset)] * scattered
     defaults = np.vstack(
-        [np.zeros((len(given), chart.variables.size)), _scatter(equations, scattered)]
+        [np.zeros((len(given), chart.variables.size)), _scatter(system, scattered)]
     )
 
     conjugates = chart.pairing.conjugates.shapes
@@ -50,11 +51,11 @@ def starting_positions(
 
     def position(row: Array, default: Array) -> Array:
         wanted = chart.points.unpack(row)
-        coordinates, point = _locate(equations, wanted, chart.variables.unpack(default), params)
+        coordinates, point = _locate(system, wanted, chart.variables.unpack(default), params)
         if chart.pairing.found and not complete:
-            for name, implied in equations.implied(point, params, level)[0].items():
+            for name, implied in system.implied(point, params, level)[0].items():
                 wanted[name] = jnp.where(jnp.isfinite(wanted[name]), wanted[name], implied)
-            coordinates, _ = _locate(equations, wanted, coordinates, params)
+            coordinates, _ = _locate(system, wanted, coordinates, params)
         return chart.unknowns.pack(coordinates)
 
     return jax.vmap(position)(jnp.stack(rows).astype(float), jnp.asarray(defaults))
@@ -71,10 +72,10 @@ def with_detours(chart: Chart, position: Array) -> Array:
 
 
 def _locate(
-    equations: Equations, wanted: Values, defaults: Values, params: Values
+    system: SaddleSystem, wanted: Values, defaults: Values, params: Values
 ) -> tuple[Values, Values]:
     """The coordinates of all order parameters, nearest to the wanted values, and their point."""
-    landscape = equations.chart.landscape
+    landscape = system.chart.landscape
     coordinates: Values = {}
     point: Values = {}
     for name, default in defaults.items():
@@ -96,9 +97,9 @@ def _inside(interval: Interval, place: Place) -> Place:
     return Place(place.value, jnp.maximum(place.above, least), below)
 
 
-def _scatter(equations: Equations, count: int) -> np.ndarray:
+def _scatter(system: SaddleSystem, count: int) -> np.ndarray:
     """Coordinates: the centre, then pairs of opposites, on the diagonal and then quasi-random."""
-    chart = equations.chart
+    chart = system.chart
     size = chart.variables.size
     ratio = 2.0
     for _ in range(60):  # The root of x^(size+1) = x + 1 gives an additive sequence that is even.

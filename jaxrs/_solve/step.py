@@ -15,23 +15,23 @@ from jax import Array
 from jaxrs._numerics import linear
 from jaxrs._numerics.newton import Proposal
 from jaxrs._problem.landscape import Values
-from jaxrs._solve.chart import EDGE, Chart
+from jaxrs._solve.chart import Chart, Geometry
 from jaxrs._solve.elimination import breaking_last, descend, maxima_first, unhinged
-from jaxrs._solve.equations import Equations, Linearisation
 from jaxrs._solve.stability import has_its_curvatures, is_stable, upright_variables
+from jaxrs._solve.system import Linearisation, SaddleSystem
+from jaxrs._solve.tolerances import (
+    ACCURACY,
+    DERIVATIVE_GAP,
+    EDGE,
+    FADED,
+    MAGNIFIED,
+    NEAR_A_BOUND,
+    ON_A_BOUND,
+    REGULAR,
+    RESIDUAL_ROUNDING,
+)
 
-ACCURACY = 1e-8
-
-FADED = 1e8
-"""An equation whose slopes are below this many times its rounding vanishes with a bound's gap."""
-
-MAGNIFIED = EDGE**-0.5 / 40
-"""How much the square root of a collapsed q₁ − q₀ magnifies the rounding of every equation."""
-
-_ROUNDING = 4e-15
 _GLIDE = 16.0  # The step that friction allows along a direction with no stiffness.
-_REGULAR = 1e-6  # The most that a slope may change across the gap, for it to count as linear.
-_DERIVATIVE_GAP = 1e-5  # Balances extrapolation against rounding in second derivatives.
 
 
 class Root(NamedTuple):
@@ -49,46 +49,53 @@ class Root(NamedTuple):
     stable: Array
     blocked: Array  # A bound stops it short of any stationary point.
     uncertainty: Array  # The largest blur of a value, over its scale.
+    residual: Array  # The largest of an equation that no bound overrules.
+
+
+def blank_root(chart: Chart) -> Root:
+    """That of a candidate which has taken no step."""
+    point, variables = jnp.zeros(chart.points.size), jnp.zeros(chart.variables.size)
+    numbers, flags = jnp.zeros(chart.unknowns.size), jnp.zeros(chart.unknowns.size, bool)
+    zero, no = jnp.zeros(()), jnp.asarray(False)
+    vectors = point, variables, variables, numbers, flags, flags, flags, numbers
+    return Root(*vectors, zero, no, no, zero, residual=zero + jnp.nan)
 
 
 def propose(
-    equations: Equations, position: Array, params: Values, level: Array, wait: Array | bool = True
+    system: SaddleSystem, position: Array, params: Values, level: Array, wait: Array | bool = True
 ) -> Proposal:
     """The next step from a position. With `wait`, the "max" unknowns settle first."""
-    chart = equations.chart
-    local = equations.linearise(position, params, level)
+    chart = system.chart
+    local = system.linearise(position, params, level)
     side, gap, _, slope, resolution, fall, rise = local.geometry
     size = _size(local, chart.paired)
-    noise = _ROUNDING * jnp.where(chart.paired, 1, size)
-    regular = _regular(equations, local, params)
-    pinned = _pinned(equations, local, regular, size)
+    noise = RESIDUAL_ROUNDING * jnp.where(chart.paired, 1, size)
+    regular = _regular(system, local, params)
+    pinned = _pinned(system, local, regular, size)
 
     identity = jnp.eye(len(position))
-    # Far from a root, friction makes paired conjugates follow the flow of fixed-point iteration.
-    flowing = chart.paired & (gap > EDGE)
-    friction = jnp.where(flowing, jnp.abs(local.force), 0).max() / _GLIDE * flowing
-    stiffness = jnp.where(pinned[:, None], identity, local.stiffness + jnp.diag(friction))
-    stiffness = _untied(chart, stiffness, pinned, regular & (gap < 1e-4), side, noise)
+    stiffness = jnp.where(pinned[:, None], identity, local.stiffness + _friction(chart, local))
+    stiffness = _untied(chart, stiffness, pinned, regular & (gap < NEAR_A_BOUND), side, noise)
     force = jnp.where(pinned, side, local.force)
-    upright = upright_variables(equations, local, pinned, _ROUNDING * size)
-    curved = has_its_curvatures(equations, upright, stiffness)
-    descent = descend(equations, stiffness, force, noise, upright.all() | curved)
-    stable = is_stable(equations, local, upright, curved, descent.pivots)
-    step, pivots, flat = unhinged(equations, descent, stiffness, force, noise, stable)
+    upright = upright_variables(system, local, pinned, RESIDUAL_ROUNDING * size)
+    curved = has_its_curvatures(system, upright, stiffness)
+    descent = descend(system, stiffness, force, noise, upright.all() | curved)
+    stable = is_stable(system, local, upright, curved, descent.pivots)
+    step, pivots, flat = unhinged(system, descent, stiffness, force, noise, stable)
 
     blur = jnp.where(flat, 0, noise / jnp.maximum(jnp.abs(pivots), noise)) + resolution
-    blur += _indifference(equations, local)
+    blur += _indifference(system, local)
     outward = side * step
     # A critical point on the bound.
     lost = regular & (gap < 100 * EDGE) & (flat | (blur > 0.25)) & (jnp.abs(step) < 2)
     held = pinned | lost | (regular & (gap < EDGE) & (outward > 0))
-    touching = pinned | lost | (held & (gap * (1 - outward - blur / 20) < 1e-14))
+    touching = pinned | lost | (held & (gap * (1 - outward - blur / 20) < ON_A_BOUND))
     if chart.merging.any():  # So small a q₁ − q₀ is rounding, which its square root magnifies.
         merged = held & chart.merging & (side < 0)
         touching |= merged | (merged.any() & held & (1 - outward < MAGNIFIED * blur))
     curvature = jnp.abs(pivots) / jnp.where(chart.paired, 1, slope)
     stiff = jnp.minimum(curvature, 1)
-    offset = jnp.where(held & ~pinned, -side * (EDGE / 10 + _DERIVATIVE_GAP * stiff) / gap, 0)
+    offset = jnp.where(held & ~pinned, -side * (EDGE / 10 + DERIVATIVE_GAP * stiff) / gap, 0)
     tangent = chart.part(chart.variables, local.tangent)
     root = Root(
         point=local.point + linear.product(local.tangent, step),
@@ -103,30 +110,58 @@ def propose(
         stable=stable,
         blocked=(pinned & regular & ~chart.closed(side)).any(),
         uncertainty=jnp.where(touching, 0, (blur - resolution) * slope).max(),
+        residual=jnp.where(held, 0, jnp.abs(local.force)).max(),
     )
 
     step = jnp.where(held, 0, step)
     error = jnp.maximum(jnp.abs(step) - blur, 0).sum()
     if chart.fixable.any() or chart.merging.any():
-        step = breaking_last(equations, step, stiffness, force, noise, local.geometry, held, stable)
+        step = breaking_last(system, step, stiffness, force, noise, local.geometry, held, stable)
     else:
-        ordered = maxima_first(equations, step, stiffness, force, noise, slope * ~held)
+        ordered = maxima_first(system, step, stiffness, force, noise, slope * ~held)
         step = jnp.where(held, 0, jnp.where(wait, ordered, step))
     escaped = (((step < 0) & (fall < 0.01)) | ((step > 0) & (rise < 0.01))) & (error > ACCURACY)
-    escaped |= (gap > 0.99) & (jnp.abs(position) > 15) & (flat | (blur > 0.01))  # A far plateau.
-    # A k-fold root on the bound makes every step 1/k. Hurry there, but stop at the edge to look.
-    if not chart.paired.all():
-        alone = side * local.force / jnp.diag(local.stiffness)
-        k = jnp.clip(jnp.round(1 / alone), 2, 4)
-        k = jnp.where(jnp.abs(k * alone - 1) < 0.03, k, jnp.abs(outward - 1) < 0.03)
-        step = jnp.where(~chart.paired & (gap < 0.02) & (k > 0), 3 * k * step, step)
-    if chart.has_closed:  # There the equations are linear in the value, and not in its logarithm.
-        leaving = chart.closed(side) & (side * step < 0)
-        step = jnp.where(leaving, -side * jnp.log1p(jnp.abs(step)), step)
-    to_edge = jnp.where(gap > EDGE, jnp.log(2 * gap / EDGE), jnp.inf)
-    step = jnp.clip(step / jnp.maximum((side * step / to_edge).max(), 1), -fall, rise)
+    escaped |= _on_a_far_plateau(position, gap, flat, blur)
+    step = _hurried(chart, local, step, outward)
+    step = _leaving_linearly(chart, side, step)
+    step = jnp.clip(_stopping_at_the_edge(local.geometry, step), -fall, rise)
     finite = jnp.isfinite(local.free_energy + local.force.sum() + local.stiffness.sum())
     return Proposal(step, jnp.where(finite, error, jnp.nan), escaped.any(), root)
+
+
+def _friction(chart: Chart, local: Linearisation) -> Array:
+    """Far from a root, this makes paired conjugates follow the flow of fixed-point iteration."""
+    flowing = chart.paired & (local.geometry.gap > EDGE)
+    return jnp.diag(jnp.where(flowing, jnp.abs(local.force), 0).max() / _GLIDE * flowing)
+
+
+def _on_a_far_plateau(position: Array, gap: Array, flat: Array, blur: Array) -> Array:
+    """Whether an unknown has gone so far towards infinity that its equation is all rounding."""
+    return (gap > 0.99) & (jnp.abs(position) > 15) & (flat | (blur > 0.01))
+
+
+def _hurried(chart: Chart, local: Linearisation, step: Array, outward: Array) -> Array:
+    """A k-fold root on a bound makes every step in the logarithm 1/k, however far it has to go."""
+    if chart.paired.all():
+        return step
+    alone = local.geometry.side * local.force / jnp.diag(local.stiffness)
+    k = jnp.clip(jnp.round(1 / alone), 2, 4)
+    k = jnp.where(jnp.abs(k * alone - 1) < 0.03, k, jnp.abs(outward - 1) < 0.03)
+    return jnp.where(~chart.paired & (local.geometry.gap < 0.02) & (k > 0), 3 * k * step, step)
+
+
+def _leaving_linearly(chart: Chart, side: Array, step: Array) -> Array:
+    """At an included bound the equations are linear in the value, and not in its logarithm."""
+    if not chart.has_closed:
+        return step
+    leaving = chart.closed(side) & (side * step < 0)
+    return jnp.where(leaving, -side * jnp.log1p(jnp.abs(step)), step)
+
+
+def _stopping_at_the_edge(geometry: Geometry, step: Array) -> Array:
+    """A step towards a bound ends just within `EDGE`, where the root is extrapolated from."""
+    to_edge = jnp.where(geometry.gap > EDGE, jnp.log(2 * geometry.gap / EDGE), jnp.inf)
+    return step / jnp.maximum((geometry.side * step / to_edge).max(), 1)
 
 
 class Footing(NamedTuple):
@@ -139,22 +174,22 @@ class Footing(NamedTuple):
     stable: Array  # With the held unknowns fixed.
 
 
-def footing(equations: Equations, local: Linearisation, held: Array, params: Values) -> Footing:
+def footing(system: SaddleSystem, local: Linearisation, held: Array, params: Values) -> Footing:
     """Judge a root at which the `held` unknowns do not move."""
-    chart = equations.chart
+    chart = system.chart
     size = _size(local, chart.paired)
-    noise = _ROUNDING * jnp.where(chart.paired, 1, size)
-    upright = upright_variables(equations, local, held, _ROUNDING * size)
+    noise = RESIDUAL_ROUNDING * jnp.where(chart.paired, 1, size)
+    upright = upright_variables(system, local, held, RESIDUAL_ROUNDING * size)
     stiffness = jnp.where(held[:, None], jnp.eye(len(held)), local.stiffness)
-    curved = has_its_curvatures(equations, upright, stiffness)
-    descent = descend(equations, stiffness, jnp.zeros(len(held)), noise, upright.all())
+    curved = has_its_curvatures(system, upright, stiffness)
+    descent = descend(system, stiffness, jnp.zeros(len(held)), noise, upright.all())
     return Footing(
         # A paired conjugate's force is a ratio, which loses digits as it goes to its bound.
         noise / jnp.where(chart.paired, jnp.minimum(local.geometry.gap, 1), 1),
-        _regular(equations, local, params),
+        _regular(system, local, params),
         ~chart.paired & (jnp.abs(local.force) * local.geometry.gap < 1e-9 * size),
         ~chart.paired * jnp.abs(jnp.diag(local.stiffness)) * local.geometry.slope / size,
-        is_stable(equations, local, upright, curved, descent.pivots),
+        is_stable(system, local, upright, curved, descent.pivots),
     )
 
 
@@ -181,10 +216,10 @@ def _untied(
     return jnp.where(faded[:, None] & resting, 0, stiffness)
 
 
-def _indifference(equations: Equations, local: Linearisation) -> Array | float:
+def _indifference(system: SaddleSystem, local: Linearisation) -> Array | float:
     """How far a positive conjugate can move unnoticed. Near 0 it may be a difference of far larger
     terms, and have few digits."""
-    chart, order = equations.chart, equations.chart.landscape.model.order
+    chart, order = system.chart, system.chart.landscape.model.order
     positive = chart.paired & chart.unknowns.each(lambda name: order[name].lower is not None)
     if not positive.any():
         return 0.0
@@ -196,26 +231,26 @@ def _indifference(equations: Equations, local: Linearisation) -> Array | float:
     return positive * jnp.minimum(1e-10 / effect, 0.01)
 
 
-def _regular(equations: Equations, local: Linearisation, params: Values) -> Array:
+def _regular(system: SaddleSystem, local: Linearisation, params: Values) -> Array:
     """Which unknowns could go to their bound with the equations staying linear."""
-    chart = equations.chart
-    slopes_stay = jnp.abs(jnp.diag(local.stiffness)) < _REGULAR * (1 + jnp.abs(local.free_energy))
+    chart = system.chart
+    slopes_stay = jnp.abs(jnp.diag(local.stiffness)) < REGULAR * (1 + jnp.abs(local.free_energy))
     slopes_stay |= chart.closed(local.geometry.side)
     if not chart.pairing.found:
         return slopes_stay
     values, moves = (chart.part(chart.pairing.overlaps, x) for x in (local.point, local.tangent))
     scale = jnp.maximum(jnp.abs(values), 1)
-    overlaps_stay = (jnp.abs(moves) < _REGULAR * scale[:, None]).all(axis=0)
+    overlaps_stay = (jnp.abs(moves) < REGULAR * scale[:, None]).all(axis=0)
     return jnp.where(chart.paired, overlaps_stay, slopes_stay)
 
 
-def _pinned(equations: Equations, local: Linearisation, regular: Array, size: Array) -> Array:
+def _pinned(system: SaddleSystem, local: Linearisation, regular: Array, size: Array) -> Array:
     """Which unknowns are as near a bound as they can go, and are pushed through it."""
-    chart, (side, gap, *_, fall, rise) = equations.chart, local.geometry
+    chart, (side, gap, *_, fall, rise) = system.chart, local.geometry
     allowed = chart.unknowns.each(
         lambda name: chart.roles[name] != "conjugate" and not chart.landscape.bounded_by(name)
     )
-    push = side * local.force - _ROUNDING * size
+    push = side * local.force - RESIDUAL_ROUNDING * size
     overshoots = (gap < EDGE) & (push > 2 * jnp.abs(jnp.diag(local.stiffness)))
     out_of_room = jnp.where(side < 0, fall, rise) < 0.01
     nothing_to_gain = (push > 0) & (push * gap < 1e-12 * size)

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -13,33 +13,12 @@ import scipy.linalg  # noqa: F401  (loads the BLAS that JAX calls, so that it ca
 from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
-Job = Callable[[np.ndarray, Any], np.ndarray]
-"""Takes the indices of some points and an effort, and returns those that need more effort."""
-
 _libraries = functools.cache(ThreadpoolController)
+_own = threading.local()
 
 
-class _Queue:
-    """Hands out batches: new points in order, and points handed back once they fill a batch."""
-
-    def __init__(self, count: int, size: int, tiers: int) -> None:
-        self._count, self._size, self._next = count, size, 0
-        self._waiting = [np.zeros(0, int) for _ in range(tiers)]
-
-    def take(self) -> tuple[np.ndarray, int] | None:
-        """A batch and the number of times that its points have been handed back."""
-        tiers = [k for k, points in enumerate(self._waiting) if len(points) >= self._size]
-        if not tiers and self._next < self._count:
-            start, self._next = self._next, min(self._next + self._size, self._count)
-            return np.arange(start, self._next), 0
-        for tier in tiers or [k for k, points in enumerate(self._waiting) if len(points)]:
-            batch, self._waiting[tier] = np.split(self._waiting[tier], [self._size])
-            return batch, tier
-        return None
-
-    def hand_back(self, points: np.ndarray, tier: int) -> None:
-        if len(points):
-            self._waiting[tier + 1] = np.concatenate([self._waiting[tier + 1], points])
+class _Halted(Exception):
+    """Another thread has failed, or the user has interrupted."""
 
 
 def progress_bar(total: int, shown: bool | None, done: int = 0, unit: str = "points") -> Any:
@@ -54,48 +33,56 @@ def progress_bar(total: int, shown: bool | None, done: int = 0, unit: str = "poi
     )
 
 
+def stop_if_halted() -> None:
+    """A long job calls this now and then, so that Ctrl-C need not wait for its end."""
+    if hasattr(_own, "halt") and _own.halt.is_set():
+        raise _Halted
+
+
 def run_batches(
-    job: Job,
+    job: Callable[[np.ndarray], object],
     count: int,
     size: int,
-    efforts: Sequence[Any],
     threads: int,
-    advance: Callable[[int], object],
+    advance: Callable[[int], object] = int,
     warm: bool = False,
 ) -> None:
-    """Run the job on `count` points, each with rising effort until it is done.
+    """Give the job the numbers up to `count`, in batches of a size.
 
-    `advance` is told how many points each batch has finished. An error or Ctrl-C stops all threads
-    after the batch that each has in hand. Unless the job is `warm`, the first batch runs alone.
+    `advance` is told the length of each batch that is finished. An error or Ctrl-C stops all
+    threads. Unless the job is `warm`, the first batch runs alone, so that it is compiled once.
     """
-    queue = _Queue(count, size, len(efforts))
-    lock, halt = threading.Lock(), threading.Event()
+    firsts, lock, halt = iter(range(0, count, size)), threading.Lock(), threading.Event()
 
     def run_one() -> bool:
         with lock:
-            batch = queue.take()
-        if batch is None:
+            first = next(firsts, None)
+        if first is None:
             return False
-        points, tier = batch
-        left = job(points, efforts[tier])
+        numbers = np.arange(first, min(first + size, count))
+        job(numbers)
         with lock:
-            queue.hand_back(left, tier)
-            advance(len(points) - len(left))
+            advance(len(numbers))
         return True
 
     def work() -> None:
+        _own.halt = halt
         try:
-            while not halt.is_set() and run_one():
-                pass
+            with contextlib.suppress(_Halted):
+                while not halt.is_set() and run_one():
+                    pass
         except BaseException:
             halt.set()
             raise
 
+    if count <= size:
+        run_one()
+        return
     # The threads of BLAS would only fight with these for the cores.
     alone = _libraries().limit(limits=1) if threads > 1 else contextlib.nullcontext()
     with alone, ThreadPoolExecutor(threads) as pool:
         if not warm:
-            run_one()  # Compile once, before the threads begin.
+            run_one()
         try:
             for future in [pool.submit(work) for _ in range(threads)]:
                 future.result()

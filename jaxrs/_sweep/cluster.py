@@ -15,6 +15,7 @@ import jaxrs
 from jaxrs._problem import arguments
 from jaxrs._sweep.chunks import Chunks
 from jaxrs._sweep.grid import Grid
+from jaxrs._sweep.report import Report
 from jaxrs._sweep.work import Work
 
 _FEWEST_TASKS = 64  # Kept waiting, so that workers which join later find something to do.
@@ -57,7 +58,9 @@ def solved(
     try:
         submit()
         for future in finished:
-            yield running.pop(future), future.result()
+            values, report = future.result()
+            work.report.add(report)
+            yield running.pop(future), values
             submit()
     finally:
         for future in running:
@@ -66,7 +69,7 @@ def solved(
 
 def _solve(
     recipe: bytes, part: Grid, version: str, path: pathlib.Path | None, index: int
-) -> dict[str, np.ndarray] | None:
+) -> tuple[dict[str, np.ndarray] | None, Report]:
     """Runs on a worker, which does not inherit the client's precision."""
     if version != jaxrs.__version__:
         raise RuntimeError(f"a worker has jaxrs {jaxrs.__version__}, and the client has {version}")
@@ -81,11 +84,11 @@ def _solve(
         work = Work(model, part, options, count)
     values = work.solve(part)
     if path is None:
-        return values
+        return values, work.report
     from jaxrs._sweep.store import Store
 
     Store(path, [*values]).write(index, values)
-    return None
+    return None, work.report
 
 
 @functools.lru_cache(maxsize=8)

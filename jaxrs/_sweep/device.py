@@ -43,6 +43,27 @@ def batch_size(solver: Solver, count: int) -> int:
     return 1 << max(min(room, share, _MOST_POINTS).bit_length() - 1, 0)
 
 
+def lanes_at_once(solver: Solver, count: int) -> int:
+    """The size of a sweep's batch."""
+    return batch_size(solver, count) if is_accelerator() else max(_unlimited(solver) // 2, 1)
+
+
+def _unlimited(solver):
+    landscape = solver.landscape
+    largest = max((example.size for example in landscape.examples[1].values()), default=1)
+    return _NODES_IN_CACHE // max(BLOCK**landscape.depth, largest, 32)
+
+
+def batches_in_a_call(batch: int) -> int:
+    """Enough that the cost of a call does not count."""
+    return 1 if is_accelerator() else min(max(1024 // batch, 1), 16)
+
+
+def lanes_in_a_block(call: int, numbers: int) -> int:
+    """Those that a thread has in hand, if each holds so many numbers."""
+    return max(min(16 * call, 2**21 // numbers), call)
+
+
 def samples_at_once(numbers: int) -> int:
     """Simulations to run together, if each holds so many numbers. One fills a CPU's cache."""
     if not is_accelerator():

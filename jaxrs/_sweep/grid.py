@@ -1,8 +1,9 @@
 """The points of a sweep, described by their axes and never stored in full."""
 
 import copy
+import functools
 import math
-from collections.abc import Container, Hashable, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,15 @@ class Field(NamedTuple):
     def shape(self) -> tuple[int, ...]:
         """The shape of one value."""
         return self.values.shape[len(self.dims) :]
+
+
+class Ordering(NamedTuple):
+    """A dimension along which no parameter turns back."""
+
+    name: str  # Of a parameter that changes at every step.
+    values: np.ndarray  # Its values, or those of one of its elements.
+    ranks: np.ndarray  # Their places in rising order, in the whole grid.
+    total: int  # The length of the dimension in the whole grid.
 
 
 class Grid:
@@ -69,7 +79,22 @@ class Grid:
         varying = [name for name, field in fields.items() if field.dims]
         arguments.check_together(model, {name: x.values for name, x in fields.items()}, varying)
         self.shape = tuple(self.sizes.values())
-        self.count = math.prod(self.shape)
+        self.count, self.is_part = math.prod(self.shape), False
+
+    @functools.cached_property
+    def orderings(self) -> dict[Hashable, Ordering | None]:
+        """For each dimension, if it has one."""
+        return {dim: _ordering(self.fields, dim) for dim in self.sizes}
+
+    def columns(self, most: int) -> np.ndarray | None:
+        """A row of the numbers that vary for each point, if they are finite and so few."""
+        varying = {name: field for name, field in self.fields.items() if field.dims}
+        if not 0 < sum(math.prod(field.shape) for field in varying.values()) <= 4 * most:
+            return None
+        parts = self.gather(varying, np.arange(self.count)).values()
+        table = np.hstack([part.reshape(self.count, -1) for part in parts])
+        table = table[:, (table != table[0]).any(axis=0)]
+        return table if 0 < table.shape[1] <= most and np.isfinite(table).all() else None
 
     def check_fits(self, numbers: int, advice: str = "take it in parts") -> None:
         """Raise unless there is memory for so many numbers at each point."""
@@ -119,6 +144,16 @@ class Grid:
             for name, field in fields.items()
         }
 
+    def batches(
+        self, fields: Mapping[str, Field], points: np.ndarray, size: int
+    ) -> Iterator[dict[str, np.ndarray]]:
+        """The same, for so many points at a time. Only scalars are gathered all at once."""
+        scalars = self.gather({k: x for k, x in fields.items() if not x.shape}, points)
+        arrays = {name: field for name, field in fields.items() if field.shape}
+        for first in range(0, len(points), size):
+            own = {name: values[first : first + size] for name, values in scalars.items()}
+            yield own | (self.gather(arrays, points[first : first + size]) if arrays else {})
+
     def point(self, index: int) -> dict[str, np.ndarray]:
         """The parameters at one point."""
         values = self.gather(self.fields, np.array([index]))
@@ -139,6 +174,11 @@ class Grid:
         part.fields, part.inits, part.coords = cut(self.fields), self.inits and cut(self.inits), {}
         part.shape = tuple(part.sizes.values())
         part.count = math.prod(part.shape)
+        part.is_part = part.count < self.count
+        part.orderings = {
+            dim: x and x._replace(values=x.values[cuts[dim]], ranks=x.ranks[cuts[dim]])
+            for dim, x in self.orderings.items()
+        }
         return part
 
     def _add(
@@ -185,6 +225,24 @@ def varies(field: Field) -> bool:
 def batch_axes(fields: Mapping[str, Field]) -> Axes:
     """The axes of what `Grid.gather` gives."""
     return tuple(sorted((name, 0 if varies(field) else None) for name, field in fields.items()))
+
+
+def _ordering(fields: Mapping[str, Field], dim: Hashable) -> Ordering | None:
+    along = {
+        name: np.moveaxis(values, dims.index(dim), 0).reshape(values.shape[dims.index(dim)], -1)
+        for name, (dims, values) in fields.items()
+        if dim in dims
+    }
+    if not all(np.isfinite(table).all() for table in along.values()):
+        return None
+    for name, table in along.items():
+        values = table[:, np.ptp(table, axis=0).argmax()]
+        order = np.argsort(values)
+        if len(values) > 1 and np.diff(values[order]).all():
+            steps = [np.diff(other[order], axis=0) for other in along.values()]
+            if all(((x >= 0).all(axis=0) | (x <= 0).all(axis=0)).all() for x in steps):
+                return Ordering(name, values, np.argsort(order), len(values))
+    return None
 
 
 def _numbers(name: str, value: Any) -> np.ndarray:

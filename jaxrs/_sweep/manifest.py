@@ -23,7 +23,7 @@ def manifest(work: Work, grid: Grid) -> dict[str, str]:
     coordinates = {str(name): _summary(x) for name, x in grid.coords.items()}
     layout = {"sizes": [[str(dim), n] for dim, n in grid.sizes.items()], "coords": coordinates}
     settings = {name: getattr(work.options, name) for name in ("state", "starts", "nodes")}
-    settings["outputs"] = sorted(work.solver.outputs)
+    settings["outputs"] = sorted(work.layout.shapes)
     settings["init"] = {
         name: _summary(xr.Variable([*x.dims, *range(len(x.shape))], x.values))
         for name, x in sorted((grid.inits or {}).items())

@@ -2,6 +2,7 @@
 
 import os
 import pathlib
+import warnings
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -76,9 +77,19 @@ def sweep(
     if init is not None:
         grid.inits = grid.starts(posed, work.solver.landscape.shapes, init)
     if path:
-        return _stored(work, grid, path)
-    grid.check_fits(work.layout.size, _OR_STORE)
-    return _labelled(work, grid, _in_memory(work, grid), grid.coords)
+        result = _stored(work, grid, path)
+    else:
+        grid.check_fits(work.layout.size, _OR_STORE)
+        result = _labelled(work, grid, _in_memory(work, grid), grid.coords)
+    if work.report.mended:
+        warnings.warn(
+            f"an audit of this sweep found a state that had been missed, and mended "
+            f"{work.report.mended:,} points. Other small islands of states may remain: "
+            "Options(starts=...) gives every point a full search",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    return result.assign_attrs(evidence=str(work.report)) if options.evidence else result
 
 
 def _path(store: object) -> pathlib.Path:

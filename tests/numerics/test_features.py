@@ -123,7 +123,9 @@ def test_steps_and_kinks_have_their_derivatives():
         x, y, pdf = low / spread, high / spread, jax.scipy.stats.norm.pdf
         return low * H(-x) + (high + 1) * H(y) + spread * (pdf(x) - pdf(y))
 
-    both = quickly_compiled(lambda x: [jax.hessian(lambda x, f=f: f(*x))(x) for f in (clipped, truth)])
+    both = quickly_compiled(
+        lambda x: [jax.hessian(lambda x, f=f: f(*x))(x) for f in (clipped, truth)]
+    )
     for point in ([-0.3, 0.8, 1.0], [1.0, 1.001, 0.7], [-1, 60, 2.0], [-50, 60, 1.0], [0, 3, 40.0]):
         close(*both(np.array(point)))
 

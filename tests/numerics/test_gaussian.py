@@ -74,7 +74,9 @@ def test_gradient_in_a_vector_that_the_integrand_closes_over():
 def test_a_hidden_step_is_nan_with_a_warning():
     with pytest.warns(RuntimeWarning, match="center= and width="):
         assert jnp.isnan(gaussian_mean(lambda z: jnp.sin(z) > 0.01))
-    assert jnp.isnan(jax.jit(jax.grad(lambda x: gaussian_mean(lambda z: x * (jnp.sin(z) > x))))(0.3))
+    assert jnp.isnan(
+        jax.jit(jax.grad(lambda x: gaussian_mean(lambda z: x * (jnp.sin(z) > x))))(0.3)
+    )
 
 
 @pytest.mark.parametrize(

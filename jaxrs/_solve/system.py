@@ -15,7 +15,8 @@ from jaxrs._numerics import compiler, linear
 from jaxrs._numerics.interval import Place
 from jaxrs._numerics.staging import Staged
 from jaxrs._problem.landscape import Values
-from jaxrs._solve.chart import EDGE, Chart, Geometry
+from jaxrs._solve.chart import Chart, Geometry
+from jaxrs._solve.tolerances import EDGE
 
 
 class Linearisation(NamedTuple):
@@ -28,10 +29,10 @@ class Linearisation(NamedTuple):
     stiffness: Array  # −d force
     drift: Array  # d force / d parameter, for those that were asked for.
     tangent: Array  # d point
-    curvature: Array  # The reduced Hessian: see `Equations.linearise`.
+    curvature: Array  # The reduced Hessian: see `SaddleSystem.linearise`.
 
 
-class Equations:
+class SaddleSystem:
     """The saddle equations of a model in a chart."""
 
     def __init__(self, chart: Chart) -> None:

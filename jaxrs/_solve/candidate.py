@@ -1,0 +1,95 @@
+"""A candidate: one start or guess, on its way to a verdict.
+
+It goes through rounds. A round is a walk of Newton's method with one quadrature rule, and the next
+round takes the next finer rule. The first only locates a root. A candidate is accepted when two
+later rounds agree on its position and on every output. A guess from neighbouring points counts as
+located already, and is checked by the twin of its rule, which is cheaper than a finer one.
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrs._numerics import newton, rules
+from jaxrs._problem.status import Status
+from jaxrs._solve.chart import Chart
+from jaxrs._solve.step import blank_root
+
+PENDING = int(Status.NOT_COMPUTED)
+DUPLICATE = -1
+"""The status of a candidate that has reached the root of another."""
+REPEATED = -2
+"""That of a start which equals an earlier one, and is never tried."""
+
+_MOST_NODES = {1: 16384, 2: 1024, 3: 160}  # For each integral, by how deep they nest.
+_RETRIES = {0: 0, 1: 6, 2: 3}
+
+
+class Candidate(NamedTuple):
+    """Its fields are JAX arrays in a kernel, and NumPy arrays, with leading axes, between calls."""
+
+    status: Any
+    start: Any
+    guessed: Any
+    rule: Any  # Of its present round, or of its last if it is finished.
+    rounds: Any  # Those that have converged since it last left its start.
+    steps: Any  # Of all its finished rounds.
+    outputs: Any  # Of its last round. The last is its score.
+    doubt: Any  # How much the score changed in that round.
+    misled: Any  # That round lost the root, or moved it far.
+    held: Any  # These two are of the root from which its present round began.
+    blur: Any
+    walk: newton.Walk
+
+    @property
+    def level(self) -> Any:
+        """Of its rule."""
+        return self.rule % rules.TWIN
+
+    @property
+    def position(self) -> Any:
+        return self.walk.position
+
+    @property
+    def root(self) -> Any:
+        """The `Root` that its last step predicted."""
+        return self.walk.report
+
+
+class Ladder(NamedTuple):
+    """The levels of the rules that a search takes."""
+
+    first: int
+    last_start: int  # The finest with which a start that failed is tried again.
+    last: int
+
+
+def finest_level(depth: int) -> int:
+    """The finest rule that is worth its time, for integrals that nest so deep."""
+    return rules.level_with(_MOST_NODES.get(depth, 96))
+
+
+def ladder_from(first: int, depth: int) -> Ladder:
+    """With no integrals, the levels only count the rounds."""
+    last = max(finest_level(depth), first + (2 if depth else 4))
+    return Ladder(first, min(first + _RETRIES.get(depth, 1), last - 2), last)
+
+
+def unstarted(chart: Chart, start: Array, level: Any) -> Candidate:
+    """A candidate that is about to take its first step."""
+    root, no = blank_root(chart), jnp.asarray(False)
+    return Candidate(
+        status=jnp.asarray(PENDING),
+        start=start,
+        guessed=no,
+        rule=jnp.asarray(level),
+        rounds=jnp.asarray(0),
+        steps=jnp.asarray(0),
+        outputs=jnp.full(chart.landscape.outputs.size, jnp.nan),
+        doubt=jnp.zeros(()),
+        misled=no,
+        held=root.held,
+        blur=root.blur,
+        walk=newton.begin(start, root),
+    )

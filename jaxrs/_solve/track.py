@@ -1,0 +1,33 @@
+"""Track: one Newton step of a candidate, which also classifies the root that it is heading for."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrs._numerics import newton
+from jaxrs._problem.landscape import Values
+from jaxrs._solve.candidate import Candidate, Ladder
+from jaxrs._solve.starts import with_detours
+from jaxrs._solve.step import propose
+from jaxrs._solve.system import SaddleSystem
+from jaxrs._solve.tolerances import ACCURACY, LOCATED, TRACKED
+
+_PATIENCE, _SHORT_PATIENCE = 100, 25  # Steps of a round; fewer if there is another way to try.
+_WAITING_TRIES = 2
+
+
+def step(
+    system: SaddleSystem, ladder: Ladder, candidate: Candidate, params: Values, rule: Array
+) -> Candidate:
+    """The candidate after one step. `rule` is its own, given apart so that a batch can share it."""
+    walk, rounds = candidate.walk, candidate.rounds
+    tolerance = jnp.where(rounds == 0, LOCATED, jnp.where(rounds == 1, TRACKED, ACCURACY))
+    hasty = (candidate.level < ladder.last_start) | candidate.guessed
+    proposal = propose(system, walk.position, params, rule, _waits(ladder, candidate))
+    tries = with_detours(system.chart, walk.origin)
+    patience = jnp.where(hasty, _SHORT_PATIENCE, _PATIENCE)
+    return candidate._replace(walk=newton.advance(walk, proposal, tries, tolerance, patience))
+
+
+def _waits(ladder: Ladder, candidate: Candidate) -> Array:
+    """The "max" unknowns may have no place to settle at until the "min" ones have moved."""
+    return (candidate.rounds > 0) | (candidate.level < ladder.first + _WAITING_TRIES)

@@ -1,0 +1,135 @@
+"""Observe and verify: the outputs at the end of a round, and whether two rules agree on them."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrs._numerics import newton, rules
+from jaxrs._problem.landscape import Values
+from jaxrs._problem.status import Status
+from jaxrs._solve import edges
+from jaxrs._solve.candidate import PENDING, Candidate, Ladder, unstarted
+from jaxrs._solve.chart import Chart
+from jaxrs._solve.tolerances import (
+    ACCURACY,
+    EDGE_ROUNDING,
+    OUTPUT_ROUNDING,
+    SETTLED,
+    TWIN_AGREEMENT,
+)
+
+_MISPLACED = 0.02  # A root that a finer rule moves by this much, over √curvature.
+
+
+def score(chart: Chart, candidate: Candidate, params: Values, rule: Array) -> Candidate:
+    """The candidate with the score of its root, which is all that ranking needs of a loser."""
+    point, inside = _point(chart, candidate, params)
+    value = jnp.where(inside, chart.landscape.score(point, params, rule), jnp.inf)
+    return candidate._replace(outputs=candidate.outputs.at[-1].set(value))
+
+
+def needs_outputs(chart: Chart, ladder: Ladder, candidate: Candidate, params: Values) -> Array:
+    """Those of a root that is merely located are too rough to compare. A start that has failed for
+    good needs them, since its score may show that it was heading for the best state."""
+    walk = candidate.walk
+    final = walk.started & ~_deserves_a_finer_rule(chart, ladder, candidate, params)
+    return jnp.where(walk.converged, candidate.rounds > 0, final)
+
+
+def conclude(
+    chart: Chart, ladder: Ladder, candidate: Candidate, params: Values, rule: Array
+) -> Candidate:
+    """A candidate whose walk has ended: finished with a verdict, or ready for its next round.
+
+    `rule` is its own, or `IDLE` if it does not need its outputs.
+    """
+    walk, root = candidate.walk, candidate.root
+    point, inside = _point(chart, candidate, params)
+    outputs = edges.observe(chart, point, root.held.any(), params, rule)
+    outputs = jnp.where(needs_outputs(chart, ladder, candidate, params), outputs, jnp.nan)
+    distance = jnp.abs(walk.position - walk.origin) - root.blur - candidate.blur
+    moved = jnp.where((root.held != 0) & (candidate.held != 0), 0, jnp.maximum(distance, 0)).max()
+    status = _verdict(chart, ladder, candidate, outputs, inside, moved)
+
+    twinned = (status == Status.OK) & (candidate.rule >= rules.TWIN) & (chart.landscape.depth > 0)
+    mean = jnp.where(twinned, (outputs + candidate.outputs) / 2, outputs)
+    by_twin = candidate.guessed & (candidate.rounds == 1)
+    next_rule = candidate.level + jnp.where(by_twin, rules.TWIN, 1)
+    judged = candidate._replace(
+        status=status,
+        rule=jnp.where(status == PENDING, next_rule, candidate.rule),
+        rounds=jnp.where(walk.converged, candidate.rounds + 1, 0),
+        outputs=jnp.where(inside, mean, jnp.nan),
+        doubt=jnp.nan_to_num(jnp.abs(outputs - candidate.outputs)[-1]),
+        held=root.held,
+        blur=root.blur,
+        walk=newton.begin(walk.position, root),
+    )
+    again = _deserves_a_finer_rule(chart, ladder, candidate, params)
+    restarted = unstarted(chart, candidate.start, candidate.level + 1)
+    result: Candidate = jax.tree.map(lambda a, b: jnp.where(again, a, b), restarted, judged)
+    far = moved**2 > _MISPLACED**2 * root.softness
+    misled = (candidate.rounds > 0) & (~walk.converged | far)
+    return result._replace(steps=candidate.steps + walk.steps, misled=misled)
+
+
+def _point(chart: Chart, candidate: Candidate, params: Values) -> tuple[Values, Array]:
+    root = candidate.root
+    return edges.settle(chart, root.point, root.touching * root.held, params)
+
+
+def _verdict(
+    chart: Chart, ladder: Ladder, candidate: Candidate, outputs: Array, inside: Array, moved: Array
+) -> Array:
+    """The status after a round, which has moved the root so far."""
+    walk, root, landscape = candidate.walk, candidate.root, chart.landscape
+    free_energy = landscape.outputs.unpack(outputs)[landscape.model._potential]
+    rounding = jnp.where(root.held.any(), EDGE_ROUNDING, OUTPUT_ROUNDING)
+    rounding = rounding * (1 + jnp.abs(free_energy)) + jnp.minimum(root.uncertainty, ACCURACY)
+    agreement = jnp.where(candidate.rule >= rules.TWIN, TWIN_AGREEMENT, ACCURACY)
+    old = candidate.outputs
+    close = jnp.isfinite(outputs) & (jnp.abs(outputs - old) <= agreement * abs(outputs) + rounding)
+    same = close | (outputs == old) | (jnp.isnan(outputs) & jnp.isnan(old))
+    checked = candidate.rounds >= 2
+    finest = (candidate.level >= ladder.last) & ~(candidate.guessed & (candidate.rounds == 1))
+    verdicts = {  # The first that holds is the status.
+        Status.NOT_FINITE: ~walk.started,
+        Status.NO_SOLUTION: walk.escaped | (walk.converged & checked & (root.blocked | ~inside)),
+        Status.NOT_CONVERGED: ~walk.converged,
+        Status.UNSTABLE: checked & ~root.stable & (moved < SETTLED),
+        Status.DEGENERATE: checked & (root.uncertainty > ACCURACY),
+        Status.OK: checked & same.all() & (moved <= agreement) & jnp.isfinite(free_energy),
+        Status.INACCURATE: finest & (landscape.depth > 0) & jnp.isfinite(free_energy),
+    }
+    status = jnp.where(finest, int(Status.NOT_CONVERGED), PENDING)
+    for verdict, holds in reversed(verdicts.items()):
+        status = jnp.where(holds, int(verdict), status)
+    return status
+
+
+def _deserves_a_finer_rule(
+    chart: Chart, ladder: Ladder, candidate: Candidate, params: Values
+) -> Any:
+    """Whether a start that failed is tried again. A rule too coarse for the integrand may have no
+    root where the true equations have one."""
+    walk = candidate.walk
+    lost = _lost_twice(ladder, candidate) | (walk.escaped & _descends_to_a_boundary(chart, params))
+    return ~walk.converged & ~candidate.guessed & (candidate.level < ladder.last_start) & ~lost
+
+
+def _lost_twice(ladder: Ladder, candidate: Candidate) -> Any:
+    walk = candidate.walk
+    halfway = (ladder.first + ladder.last_start) // 2
+    return (walk.escaped | ~walk.started) & (candidate.level >= halfway)
+
+
+def _descends_to_a_boundary(chart: Chart, params: Values) -> Array:
+    """Whether a start that escapes has gone downhill all the way to a declared state. A minimum so
+    shallow that a coarse rule hid it then cannot be the lowest."""
+    model = chart.landscape.model
+    if "max" in chart.roles.values() or model._equilibrium is not None:
+        return jnp.asarray(False)
+    states = model._boundary_states
+    return jnp.array([chart.landscape.exists(state, params) for state in states], bool).any()

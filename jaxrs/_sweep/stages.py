@@ -1,0 +1,197 @@
+"""The stages of `solve`, composed for a block of a sweep's points.
+
+`search` is the whole of `solve`. `follow` and `offer` begin at guesses instead, and verify only the
+states that could be the answer.
+"""
+
+import numpy as np
+
+from jaxrs._problem.status import Status
+from jaxrs._solve import locate, ranking, record
+from jaxrs._solve.candidate import DUPLICATE, PENDING, Candidate
+from jaxrs._solve.ranking import Boundaries, Choice
+from jaxrs._solve.tolerances import AHEAD, NEAR_TIE, SAME_WHEN_LOCATED
+from jaxrs._sweep.findings import Findings, Guesses, distance
+from jaxrs._sweep.kernels import Task
+from jaxrs._sweep.lanes import Lanes, Machine
+
+
+class Stages:
+    """They write to the `findings`. Their points are sorted flat indices, each given once."""
+
+    def __init__(self, machine: Machine, place: int, evidence: bool) -> None:
+        self._machine, self._place, self._evidence = machine, place, evidence
+        solver = machine.kernels.solver
+        self._chart, self._ladder = solver.chart, machine.kernels.ladder
+        outputs = solver.landscape.outputs
+        columns = outputs.unpack(np.arange(outputs.size))
+        self._wanted = np.concatenate([columns[name].ravel() for name in solver.outputs])
+        size = len(self._wanted) + evidence * (len(record.EFFORT) + 1)
+        self.findings = Findings(machine.grid.count, self._chart.unknowns.size, size)
+
+    def search(self, points: np.ndarray) -> None:
+        """Locate, verify and rank the states that all starts lead to."""
+        chart, found = self._chart, self.findings
+        survey, starts = self._machine.survey(points), self._machine.starts(points)
+        lanes = Lanes(self._machine, points.repeat(starts.shape[1]))
+        table, columns = np.arange(len(lanes.points)).reshape(starts.shape[:2]), lanes.columns
+        lanes.begin(slice(-1), starts.reshape(table.size, -1), self._ladder.first)
+        status, steps = lanes.field(columns.status), lanes.field(columns.steps)
+        status[table] = locate.first_status(starts, survey.admission)
+        while len(open_ := table[(status[table] == PENDING).any(axis=1)]):
+            wave, level = locate.next_wave(status[open_], lanes.levels[open_])
+            lanes.walk(open_[wave])
+            lanes.run(open_[wave], Task.CONCLUDE)
+            met, restart = locate.merge(chart, self._ladder, lanes[open_], wave, level)
+            status[open_[met]] = DUPLICATE
+            again, taken = open_[restart], steps[open_[restart]]
+            levels = level[restart.nonzero()[0]] + 1
+            lanes.begin(again, lanes.field(columns.start)[again], levels)
+            steps[again] = taken
+
+        candidates, declared = lanes[table], survey.declared
+        own = len(chart.landscape.model._starts) if survey.begun is None else 0
+        if survey.begun is not None:
+            candidates, declared = ranking.leading_to(candidates, declared, survey.begun)
+        choice = self._ranked(candidates, declared, own)
+        found.searched[points], found.unique[points] = True, survey.unique
+        found.rivals[points] = choice.rival
+        self._write(points, candidates, choice)
+        stable, vague = candidates.status == Status.OK, self._is_vague(candidates.root.flat)
+        failed = (choice.status != Status.OK) & (survey.admission == Status.OK)
+        found.hard[points] = failed | (stable & vague).any(axis=1)
+        found.forget(points)
+        # Of the two rules that agreed, the coarser will do for a neighbour.
+        self._keep(lanes, np.where(stable & ~vague, table, -1), lanes.levels - 1)
+
+    def follow(self, points: np.ndarray, guesses: Guesses) -> np.ndarray:
+        """Track the guesses to the states of the points, and choose among those.
+
+        Returns the points at which something went wrong, and which need a search.
+        """
+        found, survey = self.findings, self._machine.survey(points)
+        admitted = survey.admission == Status.OK
+        found.unique[points] = survey.unique
+        if not admitted.all():
+            guesses = guesses.only(np.isin(guesses.points, points[admitted]))
+        lanes, table, lost = self._tracked(points, guesses)
+        self._verify_the_best(lanes, table, survey.declared)
+        candidates = lanes[table]
+        choice = self._ranked(candidates, survey.declared, 0)
+        failed = (table >= 0) & ~np.isin(candidates.status, (Status.OK, PENDING))
+        # A search has had its say already, and a state must beat the starts that failed in it.
+        size = 1 + np.abs(choice.outputs[:, -1])
+        beaten = found.rivals[points] < choice.outputs[:, -1] - AHEAD * size
+        worse = choice.outputs[:, -1] > found.scores[points] - AHEAD * size
+        kept = beaten | (worse & found.hard[points])
+        self._write(points, candidates, choice, ~kept)
+        found.forget(points)
+        self._keep(lanes, table, lanes.levels)
+        return points[lost | failed.any(axis=1) | (choice.status != Status.OK)]
+
+    def offer(self, points: np.ndarray, guesses: Guesses) -> tuple[np.ndarray, np.ndarray]:
+        """Try guesses at points that have their answers, and keep any state that is new there.
+
+        Returns the points that gained one, and those that need a search.
+        """
+        found = self.findings
+        lanes, table, lost = self._tracked(points, guesses)
+        columns, fresh = lanes.columns, table[table >= 0]
+        position = lanes.field(columns.position)[fresh].T
+        apart = np.abs(found.nearest(lanes.points[fresh], position)[0] - position)
+        free = ~(lanes.field(columns.root.held) != 0) & ~(lanes.field(columns.root.flat) != 0)
+        near = (apart < SAME_WHEN_LOCATED + 2 * lanes.field(columns.root.blur)[fresh].T) | (
+            ~free[fresh].T & (apart < _HELD)
+        )
+        fresh = fresh[~near.all(axis=0)]
+        lanes.run(fresh, Task.SCORE)
+        scores = lanes.field(columns.outputs[-1])
+        fresh = fresh[scores[fresh] != np.inf]
+        before = found.counts[points]
+        self._keep(lanes, lanes.table(points, fresh), lanes.levels)
+        best = found.scores[lanes.points[fresh]]
+        contested = np.unique(lanes.points[fresh[~_loses(scores[fresh], best)]])
+        troubled = points[lost]
+        if len(contested):
+            troubled = np.union1d(troubled, self.follow(contested, found.states(contested)))
+        return points[found.counts[points] > before], troubled
+
+    def _tracked(self, points: np.ndarray, guesses: Guesses) -> tuple[Lanes, np.ndarray, np.ndarray]:
+        """Track and classify: a table of the distinct stable states, and the points that lost one.
+
+        An offer may lead to another state or to an unstable one, since its own may have ended. But
+        if Newton's method fails, or a smooth branch is not where it should be, anything may be so.
+        """
+        lanes = Lanes.from_guesses(self._machine, guesses.points, guesses.positions, guesses.levels)
+        columns = lanes.columns
+        lanes.walk(np.arange(len(lanes.points)))
+        converged, stable, blocked, flat = (
+            lanes.field(x)[:-1] != 0
+            for x in (columns.walk.converged, columns.root.stable, columns.root.blocked, columns.root.flat)
+        )
+        vague = self._is_vague(flat)
+        is_state = converged & stable & ~blocked & ~vague
+        moved = distance(lanes.field(columns.position)[:-1].T, guesses.positions.T)
+        astray = np.isfinite(guesses.radii) & ~(is_state & (moved <= guesses.radii))
+        self._machine.report.count("lost: failed", (~converged).sum())
+        self._machine.report.count("lost: astray", (astray).sum())
+        self._machine.report.count("lost: vague", (vague).sum())
+        lost = np.zeros(len(points), bool)
+        lost[np.searchsorted(points, lanes.points[~converged | vague | astray])] = True
+        table = lanes.table(points, np.flatnonzero(is_state))
+        if table.shape[1] > 1:
+            several = np.flatnonzero(table[:, 1] >= 0)
+            candidates = lanes[table[several]]
+            same = locate.coincide(candidates, np.asarray(SAME_WHEN_LOCATED), flat=True)
+            table[several] = np.where(np.tril(same, -1).any(axis=2), -1, table[several])
+            table = lanes.table(points, table[table >= 0])
+        return lanes, table, lost
+
+    def _verify_the_best(self, lanes: Lanes, table: np.ndarray, declared: Boundaries) -> None:
+        """Verify and observe the best state of each point, and any that nearly ties with it."""
+        status, scores = lanes.field(lanes.columns.status), lanes.field(lanes.columns.outputs[-1])
+        rivals = np.where(declared.exist, declared.outputs[..., -1], np.inf)
+        rivals = np.fmin.reduce(rivals, axis=1, initial=np.inf)
+        contested = ((table >= 0).sum(axis=1) + np.isfinite(rivals) > 1)[:, None] & (table >= 0)
+        lanes.run(table[contested], Task.SCORE)
+        table[scores[table] == np.inf] = -1  # An overlap has left its bounds.
+        while True:  # Verifying may change a score, and with it the order.
+            standing = np.where(np.isin(status[table], (Status.OK, PENDING)), scores[table], np.inf)
+            best = np.fmin(np.fmin.reduce(standing, axis=1), rivals)[:, None]
+            chosen = table[(status[table] == PENDING) & ~_loses(scores[table], best)]
+            if not len(chosen):
+                return
+            lanes.finish(chosen)
+
+    def _ranked(self, candidates: Candidate, declared: Boundaries, own: int) -> Choice:
+        choices = ranking.rank(self._chart, candidates, declared, own, self._place + 1)
+        return Choice(*(field[self._place] for field in choices))
+
+    def _write(
+        self, points: np.ndarray, candidates: Candidate, choice: Choice, chosen: object = ...
+    ) -> None:
+        found, values = self.findings, choice.outputs[:, self._wanted]
+        if self._evidence:
+            effort = record.effort_of_choice(self._chart, candidates, choice)
+            values = np.column_stack([values, effort, found.searched[points]])
+        points = points[chosen]
+        found.values[:, points], found.status[points] = values[chosen].T, choice.status[chosen]
+        found.scores[points] = choice.outputs[chosen, -1]
+
+    def _keep(self, lanes: Lanes, table: np.ndarray, levels: np.ndarray) -> None:
+        for column in table.T:
+            own = column[column >= 0]
+            positions = lanes.field(lanes.columns.position)[own]
+            self.findings.add(lanes.points[own], positions, levels[own])
+
+    def _is_vague(self, flat: np.ndarray) -> np.ndarray:
+        """Whether a state is one of a continuum. Only many starts can tell which outputs it has."""
+        return (flat & ~self._chart.fixable).any(axis=-1)
+
+
+_HELD = np.inf
+
+
+def _loses(scores: np.ndarray, best: np.ndarray) -> np.ndarray:
+    """Whether a score that has not been verified is surely worse. NaN is not."""
+    return scores > best + NEAR_TIE * (1 + np.abs(best))

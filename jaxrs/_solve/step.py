@@ -41,6 +41,7 @@ class Root(NamedTuple):
     scale: Array  # Over `Chart.variables`: the change of each in a step of length 1.
     inward: Array  # Over `Chart.variables`: a shift off the bounds to where derivatives are sound.
     held: Array  # −1 or +1 for an unknown that is held near its lower or upper bound, else 0.
+    to_wall: Array  # The shift of such an unknown to one standard place, since any nearby will do.
     touching: Array  # It lies on that bound.
     pinned: Array  # It would cross it.
     flat: Array
@@ -57,7 +58,7 @@ def blank_root(chart: Chart) -> Root:
     point, variables = jnp.zeros(chart.points.size), jnp.zeros(chart.variables.size)
     numbers, flags = jnp.zeros(chart.unknowns.size), jnp.zeros(chart.unknowns.size, bool)
     zero, no = jnp.zeros(()), jnp.asarray(False)
-    vectors = point, variables, variables, numbers, flags, flags, flags, numbers
+    vectors = point, variables, variables, numbers, numbers, flags, flags, flags, numbers
     return Root(*vectors, zero, no, no, zero, residual=zero + jnp.nan)
 
 
@@ -68,7 +69,7 @@ def propose(
     chart = system.chart
     local = system.linearise(position, params, level)
     side, gap, _, slope, resolution, fall, rise = local.geometry
-    size = _size(local, chart.paired)
+    size, room = _size(local, chart.paired), jnp.where(side < 0, fall, rise)
     noise = RESIDUAL_ROUNDING * jnp.where(chart.paired, 1, size)
     regular = _regular(system, local, params)
     pinned = _pinned(system, local, regular, size)
@@ -97,11 +98,13 @@ def propose(
     stiff = jnp.minimum(curvature, 1)
     offset = jnp.where(held & ~pinned, -side * (EDGE / 10 + DERIVATIVE_GAP * stiff) / gap, 0)
     tangent = chart.part(chart.variables, local.tangent)
+    wall = jnp.minimum(jnp.where(regular, jnp.log(2 * gap / EDGE), jnp.inf), room)
     root = Root(
         point=local.point + linear.product(local.tangent, step),
         scale=jnp.abs(tangent).sum(axis=1),
         inward=linear.product(tangent, offset),
         held=jnp.where(held, side, 0),
+        to_wall=jnp.where(held, side * wall, 0),
         touching=touching,
         pinned=pinned,
         flat=flat | (lost & ~pinned) | chart.idle(local.geometry),

@@ -118,6 +118,11 @@ class Lanes:
         """A view of one field of every row, as floats."""
         return self.rows[:, slice(columns[0], columns[-1] + 1) if columns.ndim else int(columns)]
 
+    def positions(self, chosen: Any) -> np.ndarray:
+        """Where some lanes are, in a form that varies smoothly from one point to the next."""
+        own, shift = self.field(self.columns.position), self.field(self.columns.root.to_wall)
+        return own[chosen] + shift[chosen]
+
     def walk(self, chosen: np.ndarray) -> None:
         """Take Newton steps until each of the chosen has ended its walk."""
         while len(chosen := chosen[self.rows[chosen, self.columns.walk.going] != 0]):

@@ -97,13 +97,10 @@ class Stages:
         found = self.findings
         lanes, table, lost = self._tracked(points, guesses)
         columns, fresh = lanes.columns, table[table >= 0]
-        position = lanes.field(columns.position)[fresh].T
-        apart = np.abs(found.nearest(lanes.points[fresh], position)[0] - position)
-        free = ~(lanes.field(columns.root.held) != 0) & ~(lanes.field(columns.root.flat) != 0)
-        near = (apart < SAME_WHEN_LOCATED + 2 * lanes.field(columns.root.blur)[fresh].T) | (
-            ~free[fresh].T & (apart < _HELD)
-        )
-        fresh = fresh[~near.all(axis=0)]
+        positions = lanes.positions(fresh).T
+        apart = np.abs(found.nearest(lanes.points[fresh], positions)[0] - positions)
+        known = apart < SAME_WHEN_LOCATED + 2 * lanes.field(columns.root.blur)[fresh].T
+        fresh = fresh[~known.all(axis=0)]
         lanes.run(fresh, Task.SCORE)
         scores = lanes.field(columns.outputs[-1])
         fresh = fresh[scores[fresh] != np.inf]
@@ -131,7 +128,7 @@ class Stages:
         )
         vague = self._is_vague(flat)
         is_state = converged & stable & ~blocked & ~vague
-        moved = distance(lanes.field(columns.position)[:-1].T, guesses.positions.T)
+        moved = distance(lanes.positions(slice(-1)).T, guesses.positions.T)
         astray = np.isfinite(guesses.radii) & ~(is_state & (moved <= guesses.radii))
         self._machine.report.count("lost: failed", (~converged).sum())
         self._machine.report.count("lost: astray", (astray).sum())
@@ -181,15 +178,11 @@ class Stages:
     def _keep(self, lanes: Lanes, table: np.ndarray, levels: np.ndarray) -> None:
         for column in table.T:
             own = column[column >= 0]
-            positions = lanes.field(lanes.columns.position)[own]
-            self.findings.add(lanes.points[own], positions, levels[own])
+            self.findings.add(lanes.points[own], lanes.positions(own), levels[own])
 
     def _is_vague(self, flat: np.ndarray) -> np.ndarray:
         """Whether a state is one of a continuum. Only many starts can tell which outputs it has."""
         return (flat & ~self._chart.fixable).any(axis=-1)
-
-
-_HELD = np.inf
 
 
 def _loses(scores: np.ndarray, best: np.ndarray) -> np.ndarray:

@@ -1,0 +1,211 @@
+"""Switch off each rule of the search in turn, and count the random points at which that shows.
+
+Every point gets a full search. A rule earns its place if points are lost, or get a worse state,
+without it, or if it saves much work. The switch is a traced number, so each model compiles once.
+"""
+
+import argparse
+import contextlib
+from unittest import mock
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import robustness
+import typed
+import xarray as xr
+
+import jaxrs
+from jaxrs import Model, Order, models
+from jaxrs._numerics import compiler, newton, rules
+from jaxrs._solve import elimination, locate, step, track, verify
+from jaxrs._sweep import kernels, lanes, work
+
+
+def argument(index):
+    return lambda *given: given[index]
+
+
+def nothing(*given):
+    return 0
+
+
+# Each rule is a function. This says where it is looked up, and what it gives when it is off.
+RULES = {
+    "_deserves_a_finer_rule": (verify, nothing),
+    "_lost_twice": (verify, nothing),
+    "_descends_to_a_boundary": (verify, nothing),
+    "_dismissed": (locate, nothing),
+    "_wandered": (locate, nothing),
+    "_waits": (track, lambda *given: True),
+    "with_detours": (track, argument(1)),
+    "_friction": (step, nothing),
+    "_untied": (step, argument(1)),
+    "unhinged": (step, argument(1)),
+    "maxima_first": (step, argument(1)),
+    "breaking_last": (step, argument(1)),
+    "_hurried": (step, argument(2)),
+    "_leaving_linearly": (step, argument(2)),
+    "_stopping_at_the_edge": (step, argument(1)),
+    "_on_a_far_plateau": (step, nothing),
+    "_indifference": (step, nothing),
+    "_relaxed": (elimination, lambda descent, *given: descent.step),
+    "_plain_newton": (elimination, lambda descent, *given: descent.step),
+    "_narrowed": (newton, argument(0)),
+    "_is_far": (newton, nothing),
+}
+
+
+def spherical_glass(q, m, temperature):
+    entropy = (m - 1) / m * jnp.log(1 - q) + jnp.log(1 - (1 - m) * q) / m
+    return -(1 - (1 - m) * q**3) / 4 / temperature**2 - entropy / 2
+
+
+def glass(**about_m):
+    order = {"q": Order(0, 1, "max"), "m": Order(0, 1, "max", **about_m)}
+    return Model(spherical_glass, order, equilibrium=lambda beta_f: -beta_f)
+
+
+def random_energy(e, temperature):
+    return e / temperature - (jnp.log(2) - e**2)
+
+
+def cases():
+    """A model, the range of each parameter (None for that of `robustness`), and a count."""
+    load, decay, heat = (0.05, 20), (1e-6, 10), (0.05, 3)
+    cusp = {"alpha": (0.5, 4), "temperature": (0.03, 1), "gamma": (0.95, 0.9999)}
+    return {
+        "perceptron": (models.BinaryPerceptron(), None, 6000),
+        "tree": (models.TreeCommittee(), None, 6000),
+        "frozen perceptron": (models.BinaryPerceptron("frozen"), cusp, 600),
+        "typed perceptron": (typed.perceptron, cusp, 500),
+        "spike": (typed.spike, {"density": (0.01, 0.9), "scaled_noise": (0.01, 5)}, 1000),
+        "features": (
+            typed.features,
+            {"alpha": load, "ratio": (0.1, 5), "weight_decay": decay, "noise": (0.01, 1)},
+            500,
+        ),
+        "mixture": (
+            typed.mixture,
+            {"alpha": load, "balance": (0.2, 0.5), "noise": (0.3, 3), "weight_decay": (1e-3, 1)},
+            64,
+        ),
+        "committee": (typed.soft_committee(3), {"load": (1, 200)}, 500),
+        "glass": (glass(), {"temperature": (0.1, 1.5)}, 1000),
+        "glass at m = 1": (glass(include="upper"), {"temperature": (0.1, 1.5)}, 1000),
+        "random energy": (
+            jaxrs.frozen(Model(random_energy, {"e": Order(None, None, "min")})),
+            {"temperature": (0.01, 5)},
+            500,
+        ),
+        "Hopfield": (models.Hopfield(), {"alpha": (0.005, 0.3), "temperature": heat}, 300),
+        "one-step SK": (models.SK("1rsb"), {"temperature": (0.2, 1.5), "field": (0.01, 1)}, 32),
+        "sensing": (
+            models.CompressedSensing(),
+            {"alpha": (0.1, 2), "density": (0.05, 0.8), "noise": (1e-6, 1)},
+            1000,
+        ),
+        "logistic": (models.LogisticRegression(), {"alpha": load, "weight_decay": decay}, 300),
+        "lasso": (
+            models.Network("l1", "linear", "square", setting="minimum"),
+            {"alpha": load, "l1_penalty": (1e-4, 10), "noise": (1e-3, 1)},
+            1000,
+        ),
+        "spherical": (
+            models.SphericalPerceptron(),
+            {"alpha": load, "temperature": heat, "margin": (0.01, 2), "gamma": (0.1, 1)},
+            500,
+        ),
+    }
+
+
+def random_points(model, ranges, count, seed):
+    if ranges is None:
+        return robustness.random_points(model, count, seed)
+    random = np.random.default_rng(seed)
+    return {
+        name: xr.DataArray(np.exp(random.uniform(*np.log(ends), count)), dims="point")
+        for name, ends in ranges.items()
+    }
+
+
+class Switchboard:
+    """`off` is the number of the rule that is off, and `nodes` counts the work of the steps."""
+
+    off, traced, nodes = -1, None, 0
+
+    def switched(self, number, rule, without):
+        def either(*given):
+            on = rule(*given)
+            if isinstance(on, np.ndarray):  # It runs between the kernels.
+                return on & (self.off != number)
+
+            def pick(on, off):
+                return jnp.where(self.traced == number, off, on).astype(jnp.result_type(on))
+
+            return jax.tree.map(pick, on, without(*given))
+
+        return either
+
+    @contextlib.contextmanager
+    def installed(self):
+        build, run, board = kernels.Kernels.__init__, lanes.Lanes.run, self
+
+        def with_switch(self, *given):
+            def traced(off, *arguments):
+                board.traced = off
+                return self._work(*arguments)
+
+            build(self, *given)
+            compiled = jax.jit(traced, compiler_options=compiler.settings("batch"))
+            self.work = lambda *arguments: compiled(np.asarray(board.off), *arguments)
+
+        def counted(self, chosen, task):
+            board.nodes += rules.nodes(self.levels[chosen]).sum()
+            run(self, chosen, task)
+
+        with contextlib.ExitStack() as stack:
+            patches = [(kernels.Kernels, "__init__", with_switch), (lanes.Lanes, "run", counted)]
+            patches.append((work.Work, "_neighbourhood", lambda *given: None))
+            for number, (name, (module, without)) in enumerate(RULES.items()):
+                patches.append((module, name, self.switched(number, getattr(module, name), without)))
+            for patch in patches:
+                stack.enter_context(mock.patch.object(*patch))
+            yield self
+
+
+def main(only, seed):
+    print("Without each rule: points lost, gained and changed, the work, and a point that shows it")
+    with Switchboard().installed() as board:
+        for title, (model, ranges, count) in cases().items():
+            if only and title not in only:
+                continue
+            points = random_points(model, ranges, count, seed)
+
+            def solved(off, model=model, points=points):
+                board.off, board.nodes = off, 0
+                options = jaxrs.Options(threads=1, progress=False)
+                result = jaxrs.sweep(model, params=points, options=options)
+                energy = result["f" if "f" in result else "beta_f"].values
+                return result["ok"].values, energy, board.nodes
+
+            ok, energy, usual = solved(-1)
+            print(f"{title}: {ok.sum()} of {count} ok", flush=True)
+            for number, name in enumerate(RULES):
+                now, new, nodes = solved(number)
+                lost, changed = ok & ~now, ok & now & ~np.isclose(new, energy, rtol=1e-7)
+                counts = lost.sum(), (now & ~ok).sum(), changed.sum()
+                if any(counts) or abs(nodes / usual - 1) > 0.05:
+                    shown = [
+                        {name: float(values[k]) for name, values in points.items()}
+                        for k in np.flatnonzero(lost | changed)[:1]
+                    ]
+                    numbers = "".join(f"{n:6}" for n in counts)
+                    print(f"  {name:<24}{numbers}{nodes / usual:7.2f}", *shown, flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="*", help="the titles of some cases")
+    parser.add_argument("--seed", type=int, default=0)
+    main(**vars(parser.parse_args()))

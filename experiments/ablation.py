@@ -168,7 +168,9 @@ class Switchboard:
             patches = [(kernels.Kernels, "__init__", with_switch), (lanes.Lanes, "run", counted)]
             patches.append((work.Work, "_neighbourhood", lambda *given: None))
             for number, (name, (module, without)) in enumerate(RULES.items()):
-                patches.append((module, name, self.switched(number, getattr(module, name), without)))
+                patches.append(
+                    (module, name, self.switched(number, getattr(module, name), without))
+                )
             for patch in patches:
                 stack.enter_context(mock.patch.object(*patch))
             yield self

@@ -17,7 +17,7 @@ if _typing.TYPE_CHECKING:
     from jaxrs._optimize.optimum import Optimum
     from jaxrs._phases.curve import Curve, trace
     from jaxrs._phases.diagram import Diagram, phase_diagram
-    from jaxrs._problem.declarations import BoundaryState, Order, Parameter
+    from jaxrs._problem.declarations import BoundaryState, Breaking, Order, Parameter
     from jaxrs._problem.model import Model
     from jaxrs._problem.options import Options
     from jaxrs._problem.state import State
@@ -32,6 +32,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "BoundaryState",
+    "Breaking",
     "Curve",
     "Diagram",
     "H",
@@ -65,7 +66,7 @@ _HOMES = {
     "_optimize.optimum": ["Optimum"],
     "_phases.curve": ["Curve", "trace"],
     "_phases.diagram": ["Diagram", "phase_diagram"],
-    "_problem.declarations": ["BoundaryState", "Order", "Parameter"],
+    "_problem.declarations": ["BoundaryState", "Breaking", "Order", "Parameter"],
     "_problem.model": ["Model"],
     "_problem.options": ["Options"],
     "_problem.state": ["State"],

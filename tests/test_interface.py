@@ -1,11 +1,12 @@
 """The public names, signatures, codes and flags, which every later release must keep.
 
-To add to them, run this file: `python -m tests.test_interface > tests/data/interface.txt`.
+The list only grows. To add to it, run `python -m tests.test_interface >> tests/data/interface.txt`.
 """
 
 import enum
 import inspect
 import pathlib
+import re
 
 import jaxrs
 from jaxrs._cli.main import cli
@@ -48,9 +49,21 @@ def interface():
         yield f"{model.name}: {' '.join(given)} -> {' '.join(model.outputs)}"
 
 
+def pinned():
+    path = pathlib.Path(__file__).parent / "data" / "interface.txt"
+    return path.read_text("utf-8").splitlines()
+
+
+def extends(new, old):
+    """Whether a signature differs from an earlier one only by optional arguments at its end."""
+    return re.fullmatch(re.escape(old.removesuffix(")")) + r"(, \w+=[^,]+)+\)", new)
+
+
 def test_the_interface_is_as_released():
-    pinned = (pathlib.Path(__file__).parent / "data" / "interface.txt").read_text("utf-8")
-    assert list(interface()) == pinned.splitlines()
+    present = list(interface())
+    assert [line for line in present if line not in pinned()] == []
+    earlier = [line for line in pinned() if line not in present]
+    assert [old for old in earlier if not any(extends(new, old) for new in present)] == []
 
 
 def test_nothing_is_public_by_accident():
@@ -63,4 +76,4 @@ def test_nothing_is_public_by_accident():
 
 
 if __name__ == "__main__":
-    print(*interface(), sep="\n")
+    print(*(f"{line}\n" for line in interface() if line not in pinned()), sep="", end="")

@@ -25,7 +25,6 @@ from jaxrs._sweep import device
 from jaxrs._sweep.batches import progress_bar, run_batches
 from jaxrs._sweep.grid import Field, Grid, batch_axes, paired
 
-_LARGEST_BATCH = 256
 _MOST_ROWS = 2048  # That descend together. Those still going are packed into batches.
 _COORDINATES_A_ROW = 16  # For one point, a batch serves only the differences of the Hessian.
 _USUAL_STEPS = 50
@@ -82,7 +81,7 @@ def optimize(
     layout, count = solver.landscape.layout(solver.outputs), coordinates.layout.size
     grid.check_fits(2 * (layout.size + _USUAL_STEPS * (count + 1)))
     inits = None if init is None else grid.starts(model, solver.landscape.shapes, init)
-    batch = options.batch_size or min(device.batch_size(solver, 1), _LARGEST_BATCH)
+    batch = options.batch_size or device.solves_at_once(solver)
     function = Objective(
         solver,
         options.state,

@@ -15,6 +15,7 @@ from jaxrs._phases.locus import Locus, reading_of
 from jaxrs._phases.probe import Reading
 from jaxrs._phases.stretches import Stretch
 from jaxrs._phases.walls import NEAR, ROUGH, on_the_bound
+from jaxrs._solve.chart import Chart
 
 SPINODAL, FIRST_ORDER, CONTINUOUS = "spinodal", "first_order", "continuous"
 CAPACITY, ZERO_ENTROPY = "capacity", "zero_entropy"
@@ -89,6 +90,12 @@ def _leaves_its_bound(stretch: Stretch, sample: Sample, tip: Tip) -> bool:
     )
 
 
+def _replicon(chart: Chart, unknown: int) -> str | None:
+    """The output that vanishes where this overlap leaves the one below, if it is computed."""
+    names = (step.replicon for step in chart.steps if chart.marks(step.overlap)[unknown])
+    return next((name for name in names if name in chart.landscape.outputs.shapes), None)
+
+
 def _at_tip(kind: str, stretch: Stretch, sample: Sample, tip: Tip, side: int) -> Critical:
     branch, reading = stretch.locus, reading_of(sample)
     (face,), frame, place = branch.faces, branch.frame, float(sample.z[-1])
@@ -96,8 +103,8 @@ def _at_tip(kind: str, stretch: Stretch, sample: Sample, tip: Tip, side: int) ->
     conditions: loci.Conditions | None = None
     if face.boundary is not None:
         pass
-    elif tip.cause is Cause.BREAKING and "replicon" in frame.probe.landscape.outputs.shapes:
-        conditions = loci.zero_of("replicon")
+    elif tip.cause is Cause.BREAKING and (replicon := _replicon(frame.probe.chart, tip.unknown)):
+        conditions = loci.zero_of(replicon)
     elif tip.cause is Cause.BREAKING:
         face = face._replace(equations=face.free | (np.arange(len(position)) == tip.unknown))
     elif tip.cause is Cause.JUNCTION or (tip.unknown >= 0 and face.held[tip.unknown]):

@@ -121,8 +121,13 @@ class Probe:
         if chart.merging.any():
             named = self.landscape.outputs.unpack(outputs)
             # Rounding leaves the push only four digits there. The replicon says the same with all.
-            firmness = jnp.where(merged, named.get("replicon", push / gap), 1).min()
-            idle = chart.variables.pack(chart.spread(chart.fixable & merged.any()))
+            stiffness = push / gap
+            for step in chart.steps:
+                if step.replicon in named:
+                    own = chart.marks(step.overlap)
+                    stiffness = jnp.where(own, named[step.replicon], stiffness)
+            firmness = jnp.where(merged, stiffness, 1).min()
+            idle = chart.variables.pack(chart.spread(chart.idle(merged)))
             outputs = jnp.where(jnp.pad(idle, (0, len(outputs) - len(idle))), jnp.nan, outputs)
         return Reading(
             force=local.force - jnp.where(as_it_is, 0, linear.product(local.stiffness, shift)),

@@ -173,3 +173,22 @@ class BoundaryState:
     free_energy: float | Formula
     values: Mapping[str, ArrayLike | Formula]
     exists: Formula | None = dataclasses.field(default=None, kw_only=True)
+
+
+@dataclasses.dataclass(frozen=True)
+class Breaking:
+    """One step of replica symmetry breaking, which collapses where q₁ = q₀.
+
+    A collapsed step is solved without its size m, which then has no effect and is NaN.
+
+    Args:
+        overlap: The name of q₁, whose lower bound is q₀. If only its conjugate has such a bound,
+            name that.
+        size: The name of m.
+        replicon: An output that is positive while the collapsed state is stable. `trace` and
+            `phase_diagram` then place the onset of breaking at its zero, with all its digits.
+    """
+
+    overlap: str
+    size: str
+    replicon: str | None = dataclasses.field(default=None, kw_only=True)

@@ -40,6 +40,7 @@ def identity(landscape: Landscape, points: Sequence[Mapping[str, np.ndarray]]) -
     if _is_built_in(model):
         return found
     formulas = [x for x in model._formulas() if not _is_foreign(x)] + [*model._origins]
+    formulas += [(step.overlap, step.size) for step in model._breaking or ()]
     code = hashlib.sha256("\n".join(_words([roles, formulas], set())).encode()).hexdigest()
     python = "{}.{}".format(*sys.version_info)
     return found | {"python": python, "code": code, "values": _probed(landscape, points)}

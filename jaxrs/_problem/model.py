@@ -7,7 +7,7 @@ from typing import Any
 
 from jax.typing import ArrayLike
 
-from jaxrs._problem.declarations import BoundaryState, Formula, Order, Parameter
+from jaxrs._problem.declarations import BoundaryState, Breaking, Formula, Order, Parameter
 from jaxrs._problem.formulas import COMPLEMENT, arguments, required, suggest, title
 from jaxrs._problem.sampling import FunctionSampler, Sampler
 
@@ -49,6 +49,8 @@ class Model:
             system with `jax.random` and returns a dict of its outputs.
         labels: Names of parameters and outputs for plots, such as `{"alpha": r"$\\alpha$"}`.
         name: The default is the function's name.
+        breaking: The steps of replica symmetry breaking. By default a step is recognised where the
+            free energy ceases to depend on a `fixable` m once an overlap equals its lower bound.
 
     Attributes:
         free_energy: As given.
@@ -76,6 +78,7 @@ class Model:
         sampler: Formula | None = None,
         labels: Mapping[str, str] | None = None,
         name: str | None = None,
+        breaking: Sequence[Breaking] | None = None,
     ) -> None:
         if not callable(free_energy):
             raise TypeError(f"the free energy must be a function, not {free_energy!r}")
@@ -92,6 +95,11 @@ class Model:
             raise TypeError(f"unique must be True, False or a function, not {unique!r}")
         self._unique = unique
         self._labels = dict(labels or {})
+        if breaking is not None and not (
+            isinstance(breaking, Sequence) and all(isinstance(x, Breaking) for x in breaking)
+        ):
+            raise TypeError(f"breaking must be a list of jaxrs.Breaking(...), not {breaking!r}")
+        self._breaking = None if breaking is None else tuple(breaking)
         self._identity: Hashable = object()  # Models that share it share their compiled code.
         self._fixed: tuple[str, ...] = ()  # Order parameters that a call has made parameters.
         self._origins: tuple[object, ...] = ()  # Formulas of a model that this one transforms.
@@ -118,6 +126,8 @@ class Model:
             self._sampler = FunctionSampler(sampler, self.parameters)
         self._check_names(taken | set(arguments(sampler)))
         self._check_formulas()
+        for step in self._breaking or ():
+            self._check_step(step)
 
     def __repr__(self) -> str:
         width, lines = max(map(len, self.parameters), default=0), [self.name, "Parameters:"]
@@ -202,6 +212,19 @@ class Model:
                 raise ValueError(f"a boundary state gives no value for {', '.join(missing)}")
             for formula in (state.free_energy, state.exists):
                 _check_takes(formula, self.parameters, "a boundary state")
+
+    def _check_step(self, step: Breaking) -> None:
+        for name in (step.overlap, step.size):
+            if name not in self.order:
+                raise ValueError(f"breaking names {name!r}: {suggest(name, self.order)}")
+        if not arguments(self.order[step.overlap].lower).keys() & {*self._unknowns}:
+            raise ValueError(
+                f"breaking: {step.overlap} needs the overlap below it as its lower bound, as in "
+                "Order(lambda q0: q0, 1, 'max')"
+            )
+        if step.replicon is not None and step.replicon not in self.outputs:
+            advice = suggest(step.replicon, self.outputs)
+            raise ValueError(f"breaking names the output {step.replicon!r}: {advice}")
 
     def _check_values(self, values: Mapping[str, Any], allowed: Collection[str], who: str) -> None:
         for name, value in values.items():

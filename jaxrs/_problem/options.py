@@ -21,7 +21,7 @@ class Options:
             on. Where there are not that many, the status is `NO_SOLUTION`.
         starts: How many starting points to spread over the domain, besides the model's own. The
             default grows with the number of order parameters, and is 0 for the equilibrium of a
-            model that has starts of its own.
+            model that has starts of its own. Giving it makes a sweep search every point in full.
         nodes: The fewest quadrature nodes that the search begins with. Every answer is refined from
             there until two rules agree.
         outputs: The outputs to compute. The default is all.
@@ -30,7 +30,7 @@ class Options:
         batch_size: Points or samples that are computed together. The default suits the device.
         threads: Batches that run at once. The default keeps every core busy.
         chunk_size: The most points that a sweep stores, or sends to a worker, at a time. The
-            default gives 64 chunks or more to a large grid. An existing store keeps its own.
+            default gives 8 chunks or more to a large grid. An existing store keeps its own.
         client: A `dask.distributed.Client`, whose workers are to solve the chunks of a sweep.
             `optimize` and `simulate` refuse one.
         optimizer: The optax optimiser of `optimize`. The default is L-BFGS with a line search.
@@ -64,6 +64,8 @@ class Options:
             value = getattr(self, name)
             if value is not None or name in ("state", "nodes"):
                 check_count(name, value, smallest)
+        if not isinstance(self.evidence, bool):
+            raise TypeError(f"evidence must be True or False, not {self.evidence!r}")
         if self.nodes > 2**16:
             raise ValueError(f"nodes must be at most {2**16}, not {self.nodes}")
         if self.client is not None and not hasattr(self.client, "nthreads"):

@@ -57,7 +57,8 @@ _MESSAGES = {
     ),
     Status.UNSTABLE: "every stationary point found is unstable: check the order parameters' roles",
     Status.INACCURATE: (
-        "an integral did not converge: give gaussian_mean the center and width of its feature"
+        "an integral did not converge: if its integrand hides a sharp feature behind another "
+        "nonlinear function, give gaussian_mean the center and width of that feature"
     ),
     Status.DEGENERATE: "so near a critical point that rounding leaves the state uncertain",
     Status.NOT_FINITE: (

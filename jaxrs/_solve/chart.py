@@ -9,8 +9,9 @@ from jax import Array
 from jaxrs._numerics.interval import Interval, Place
 from jaxrs._numerics.layout import Layout
 from jaxrs._problem.declarations import includes
-from jaxrs._problem.formulas import COMPLEMENT, arguments
+from jaxrs._problem.formulas import COMPLEMENT
 from jaxrs._problem.landscape import Landscape, Values
+from jaxrs._solve.breaking import steps_of
 from jaxrs._solve.pairing import Pairing
 from jaxrs._solve.tolerances import EDGE
 
@@ -26,6 +27,11 @@ class Geometry(NamedTuple):
     fall: Array  # How far the coordinate can go.
     rise: Array
 
+    @property
+    def on_lower(self) -> Array:
+        """Which unknowns are within the edge of their lower bounds."""
+        return (self.side < 0) & (self.gap < EDGE)
+
 
 class Chart:
     """The unknowns in the order of their elimination: free conjugates, then "max", then "min".
@@ -40,8 +46,9 @@ class Chart:
         maximised: How many follow them that are, or determine, "max" variables.
         paired: Which unknowns are conjugates that determine an overlap.
         variances: Which of those have only a lower bound, and a "max" overlap.
-        fixable: Which unknowns could be given any value, and the others still be solved for.
-        merging: In a model with such an m, those that another bounds from below, as q₀ does q₁.
+        steps: Of symmetry breaking.
+        merging: The unknowns whose lower bound is the collapse of a step, as q₀ is for q₁.
+        sizes: The m of each step, and any other unknown that could be given any value.
         has_closed: Whether any unknown may rest on a bound.
     """
 
@@ -68,15 +75,21 @@ class Chart:
             lambda x: x in groups["max"] and order[x].lower is not None and order[x].upper is None
         )
         self.has_closed = any(order[name].include for name in self.unknowns.shapes)
-        self.fixable = self.unknowns.each(lambda x: order[x].fixable)
-        steps = self.fixable.any() or bool(landscape.model._fixed)
-        self.merging = self.unknowns.each(
-            lambda x: steps and bool(arguments(order[x].lower).keys() & order.keys())
-        )
+        self.steps = steps_of(self)
+        self.merging = self.marks(*(step.overlap for step in self.steps))
+        self.sizes = self.marks(*(step.size for step in self.steps))
+        self.sizes |= self.unknowns.each(lambda x: order[x].fixable)
 
-    def idle(self, geometry: Geometry) -> Array:
-        """The fixable unknowns, once two others have merged: at q₁ = q₀, m has no effect."""
-        return self.fixable & (self.merging & (geometry.side < 0) & (geometry.gap < EDGE)).any()
+    def marks(self, *names: str) -> np.ndarray:
+        """Which unknowns are elements of these order parameters."""
+        return self.unknowns.each(lambda name: name in names)
+
+    def idle(self, collapsed: Array) -> Array:
+        """The sizes that have no effect, given the unknowns that are on their lower bounds."""
+        idle = jnp.zeros(self.unknowns.size, bool)
+        for step in self.steps:
+            idle |= self.marks(step.size) & (self.marks(step.overlap) & collapsed).any()
+        return idle
 
     def unfold(self, position: Array, params: Values) -> tuple[Values, Geometry]:
         """The values of the unknowns at a position."""

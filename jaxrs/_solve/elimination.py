@@ -122,7 +122,7 @@ def breaking_last(
     """
     chart = system.chart
     merged = chart.merging & (geometry.side < 0) & (geometry.gap < 100 * EDGE)
-    outer = merged | (chart.fixable & ~chart.idle(geometry))
+    outer = merged | (chart.sizes & ~chart.idle(geometry.on_lower))
     inner = jnp.where(outer[:, None], jnp.eye(len(step)), stiffness)
     alone = descend(system, inner, jnp.where(outer, 0, force), noise, stable).step
     unrest = jnp.abs(jnp.where(held, 0, alone)).max()

@@ -21,6 +21,7 @@ from jaxrs._solve.candidate import Candidate
 from jaxrs._solve.chart import Chart
 from jaxrs._solve.edges import nudge
 from jaxrs._solve.ranking import Choice
+from jaxrs._solve.system import SaddleSystem
 
 
 class _Anchor(NamedTuple):
@@ -35,10 +36,10 @@ class _Anchor(NamedTuple):
 
 
 def attach(
-    chart: Chart, choice: Choice, candidates: Candidate, found_at: Values, params: Values
+    system: SaddleSystem, choice: Choice, candidates: Candidate, found_at: Values, params: Values
 ) -> Array:
     """The outputs of a state as a differentiable function of `params`, which equal `found_at`."""
-    landscape = chart.landscape
+    chart, landscape = system.chart, system.chart.landscape
     declared = landscape.model._boundary_states
     index = jnp.maximum(choice.source - len(declared), 0)
     candidate: Candidate = jax.tree.map(lambda leaf: leaf[index], candidates)
@@ -61,7 +62,7 @@ def attach(
     def defined(name: str, params: Values, anchor: _Anchor) -> Array:
         return anchor.valid & jnp.isfinite(anchor.outputs)
 
-    outputs = guarded(stored, functools.partial(_interior, chart), defined)(params, anchor)
+    outputs = guarded(stored, functools.partial(_interior, system), defined)(params, anchor)
     for k, state in enumerate(declared):
 
         def formula(params: Values, _: _Anchor, state: BoundaryState = state) -> Array:
@@ -85,12 +86,13 @@ def _one_at_a_time(function: Function, names: list[str], params: Values, anchor:
     return {name: jacobian(function, [name], params, anchor)[name] for name in names}
 
 
-def _interior(chart: Chart, params: Values, anchor: _Anchor) -> Array:
+def _interior(system: SaddleSystem, params: Values, anchor: _Anchor) -> Array:
     """An interior state's outputs. On a bound, they are extrapolated from two points inside."""
+    chart = system.chart
 
     def inside(multiple: Array) -> Array:
         moved = anchor._replace(point=_shifted(chart, anchor, multiple * anchor.inward))
-        point = _shifted(chart, moved, anchor.scale * _displacement(chart)(params, moved))
+        point = _shifted(chart, moved, anchor.scale * _displacement(system)(params, moved))
         return chart.landscape.observe(point, params, anchor.level)
 
     near, far = jax.vmap(inside)(jnp.array([1.0, 2.0]))
@@ -101,12 +103,15 @@ def _shifted(chart: Chart, anchor: _Anchor, amount: Array) -> Values:
     return shift(anchor.point, chart.variables.unpack(amount))
 
 
-def _displacement(chart: Chart) -> Function:
+def _displacement(system: SaddleSystem) -> Function:
     """How far the root is from its anchor, over `scale`: zero, but with the right derivatives."""
+    chart = system.chart
 
     def slopes(names: list[str], params: Values, anchor: _Anchor) -> Values:
         def residual(inputs: Values, _: None) -> Array:
-            return _residual(chart, inputs[""], {name: inputs[name] for name in params}, anchor)
+            point = _shifted(chart, anchor, anchor.scale * inputs[""])
+            moved = {name: inputs[name] for name in params}
+            return system.stationarity(point, moved, anchor.level, anchor.pinned)
 
         inputs = params | {"": displacement(params, anchor)}
         parts = jacobian(residual, ["", *names], inputs, None)
@@ -114,21 +119,9 @@ def _displacement(chart: Chart) -> Function:
         drive = jnp.concatenate([parts[name].reshape(size, -1) for name in names], axis=1)
         hessian = jnp.where(flat, jnp.eye(size), parts[""])
         response = -linear.solve(hessian, jnp.where(flat, 0, drive))
-        fixable = chart.variables.pack(chart.spread(jnp.asarray(chart.fixable)))[:, None]
-        response = jnp.where(flat & ~fixable & (jnp.abs(drive) > 1e-12), jnp.nan, response)
+        sizes = chart.variables.pack(chart.spread(jnp.asarray(chart.sizes)))[:, None]
+        response = jnp.where(flat & ~sizes & (jnp.abs(drive) > 1e-12), jnp.nan, response)
         return Layout({name: params[name].shape for name in names}, names).unpack(response)
 
     displacement = with_jacobian(lambda _, anchor: jnp.zeros_like(anchor.scale), slopes)
     return displacement
-
-
-def _residual(chart: Chart, displacement: Array, params: Values, anchor: _Anchor) -> Array:
-    """What stays constant: the gradient, or a pinned variable's distance from its bound."""
-    point = _shifted(chart, anchor, anchor.scale * displacement)
-    names = chart.variables.shapes
-    slopes = chart.landscape.slopes(names, point, params, anchor.level)[1]
-    places = {name: chart.measure(name, point, params)[1] for name in names}
-    above = chart.variables.pack({name: place.above for name, place in places.items()})
-    below = chart.variables.pack({name: place.below for name, place in places.items()})
-    gap = jnp.where(anchor.pinned < 0, above, below)
-    return jnp.where(anchor.pinned == 0, chart.variables.pack(slopes), gap)

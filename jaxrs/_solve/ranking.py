@@ -99,8 +99,8 @@ def rank(chart: Chart, candidates: Candidate, declared: Boundaries, own: int, co
     failure = xp.where((status == _OK).any(axis=-1), int(Status.NO_SOLUTION), failure)
     threat = joined(xp.inf, _threats(chart, candidates, own))
     # An m that has no effect, at q₁ = q₀, has no value.
-    idle = np.arange(outputs.shape[-1]) == chart.columns(chart.unknowns)[chart.fixable, None]
-    idle_m = [joined(False, flat[..., k]) for k in np.flatnonzero(chart.fixable)]
+    idle = np.arange(outputs.shape[-1]) == chart.columns(chart.unknowns)[chart.sizes, None]
+    idle_m = [joined(False, flat[..., k]) for k in np.flatnonzero(chart.sizes)]
 
     def next_best(carry: tuple[Any, Any], _: None) -> tuple[tuple[Any, Any], Choice]:
         left, threat = carry

@@ -92,7 +92,7 @@ class Solver:
     ) -> tuple[State, Array]:
         """A state that can be differentiated, and the table of its evidence."""
         choice = _nth(choices, place)
-        packed = attach(self.chart, choice, candidates, lax.stop_gradient(params), params)
+        packed = attach(self.system, choice, candidates, lax.stop_gradient(params), params)
         outputs = self.landscape.outputs.unpack(packed)
         state = State({name: outputs[name] for name in self.outputs}, choice.status)
         return state, record.table(self.chart, candidates, choice)

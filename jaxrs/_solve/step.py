@@ -107,7 +107,7 @@ def propose(
         to_wall=jnp.where(held, side * wall, 0),
         touching=touching,
         pinned=pinned,
-        flat=flat | (lost & ~pinned) | chart.idle(local.geometry),
+        flat=flat | (lost & ~pinned) | chart.idle(local.geometry.on_lower),
         blur=jnp.where(held, 0, blur),
         softness=stiff.min(),
         stable=stable,
@@ -118,7 +118,7 @@ def propose(
 
     step = jnp.where(held, 0, step)
     error = jnp.maximum(jnp.abs(step) - blur, 0).sum()
-    if chart.fixable.any() or chart.merging.any():
+    if chart.sizes.any() or chart.merging.any():
         step = breaking_last(system, step, stiffness, force, noise, local.geometry, held, stable)
     else:
         ordered = maxima_first(system, step, stiffness, force, noise, slope * ~held)

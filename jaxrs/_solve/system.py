@@ -80,11 +80,11 @@ class SaddleSystem:
         size = chart.landscape.free_energy(values, params, level) if needed else jnp.ones(())
         curvature = rows[:, None] * slopes
         local = Linearisation(size, point, geometry, force, stiffness, drift, tangent, curvature)
-        return self._parked(local, position) if chart.fixable.any() else local
+        return self._parked(local, position) if chart.steps else local
 
     def _parked(self, local: Linearisation, position: Array) -> Linearisation:
         """An idle unknown is drawn to the middle of its interval, to keep the system regular."""
-        idle = self.chart.idle(local.geometry)
+        idle = self.chart.idle(local.geometry.on_lower)
         apart = self.chart.direct.pack(self.chart.spread(idle))
         return local._replace(
             force=jnp.where(idle, -position, local.force),
@@ -92,6 +92,19 @@ class SaddleSystem:
             drift=jnp.where(idle[:, None], 0, local.drift),
             curvature=jnp.where(apart[:, None] | apart, jnp.eye(len(apart)), local.curvature),
         )
+
+    def stationarity(self, point: Values, params: Values, level: Array, pinned: Array) -> Array:
+        """What stays constant along a state as the parameters move, for every order parameter.
+
+        That is its slope or, if `pinned` marks it with −1 or +1, its distance from that bound.
+        """
+        chart, names = self.chart, self.chart.variables.shapes
+        slopes = chart.landscape.slopes(names, point, params, level)[1]
+        places = {name: chart.measure(name, point, params)[1] for name in names}
+        above = chart.variables.pack({name: place.above for name, place in places.items()})
+        below = chart.variables.pack({name: place.below for name, place in places.items()})
+        gap = jnp.where(pinned < 0, above, below)
+        return jnp.where(pinned == 0, chart.variables.pack(slopes), gap)
 
     def implied(self, point: Values, params: Values, level: Array) -> tuple[Values, Values]:
         """The conjugates that a point's overlaps imply, and the slopes in its direct variables."""

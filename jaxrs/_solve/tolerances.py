@@ -56,6 +56,9 @@ MAGNIFIED = EDGE**-0.5 / 40
 """How much the square root of a collapsed q₁ − q₀ magnifies the rounding of every equation. The
 divisor is empirical: the SK model shows a quarter of this."""
 
+FLAT_IN_M = 1e-4
+"""At the edge of a collapsed step, m keeps less than this share of its usual effect on f."""
+
 FADED = 1e8
 """An equation whose slopes are below this many times its rounding vanishes with a bound's gap."""
 

@@ -1,12 +1,15 @@
 """A grid cut into boxes, each of which is solved, sent and stored as a whole."""
 
+import bisect
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-_MOST_NUMBERS = 2**21  # In a chunk, which sets the memory that a stored sweep takes.
+_MOST_NUMBERS = 2**22  # In a chunk, which sets the memory that a stored sweep takes.
 _USUAL_COUNT = 64  # Of chunks, so that a small grid of a slow model is saved often too.
+_FEWEST = 8
+_SHORTEST_SIDE = 16
 
 
 class Chunks(NamedTuple):
@@ -39,15 +42,31 @@ class Chunks(NamedTuple):
         return math.prod(side.stop - side.start for side in self.region(index))
 
 
-def chunks_of(shape: tuple[int, ...], wanted: int | None, batch: int, numbers: int) -> Chunks:
-    """Chunks of at most the wanted number of points, or else of some batches that suit the grid.
+def usual_points(count: int, batch: int, numbers: int, following: bool) -> int:
+    """The default size of a chunk, in a grid of `count` points that hold so many numbers each.
 
-    A point has so many `numbers`. The last dimensions are kept whole, as far as they fit.
+    A sweep that is `following` branches must search all the faces of each chunk, so it takes fewer
+    and larger ones.
     """
-    usual = min(max(math.prod(shape) // _USUAL_COUNT, 16 * batch), _MOST_NUMBERS // numbers)
-    room, sides = wanted or max(usual, batch), []
+    points = max(count // _USUAL_COUNT, 16 * batch)
+    if following:
+        points = max(points, min(count // _FEWEST, 1024 * batch))
+    return max(min(points, _MOST_NUMBERS // numbers), batch)
+
+
+def chunks_of(shape: tuple[int, ...], most: int) -> Chunks:
+    """Chunks of at most so many points, and as near to cubes as the grid allows.
+
+    Small ones are nearly all faces in any case, so they keep the last dimensions whole instead.
+    """
+
+    def volume(side: int) -> int:
+        return math.prod(min(total, side) for total in shape)
+
+    side = bisect.bisect_right(range(max(shape, default=0) + 1), most, key=volume) - 1
+    longest, room, sides = side if side >= _SHORTEST_SIDE else most, most, []
     for total in reversed(shape):
-        pieces = -(-total // max(room, 1))
+        pieces = -(-total // max(min(room, longest), 1))
         sides.append(-(-total // pieces))
-        room //= total
+        room //= sides[-1]
     return Chunks(shape, tuple(reversed(sides)))

@@ -63,7 +63,9 @@ class Cloud:
         return np.unique(self._nearest(points))
 
     def _nearest(self, points: np.ndarray) -> np.ndarray:
-        return self._tree.query(self._ranks[points], [*range(1, min(self._size + 1, len(self._ranks)) + 1)])[1]
+        return self._tree.query(
+            self._ranks[points], [*range(1, min(self._size + 1, len(self._ranks)) + 1)]
+        )[1]
 
     def _fitted(self, found: Findings, points: np.ndarray, members: np.ndarray) -> Guesses:
         """The smooth branches among the members, at each point, and their other states."""
@@ -75,7 +77,9 @@ class Cloud:
         linked = np.zeros((len(found.positions), *members.shape), bool)
         parts = []
         for slot, positions in enumerate(found.positions[: len(linked)]):
-            matched, slots = zip(*(found.nearest(x, positions[:, members[0]]) for x in members), strict=True)
+            matched, slots = zip(
+                *(found.nearest(x, positions[:, members[0]]) for x in members), strict=True
+            )
             values = np.transpose(matched, (2, 0, 1))
             coefficients = fit @ values
             misfit = np.abs(design @ coefficients - values).max(axis=1).sum(axis=1)

@@ -11,12 +11,11 @@ from jaxrs._numerics.rules import BLOCK
 from jaxrs._solve.solver import Solver
 
 # A CPU is fastest when a batch's nodes stay in its cache; an accelerator, when it has many.
-_NODES_IN_CACHE = 2**13
+_NODES_IN_CACHE = 2**12
 _BYTES_A_NODE = 2**13  # Generous: a thousand temporaries, so that two batches in flight fit.
 _MOST_POINTS, _FEWEST_POINTS = 2**18, 2**10
 _SAMPLED_AT_ONCE = 2**18
-_MOST_SCATTERED = 32  # Such searches differ so much that more gain nothing, and slow a small grid.
-_LEAST_WORK = 8  # Of a point with no integrals, in nodes.
+_MOST_SOLVES, _MOST_VARIED_SOLVES = 256, 32
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -27,31 +26,25 @@ def is_accelerator() -> bool:
 
 
 def batch_size(solver: Solver, count: int) -> int:
-    """Points to solve together: fewer if the integrals nest or a parameter is large.
+    """Lanes to compute together: fewer if the integrals nest or a parameter is large.
 
     An accelerator takes a power of 2 that fits its memory, and gives each device a share of the
     `count` points.
     """
     landscape = solver.landscape
     largest = max((example.size for example in landscape.examples[1].values()), default=1)
-    nodes = max(BLOCK**landscape.depth, largest, _LEAST_WORK)
+    nodes = max(BLOCK ** max(landscape.depth, 1), largest)
     if not is_accelerator():
-        size = max(_NODES_IN_CACHE // nodes, 1)
-        return size if solver.is_guided or not landscape.depth else min(size, _MOST_SCATTERED)
+        return max(_NODES_IN_CACHE // nodes, 1)
     share = max(2 * count // jax.local_device_count() - 1, _FEWEST_POINTS)
     room = free_device_memory() // (_BYTES_A_NODE * nodes)
     return 1 << max(min(room, share, _MOST_POINTS).bit_length() - 1, 0)
 
 
-def lanes_at_once(solver: Solver, count: int) -> int:
-    """The size of a sweep's batch."""
-    return batch_size(solver, count) if is_accelerator() else max(_unlimited(solver) // 2, 1)
-
-
-def _unlimited(solver):
-    landscape = solver.landscape
-    largest = max((example.size for example in landscape.examples[1].values()), default=1)
-    return _NODES_IN_CACHE // max(BLOCK**landscape.depth, largest, 32)
+def solves_at_once(solver: Solver) -> int:
+    """Whole searches to run together under `vmap`, where each waits for the slowest."""
+    varied = solver.landscape.depth and not solver.is_guided and not is_accelerator()
+    return min(2 * batch_size(solver, 1), _MOST_VARIED_SOLVES if varied else _MOST_SOLVES)
 
 
 def batches_in_a_call(batch: int) -> int:

@@ -10,10 +10,10 @@ import numpy as np
 
 from jaxrs._numerics import rules
 from jaxrs._solve.candidate import PENDING, REPEATED, Candidate
+from jaxrs._solve.solver import Solver
 from jaxrs._sweep.batches import stop_if_halted
 from jaxrs._sweep.grid import Grid, batch_axes
 from jaxrs._sweep.kernels import Kernels, Survey, Task, kernels_for
-from jaxrs._sweep.report import Report
 
 
 class Machine:
@@ -24,10 +24,10 @@ class Machine:
         call: Those that are handed over together.
     """
 
-    def __init__(self, solver: Any, grid: Grid, batch: int, batches: int, report: Report) -> None:
+    def __init__(self, solver: Solver, grid: Grid, batch: int, batches: int) -> None:
         axes = batch_axes(grid.fields), batch_axes(grid.inits) if grid.inits else None
         self.kernels: Kernels = kernels_for(solver, *axes)
-        self.grid, self.batch, self.call, self.report = grid, batch, batch * batches, report
+        self.grid, self.batch, self.call = grid, batch, batch * batches
         self._devices = itertools.cycle(jax.local_devices())
 
     def compile(self) -> int:
@@ -136,7 +136,6 @@ class Lanes:
 
     def run(self, chosen: np.ndarray, task: Task) -> None:
         """Do one task."""
-        self._machine.report.count(f"{task.name} lanes", len(chosen))
         self._machine.run(self.rows, self.points, chosen, task)
 
     def table(self, points: np.ndarray, chosen: np.ndarray) -> np.ndarray:

@@ -141,7 +141,9 @@ class Lattice:
         axis = self._axes[k]
         return points + (axis.indices[ranks] - self._index(k, points)) * axis.pitch
 
-    def _members(self, k: int, points: np.ndarray, ranks: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    def _members(
+        self, k: int, points: np.ndarray, ranks: np.ndarray, gaps: np.ndarray
+    ) -> np.ndarray:
         return self._moved(k, points, ranks.take(gaps, axis=1))
 
 
@@ -199,7 +201,9 @@ class _Links:
             bend = np.abs(_weighted(third.take(gaps, axis=1), positions)).sum(axis=0)
             smooth = np.flatnonzero(bend <= _ROUGH * distance(left, right) + NOISE)
             levels = np.maximum(found.levels[slot][own[0]], found.level(own[1], slots))
-            self._linked[0, slot, gaps[smooth]] = self._linked[1, slots[smooth], gaps[smooth]] = True
+            self._linked[0, slot, gaps[smooth]] = self._linked[1, slots[smooth], gaps[smooth]] = (
+                True
+            )
             positions = [x.take(smooth, axis=1) for x in positions]
             self._branches.append(_Branch(gaps[smooth], positions, levels[smooth]))
 

@@ -27,9 +27,6 @@ class Report:
         self.seconds.update({part: time.perf_counter() - begun})
         self.points[part] += points
 
-    def count(self, what, n):
-        self.points[what] += int(n)
-
     def add(self, other: "Report") -> None:
         """Take in the report of another process."""
         self.seconds.update(other.seconds)

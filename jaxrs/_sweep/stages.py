@@ -113,7 +113,9 @@ class Stages:
             troubled = np.union1d(troubled, self.follow(contested, found.states(contested)))
         return points[found.counts[points] > before], troubled
 
-    def _tracked(self, points: np.ndarray, guesses: Guesses) -> tuple[Lanes, np.ndarray, np.ndarray]:
+    def _tracked(
+        self, points: np.ndarray, guesses: Guesses
+    ) -> tuple[Lanes, np.ndarray, np.ndarray]:
         """Track and classify: a table of the distinct stable states, and the points that lost one.
 
         An offer may lead to another state or to an unstable one, since its own may have ended. But
@@ -124,15 +126,17 @@ class Stages:
         lanes.walk(np.arange(len(lanes.points)))
         converged, stable, blocked, flat = (
             lanes.field(x)[:-1] != 0
-            for x in (columns.walk.converged, columns.root.stable, columns.root.blocked, columns.root.flat)
+            for x in (
+                columns.walk.converged,
+                columns.root.stable,
+                columns.root.blocked,
+                columns.root.flat,
+            )
         )
         vague = self._is_vague(flat)
         is_state = converged & stable & ~blocked & ~vague
         moved = distance(lanes.positions(slice(-1)).T, guesses.positions.T)
         astray = np.isfinite(guesses.radii) & ~(is_state & (moved <= guesses.radii))
-        self._machine.report.count("lost: failed", (~converged).sum())
-        self._machine.report.count("lost: astray", (astray).sum())
-        self._machine.report.count("lost: vague", (vague).sum())
         lost = np.zeros(len(points), bool)
         lost[np.searchsorted(points, lanes.points[~converged | vague | astray])] = True
         table = lanes.table(points, np.flatnonzero(is_state))
@@ -182,7 +186,7 @@ class Stages:
 
     def _is_vague(self, flat: np.ndarray) -> np.ndarray:
         """Whether a state is one of a continuum. Only many starts can tell which outputs it has."""
-        return (flat & ~self._chart.fixable).any(axis=-1)
+        return (flat & ~self._chart.sizes).any(axis=-1)
 
 
 def _loses(scores: np.ndarray, best: np.ndarray) -> np.ndarray:

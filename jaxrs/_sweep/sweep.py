@@ -17,7 +17,7 @@ from jaxrs._problem.model import Model
 from jaxrs._problem.options import Options
 from jaxrs._sweep import cluster, device
 from jaxrs._sweep.batches import progress_bar
-from jaxrs._sweep.chunks import Chunks, chunks_of
+from jaxrs._sweep.chunks import Chunks, chunks_of, usual_points
 from jaxrs._sweep.grid import Grid, paired
 from jaxrs._sweep.manifest import manifest
 from jaxrs._sweep.work import Work
@@ -38,7 +38,11 @@ def sweep(
 ) -> xr.Dataset:
     """The equilibrium state at every point of a grid.
 
-    Each answer is that of `solve`, within its tolerance, whatever the grid around it.
+    It searches some points as `solve` does, follows every state that it finds to the others, and
+    audits itself with further searches. So each answer is that of `solve`, or a better state, with
+    one exception: a state can be missed if the whole region where it exists is narrower, along some
+    axis, than both 8 steps and a sixteenth of that axis. `Options(starts=...)` gives every point a
+    full search.
 
     Args:
         model: What to solve.
@@ -64,6 +68,9 @@ def sweep(
             or `store` holds something else, which is left untouched.
         RuntimeError: Another run is writing to the store.
         MemoryError: The result would not fit in memory.
+
+    Warns:
+        RuntimeWarning: An audit found a state that had been missed, and mended the result.
     """
     params = paired(params)
     posed = arguments.posed(model, params, parameters)
@@ -104,7 +111,9 @@ def _path(store: object) -> pathlib.Path:
 
 def _chunks(work: Work, grid: Grid) -> Chunks:
     at_once = work.size * (device.thread_count() if device.is_accelerator() else 1)
-    return chunks_of(grid.shape, work.options.chunk_size, at_once, work.layout.size + 4)
+    following = work.options.client is None and work.follows(grid)
+    usual = usual_points(grid.count, at_once, work.layout.size + 4, following)
+    return chunks_of(grid.shape, work.options.chunk_size or usual)
 
 
 def _labelled(
@@ -120,7 +129,7 @@ def _in_memory(work: Work, grid: Grid) -> Mapping[str, np.ndarray]:
         local = work.options.client is None
         if local and grid.count <= _MOST_AT_ONCE:
             return work.solve(grid, bar.update)
-        chunks = chunks_of(grid.shape, _MOST_AT_ONCE, 1, 1) if local else _chunks(work, grid)
+        chunks = chunks_of(grid.shape, _MOST_AT_ONCE) if local else _chunks(work, grid)
         values, todo = work.blank(grid.shape), range(chunks.total)
         parts = ((k, work.solve(grid.part(chunks.region(k)), bar.update)) for k in todo)
         for index, part in parts if local else cluster.solved(work, grid, chunks, todo, None):

@@ -42,12 +42,12 @@ class Work:
         for name in extra.keys() & {*model.outputs, *model.parameters, *like.coords, *like.sizes}:
             raise ValueError(f"Options(evidence=True) adds a variable {name!r}: rename yours")
         self.layout = Layout(self.solver.landscape.shapes | extra, [*self.solver.outputs, *extra])
-        self.size = options.batch_size or device.lanes_at_once(self.solver, count)
+        self.size = options.batch_size or device.batch_size(self.solver, count)
 
     def machine(self, grid: Grid) -> Machine:
         """What runs the kernels at the points of a grid."""
         batches = device.batches_in_a_call(self.size)
-        return Machine(self.solver, grid, self.size, batches, self.report)
+        return Machine(self.solver, grid, self.size, batches)
 
     def solve(
         self, grid: Grid, advance: Callable[[int], object] = lambda count: None
@@ -67,10 +67,14 @@ class Work:
         found = stages.findings
         return self.named(found.values.T.reshape(*grid.shape, -1), found.status.reshape(grid.shape))
 
+    def follows(self, grid: Grid) -> bool:
+        """Whether points may take their states from their neighbours."""
+        return not grid.inits and not self.options.state and self.options.starts is None
+
     def _neighbourhood(self, machine: Machine) -> Neighbourhood | None:
         """None if every point is to be searched by itself."""
         grid, model = machine.grid, self.solver.landscape.model
-        if grid.inits or self.options.state or self.options.starts is not None:
+        if not self.follows(grid):
             return None
         if any(grid.orderings.values()):
             ends = np.linspace(0, grid.count - 1, machine.call).astype(int)

@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxrs._numerics.gaussian import gaussian_mean
 from jaxrs._numerics.special import H, log2cosh, log_H
-from jaxrs._problem.declarations import Order, Parameter
+from jaxrs._problem.declarations import Breaking, Order, Parameter
 from jaxrs._problem.formulas import chosen
 from jaxrs._problem.model import Model
 
@@ -124,6 +124,7 @@ _SK_GIBBS = {
         },
         "equilibrium": lambda beta_f: -beta_f,
         "starts": [{"q0": 0.3, "q1": 0.7, "m": 0.3}],
+        "breaking": [Breaking("q1", "m", replicon="replicon")],
     },
 }
 _SK_MINIMUM = {

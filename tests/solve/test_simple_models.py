@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy.special import erf
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -35,8 +36,19 @@ def test_a_weak_field_on_the_critical_isotherm_is_not_lost():
         close(state["q"], sk_overlap(1, field), atol=1e-9)
 
 
+def test_a_cold_integral_needs_no_hint():
+    close(solve(SK, temperature=1e-4, field=0.1)["energy"], sk_ground_energy(0.1), rtol=1e-4)
+
+
+def sk_ground_energy(field):
+    return -np.sqrt(2 / np.pi) * np.exp(-(field**2) / 2) - field * erf(field / np.sqrt(2))
+
+
 def test_an_integral_that_cannot_be_refined_is_flagged():
-    state = solve(SK, temperature=1e-4, field=0.1)
+    def hidden(x, level):
+        return (x - gaussian_mean(lambda z: jnp.tanh(z) > level)) ** 2
+
+    state = solve(Model(hidden, {"x": Order(None, None, "min")}), level=0.3)
     assert state.status is Status.INACCURATE
     assert not state.ok
     assert np.isnan(list(state.values())).all()

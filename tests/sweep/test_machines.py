@@ -18,9 +18,9 @@ from distributed import Client, LocalCluster
 import jaxrs
 from jaxrs import Options, models, sweep
 from jaxrs._cli.main import main
-from jaxrs._solve.search import FULL_EFFORT
 from jaxrs._sweep import device
 from jaxrs._sweep.grid import Grid
+from jaxrs._sweep.lanes import Machine
 from jaxrs._sweep.work import Work
 from tests.examples import MAGNET, built_in, close
 
@@ -43,10 +43,9 @@ for _ in sys.stdin:  # A fork for each run spares the imports.
 
 FOUR = """
 import sys, jax, numpy as np, jaxrs
-from jaxrs._sweep import work
 from tests.examples import MAGNET
 used, put = set(), jax.device_put
-work.jax.device_put = lambda inputs, device: used.add(device.id) or put(inputs, device)
+jax.device_put = lambda inputs, device: used.add(device.id) or put(inputs, device)
 grid = {"temperature": np.linspace(0.5, 2, 400), "field": np.linspace(0.01, 1, 50)}
 jaxrs.sweep(MAGNET, **grid).to_netcdf(sys.argv[1])
 assert used == {0, 1, 2, 3}, used
@@ -135,13 +134,16 @@ def test_four_devices_give_the_answers_of_one(tmp_path):
     )
 
 
-def test_an_accelerator_gets_large_batches_that_fit_and_one_call_for_each(monkeypatch):
-    usual, calls, inputs = sweep(MAGNET, **GRID), [], Work.inputs
+def test_an_accelerator_runs_the_same_stages_in_large_batches_that_fit(monkeypatch):
+    told = Options(evidence=True)
+    usual, sizes, called = sweep(MAGNET, **GRID, options=told), set(), Machine._called
     monkeypatch.setattr(device, "is_accelerator", lambda: True)
-    monkeypatch.setattr(device, "free_device_memory", lambda: 10**8)
-    monkeypatch.setattr(Work, "inputs", lambda *given: calls.append(given[3]) or inputs(*given))
-    xr.testing.assert_allclose(sweep(MAGNET, **GRID), usual, rtol=1e-13)
-    assert calls == [1024] * 20
+    monkeypatch.setattr(device, "free_device_memory", lambda: 4 * 10**8)
+    monkeypatch.setattr(Machine, "_called", lambda *x: sizes.add(len(x[2])) or called(*x))
+    large = sweep(MAGNET, **GRID, options=told)
+    xr.testing.assert_allclose(large, usual, rtol=1e-13, atol=1e-13)
+    assert large["evidence_searched"].mean() < 0.2
+    assert sizes == {1024}
 
     solver = Work(MAGNET, Grid(MAGNET, GRID), Options(), 1).solver
     monkeypatch.setattr(device, "free_device_memory", lambda: 10**11)
@@ -172,10 +174,10 @@ def test_kernels_lower_for_cuda_with_no_host_callback(model):
     point = {x: 0.5 for x in model.parameters if x not in model._defaults}
     point |= {x: np.eye(2) for x in model.parameters if x == "penalty_matrix"}
     grid = Grid(model, jaxrs._problem.arguments.gather(model, None, point))
-    work = Work(model, grid, Options(), 1)
-    kernel = jax.jit(work.kernel(grid).__wrapped__)
-    exported = jax.export.export(kernel, platforms=["cuda"])(
-        *work.inputs(grid, np.arange(1), 1024), FULL_EFFORT
+    kernels = Work(model, grid, Options(), 1).machine(grid).kernels
+    rows, params = np.tile(kernels.blank, (1024, 1)), grid.gather(grid.fields, np.zeros(1024, int))
+    exported = jax.export.export(jax.jit(kernels.work.__wrapped__), platforms=["cuda"])(
+        rows, params, np.zeros((1, 2), int), np.asarray(1)
     )
     text = exported.mlir_module()
     assert exported.platforms == ("cuda",)

@@ -16,6 +16,7 @@ from jaxrs._sweep import store
 from jaxrs._sweep.chunks import chunks_of
 from jaxrs._sweep.work import Work
 from tests.examples import MAGNET, close, magnetisation
+from tests.released import STORES
 
 GRID = {"temperature": np.linspace(0.5, 2, 7), "field": np.linspace(0.1, 1, 5)}
 SMALL = Options(chunk_size=10)
@@ -258,14 +259,35 @@ def test_the_store_of_format_1_opens_and_resumes(path, solved):
     close(new["m"], [[magnetisation(t, h) for h in grid["field"]] for t in grid["temperature"]])
 
 
-@pytest.mark.parametrize("shape", [(), (1,), (10,), (3, 4, 5), (7, 1, 2)])
-@pytest.mark.parametrize("wanted", [1, 4, 19, 1000])
+@pytest.mark.parametrize(
+    "name", [x if x == "plain" else pytest.param(x, marks=pytest.mark.slow) for x in STORES]
+)
+def test_stores_of_users_models_from_the_first_release_resume(tmp_path, solved, name):
+    """Each lacks its last chunk."""
+    shutil.unpack_archive(SAMPLE.with_name("users_stores_format_1.zip"), tmp_path)
+    (model, grid), path = STORES[name], tmp_path / f"{name}.zarr"
+    old = xr.open_zarr(path).load()
+    new = sweep(model, **grid, store=path)
+    assert solved == [2]
+    xr.testing.assert_equal(new.isel(temperature=0), old.isel(temperature=0))
+    assert new["ok"].isel(temperature=1).all()
+    fresh = sweep(model, **grid)
+    xr.testing.assert_allclose(new.where(new["ok"]), fresh.where(new["ok"]), rtol=2e-8, atol=1e-11)
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (10,), (3, 4, 5), (7, 1, 2), (70, 3, 45)])
+@pytest.mark.parametrize("wanted", [1, 4, 19, 1000, 3000])
 def test_chunks_cover_a_grid_once(shape, wanted):
-    chunks, covered = chunks_of(shape, wanted, 256, 10), np.zeros(shape)
+    chunks, covered = chunks_of(shape, wanted), np.zeros(shape)
     for index in range(chunks.total):
         covered[chunks.region(index)] += 1
         assert 0 < chunks.points(index) <= wanted
     assert (covered == 1).all()
+
+
+def test_large_chunks_are_cubes_so_that_few_points_lie_on_their_faces():
+    assert chunks_of((100, 100, 100), 125_000).one == (50, 50, 50)
+    assert chunks_of((1000, 3, 1000), 30_000).one == (100, 3, 100)
 
 
 def test_a_grid_too_large_for_memory_may_be_stored(path, solved, monkeypatch):

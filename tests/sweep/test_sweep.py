@@ -1,4 +1,3 @@
-import importlib
 import threading
 
 import jax
@@ -63,12 +62,11 @@ def test_vector_parameters_and_outputs():
 
 @pytest.mark.slow
 def test_no_answer_depends_on_the_batches():
-    temperatures = np.geomspace(0.003, 3, 41)  # They need from 96 nodes to more than there are.
+    temperatures = np.geomspace(0.003, 3, 41)
     usual = sweep(SK, temperature=temperatures, field=0.1)
     other = sweep(SK, temperature=temperatures[::-1], field=0.1, options=Options(batch_size=3))
     xr.testing.assert_allclose(usual, other.sortby("temperature"), rtol=1e-10)
-    assert set(usual["status"].values) == {Status.OK, Status.INACCURATE}
-    assert usual["q"].isnull().equals(~usual["ok"])
+    assert usual["ok"].all()
     for index in (10, 30):
         close(usual["q"][index], jaxrs.solve(SK, temperature=temperatures[index], field=0.1)["q"])
 
@@ -105,12 +103,11 @@ def test_progress_bar(capsys):
 def test_every_point_is_finished_once_by_some_thread():
     finished, threads = [], set()
 
-    def job(points, effort):
+    def job(points):
         threads.add(threading.get_ident())
-        finished.extend(points[points % 3 <= effort])
-        return points[points % 3 > effort]
+        finished.extend(points)
 
-    run_batches(job, 1000, 7, (0, 1, 2), threads=3, advance=int)
+    run_batches(job, 1000, 7, threads=3)
     assert sorted(finished) == list(range(1000))
     assert len(threads) > 1
 
@@ -118,14 +115,13 @@ def test_every_point_is_finished_once_by_some_thread():
 def test_an_error_stops_every_thread():
     calls = []
 
-    def job(points, effort):
+    def job(points):
         calls.append(points)
         if len(calls) == 5:
             raise KeyboardInterrupt
-        return points[:0]
 
     with pytest.raises(KeyboardInterrupt):
-        run_batches(job, 10**12, 10, (0,), threads=2, advance=int)
+        run_batches(job, 10**12, 10, threads=2)
 
 
 def test_an_element_of_a_vector_can_be_an_axis():
@@ -152,8 +148,7 @@ def test_points_that_break_a_requirement_or_diverge_are_flagged():
         sweep(model, a=-1)
 
 
-def test_stragglers_may_be_solved_one_at_a_time(monkeypatch):
-    monkeypatch.setattr(importlib.import_module("jaxrs._sweep.work"), "_SLOW", 0)
+def test_points_that_need_different_rules_share_a_sweep():
     temperatures = [1, 0.5, 0.1, 0.03, 0.01]
     grid = sweep(SK, temperature=temperatures, field=0.1)
     close(grid["q"], [sk_overlap(temperature, 0.1) for temperature in temperatures])

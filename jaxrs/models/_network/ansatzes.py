@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrs._problem.declarations import Formula
+from jaxrs._problem.declarations import Breaking, Formula
 from jaxrs.models._network.assembly import Assembly
 from jaxrs.models._network.extremes import divergence, perfect_states
 from jaxrs.models._network.overlap import Overlap
@@ -51,6 +51,7 @@ def model_parts(net: Assembly) -> dict[str, Any]:
         observables["f"] = lambda beta_f, temperature: temperature * beta_f
     if net.ansatz == "1rsb":
         observables |= _breaking(net)
+        parts["breaking"] = [Breaking("q1_hat", "m", replicon="replicon")]
         parts["equilibrium"] = net.formula(
             lambda known: known[potential] - _brokenness(net, known), potential, "collapsed"
         )

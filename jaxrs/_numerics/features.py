@@ -34,7 +34,7 @@ _HALF_WIDTHS = {
     **dict.fromkeys(["_tail", "_log_tail", "_floored_tail", "_hazard", "log_ndtr"], _TAIL),
     **dict.fromkeys(["erf", "erfc", "_erfcx", "atan", "asinh", "hypot"], 1.0),
 }
-"""The h of each smooth function. Its program is not read, since the branches there join smoothly."""
+"""The h of each smooth function. Its program is not read, since its branches join smoothly."""
 
 _SWITCHES = ("lt", "le", "gt", "ge", "max", "min")
 _SINGULAR_AT_ZERO = ("log", "sqrt", "rsqrt", "cbrt", "pow", "integer_pow")
@@ -177,7 +177,7 @@ class _Reader:
             self.turns += polynomial.complex_roots(0) if polynomial.degree == 2 else []
 
     def _kink(self, switch: Any) -> None:
-        """Beside a kink, the integrand may also vary on the scale on which the switch moves by 1."""
+        """Beside a kink, the integrand may also vary on the scale that moves the switch by 1."""
         for polynomial in _branches(switch):
             for root, slope in polynomial.real_roots():
                 self.kinks.append((root, _TAIL / jnp.maximum(jnp.abs(slope), 1 / NOWHERE)))

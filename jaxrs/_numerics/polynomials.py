@@ -81,7 +81,7 @@ class Polynomial:
         return [self._feature(vertex + sign * offset, width) for sign in (-1, 1)]
 
     def peak(self, height: float) -> tuple[Array, Array]:
-        """The vertex of a parabola, and the distance from it at which it has changed by height²/2."""
+        """The vertex of a parabola, and the distance at which it has changed by height²/2."""
         b, a = lax.stop_gradient((self[1], self[2]))
         return self._feature(-b / (2 * a), height * lax.rsqrt(2 * jnp.abs(a)))
 

@@ -95,7 +95,8 @@ class Stages:
         Returns the points that gained one, and those that need a search.
         """
         found = self.findings
-        lanes, table, lost = self._tracked(points, guesses)
+        barred = np.isin(found.status[guesses.points], (Status.OUT_OF_DOMAIN, Status.DIVERGES))
+        lanes, table, lost = self._tracked(points, guesses.only(~barred))
         columns, fresh = lanes.columns, table[table >= 0]
         positions = lanes.positions(fresh).T
         apart = np.abs(found.nearest(lanes.points[fresh], positions)[0] - positions)

@@ -1,5 +1,7 @@
 """`gaussian_mean` finds the turns, dips and kinks of an integrand with no hint."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -25,7 +27,7 @@ def adaptive(f, places, width):
     """SciPy's integral, on pieces that shrink geometrically towards each place."""
     steps = np.outer([-1, 1], np.append(0, np.geomspace(width, 4, 12)))
     cuts = np.unique(np.append(np.add.outer(places, steps), [-13, 13]).clip(-13, 13))
-    pieces = zip(cuts[:-1], cuts[1:], strict=True)
+    pieces = itertools.pairwise(cuts)
     weighted = jax.jit(lambda z: f(z) * jnp.exp(-z * z / 2) / np.sqrt(2 * np.pi))
     return sum(quad(weighted, *ends, epsabs=1e-15, epsrel=1e-11)[0] for ends in pieces)
 

@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy.special import erf
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import erf
 
 import jaxrs
 from jaxrs import Model, Options, Order, Status, gaussian_mean, log2cosh, solve

@@ -151,6 +151,5 @@ def test_a_step_that_does_not_fit_the_model_is_refused(step, message):
 
 
 def test_an_output_means_nothing_by_its_name():
-    names = {"replicon": lambda m: -1 + 0 * m, "entropy": lambda m: -1 + 0 * m}
-    model = Model(MAGNET.free_energy, MAGNET.order, observables=names)
+    model = Model(MAGNET.free_energy, MAGNET.order, observables={"replicon": lambda m: -(m**2)})
     close(solve(model, temperature=0.5, field=0.1)["m"], UP)

@@ -111,6 +111,31 @@ def cases():
             {"alpha": load, "l1_penalty": (1e-4, 10), "noise": (1e-3, 1)},
             1000,
         ),
+        "strong lasso": (
+            models.Network("l1", "linear", "square", setting="minimum"),
+            {"alpha": load, "l1_penalty": (1, 1e4), "noise": (1e-8, 1)},
+            1000,
+        ),
+        "student": (
+            models.LinearStudent("tanh"),
+            {"alpha": (1e-3, 1e3), "weight_decay": (1e-8, 1e8), "temperature": (1e-3, 1e3)},
+            3000,
+        ),
+        "strong logistic": (
+            models.LogisticRegression(),
+            {"alpha": (1e-3, 100), "weight_decay": (1, 1e8)},
+            300,
+        ),
+        "Bayes binary": (
+            models.Network("binary", "sign", setting="bayes"),
+            {"alpha": (0.1, 4)},
+            300,
+        ),
+        "one-step perceptron": (
+            models.BinaryPerceptron("1rsb"),
+            {"alpha": (0.3, 3), "temperature": (0.1, 1), "gamma": (0.3, 0.99)},
+            32,
+        ),
         "spherical": (
             models.SphericalPerceptron(),
             {"alpha": load, "temperature": heat, "margin": (0.01, 2), "gamma": (0.1, 1)},
@@ -176,7 +201,7 @@ class Switchboard:
             yield self
 
 
-def main(only, seed):
+def main(only, without, seed):
     print("Without each rule: points lost, gained and changed, the work, and a point that shows it")
     with Switchboard().installed() as board:
         for title, (model, ranges, count) in cases().items():
@@ -193,7 +218,8 @@ def main(only, seed):
 
             ok, energy, usual = solved(-1)
             print(f"{title}: {ok.sum()} of {count} ok", flush=True)
-            for number, name in enumerate(RULES):
+            for name in without:
+                number = [*RULES].index(name)
                 now, new, nodes = solved(number)
                 lost, changed = ok & ~now, ok & now & ~np.isclose(new, energy, rtol=1e-7)
                 counts = lost.sum(), (now & ~ok).sum(), changed.sum()
@@ -209,5 +235,6 @@ def main(only, seed):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help="the titles of some cases")
+    parser.add_argument("--without", nargs="+", choices=RULES, default=[*RULES])
     parser.add_argument("--seed", type=int, default=0)
     main(**vars(parser.parse_args()))

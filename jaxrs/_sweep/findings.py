@@ -1,7 +1,7 @@
 """What a sweep knows of each point: its answer, and all the stable states that it has."""
 
 import threading
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -55,6 +55,10 @@ class Findings:
         self.levels: list[np.ndarray] = []
         self._unknowns, self._growing = unknowns, threading.Lock()
         self._make_room(1)
+
+    def answer(self, points: np.ndarray, values: np.ndarray, status: Any, scores: Any) -> None:
+        """Set the outputs of some points, which are the rows of `values`."""
+        self.values[:, points], self.status[points], self.scores[points] = values.T, status, scores
 
     def forget(self, points: np.ndarray) -> None:
         """Drop the states of some points."""

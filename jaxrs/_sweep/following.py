@@ -64,8 +64,9 @@ class Follower:
         self._search("anchors", around.anchors)
         if len(around.anchors) < len(found.status):
             self._spread(around, around.anchors, anchors=True)
-        for points, guess in around.passes():
-            self._track(points, guess)
+        troubled = [self._track(points, guess) for points, guess in around.passes()]
+        # A few searches take as long as a batch of them, so they wait for the last pass.
+        self._search("searching", np.sort(np.concatenate([around.anchors[:0], *troubled])))
         self._search("probes", around.probes[~found.unique[around.probes]])
         self._spread(around, np.flatnonzero(~found.unique | found.hard))
         random = np.random.default_rng(0)
@@ -91,14 +92,15 @@ class Follower:
 
         self._run(part, job, points, self._starts)
 
-    def _track(self, points: np.ndarray, guess: Guesser) -> None:
+    def _track(self, points: np.ndarray, guess: Guesser) -> np.ndarray:
+        """Returns the points that need a search."""
         troubled = [points[:0]]
 
         def job(block: np.ndarray) -> None:
             troubled.append(self._stages.follow(block, guess(self._found, block)))
 
         self._run("tracking", job, points, len(self._found.positions))
-        self._search("searching", np.sort(np.concatenate(troubled)))
+        return np.concatenate(troubled)
 
     def _spread(
         self, around: Neighbourhood, points: np.ndarray, anchors: bool = False, both: bool = False

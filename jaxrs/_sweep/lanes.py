@@ -111,8 +111,11 @@ class Lanes:
             self.rows[chosen, field[0] : field[-1] + 1] = starts
 
     def __getitem__(self, chosen: Any) -> Candidate:
-        """Some candidates, with the axes of their indices."""
-        return self._machine.kernels.unpacked(self.rows[chosen])
+        """Some candidates, with the axes of their indices.
+
+        The first axis is contiguous in memory, since NumPy is slow along the short ones.
+        """
+        return self._machine.kernels.unpacked(np.asfortranarray(self.rows[chosen]))
 
     def field(self, columns: Any) -> np.ndarray:
         """A view of one field of every row, as floats."""

@@ -4,11 +4,13 @@
 states that could be the answer.
 """
 
+from typing import Any
+
 import numpy as np
 
 from jaxrs._problem.status import Status
 from jaxrs._solve import locate, ranking, record
-from jaxrs._solve.candidate import DUPLICATE, PENDING, Candidate
+from jaxrs._solve.candidate import DUPLICATE, PENDING, REPEATED, Candidate
 from jaxrs._solve.ranking import Boundaries, Choice
 from jaxrs._solve.tolerances import AHEAD, NEAR_TIE, SAME_WHEN_LOCATED
 from jaxrs._sweep.findings import Findings, Guesses, distance
@@ -76,18 +78,16 @@ class Stages:
             guesses = guesses.only(np.isin(guesses.points, points[admitted]))
         lanes, table, lost = self._tracked(points, guesses)
         self._verify_the_best(lanes, table, survey.declared)
-        candidates = lanes[table]
-        choice = self._ranked(candidates, survey.declared, 0)
-        failed = (table >= 0) & ~np.isin(candidates.status, (Status.OK, PENDING))
-        # A search has had its say already, and a state must beat the starts that failed in it.
-        size = 1 + np.abs(choice.outputs[:, -1])
-        beaten = found.rivals[points] < choice.outputs[:, -1] - AHEAD * size
-        worse = choice.outputs[:, -1] > found.scores[points] - AHEAD * size
-        kept = beaten | (worse & found.hard[points])
-        self._write(points, candidates, choice, ~kept)
         found.forget(points)
         self._keep(lanes, table, lanes.levels)
-        return points[lost | failed.any(axis=1) | (choice.status != Status.OK)]
+        lone = self._is_lone(lanes, table, survey.declared) & ~found.searched[points]
+        if lone.any():
+            outputs = lanes.field(lanes.columns.outputs)[table[lone, 0]]
+            found.answer(points[lone], outputs[:, self._wanted], Status.OK, outputs[:, -1])
+        if len(rest := np.flatnonzero(~lone)):
+            declared = Boundaries(*(field[rest] for field in survey.declared))
+            lost[rest] |= self._choose(points[rest], lanes[table[rest]], declared)
+        return points[lost]
 
     def offer(self, points: np.ndarray, guesses: Guesses) -> tuple[np.ndarray, np.ndarray]:
         """Try guesses at points that have their answers, and keep any state that is new there.
@@ -165,20 +165,43 @@ class Stages:
                 return
             lanes.finish(chosen)
 
+    def _is_lone(self, lanes: Lanes, table: np.ndarray, declared: Boundaries) -> np.ndarray:
+        """Which points have one verified state and nothing else, so that there is nothing to rank.
+
+        Most do, and ranking them would take a tenth of the time of a cheap model.
+        """
+        if self._evidence or self._chart.sizes.any():  # These change what is written.
+            return np.zeros(len(table), bool)
+        status, scores = lanes.field(lanes.columns.status), lanes.field(lanes.columns.outputs[-1])
+        verified = (status[table[:, 0]] == Status.OK) & ~np.isnan(scores[table[:, 0]])
+        return verified & (table[:, 1:] < 0).all(axis=1) & ~declared.exist.any(axis=1)
+
+    def _choose(
+        self, points: np.ndarray, candidates: Candidate, declared: Boundaries
+    ) -> np.ndarray:
+        """Write the best of some tracked states. Returns whether each point had a failure."""
+        found, choice = self.findings, self._ranked(candidates, declared, 0)
+        # A search has had its say already, and a state must beat the starts that failed in it.
+        size = 1 + np.abs(choice.outputs[:, -1])
+        beaten = found.rivals[points] < choice.outputs[:, -1] - AHEAD * size
+        worse = choice.outputs[:, -1] > found.scores[points] - AHEAD * size
+        self._write(points, candidates, choice, ~(beaten | (worse & found.hard[points])))
+        failed = ~np.isin(candidates.status, (Status.OK, PENDING, REPEATED))
+        return failed.any(axis=1) | (choice.status != Status.OK)
+
     def _ranked(self, candidates: Candidate, declared: Boundaries, own: int) -> Choice:
         choices = ranking.rank(self._chart, candidates, declared, own, self._place + 1)
         return Choice(*(field[self._place] for field in choices))
 
     def _write(
-        self, points: np.ndarray, candidates: Candidate, choice: Choice, chosen: object = ...
+        self, points: np.ndarray, candidates: Candidate, choice: Choice, chosen: Any = ...
     ) -> None:
         found, values = self.findings, choice.outputs[:, self._wanted]
         if self._evidence:
             effort = record.effort_of_choice(self._chart, candidates, choice)
             values = np.column_stack([values, effort, found.searched[points]])
-        points = points[chosen]
-        found.values[:, points], found.status[points] = values[chosen].T, choice.status[chosen]
-        found.scores[points] = choice.outputs[chosen, -1]
+        scores = choice.outputs[chosen, -1]
+        found.answer(points[chosen], values[chosen], choice.status[chosen], scores)
 
     def _keep(self, lanes: Lanes, table: np.ndarray, levels: np.ndarray) -> None:
         for column in table.T:

@@ -35,7 +35,6 @@ RULES = {
     "_deserves_a_finer_rule": (verify, nothing),
     "_lost_twice": (verify, nothing),
     "_descends_to_a_boundary": (verify, nothing),
-    "_dismissed": (locate, nothing),
     "_wandered": (locate, nothing),
     "_waits": (track, lambda *given: True),
     "with_detours": (track, argument(1)),
@@ -48,9 +47,7 @@ RULES = {
     "_leaving_linearly": (step, argument(2)),
     "_stopping_at_the_edge": (step, argument(1)),
     "_on_a_far_plateau": (step, nothing),
-    "_indifference": (step, nothing),
     "_relaxed": (elimination, lambda descent, *given: descent.step),
-    "_plain_newton": (elimination, lambda descent, *given: descent.step),
     "_narrowed": (newton, argument(0)),
     "_is_far": (newton, nothing),
 }

@@ -37,7 +37,6 @@ class Candidate(NamedTuple):
     steps: Any  # Of all its finished rounds.
     outputs: Any  # Of its last round. The last is its score.
     doubt: Any  # How much the score changed in that round.
-    misled: Any  # That round lost the root, or moved it far.
     held: Any  # These two are of the root from which its present round began.
     blur: Any
     walk: newton.Walk
@@ -88,7 +87,6 @@ def unstarted(chart: Chart, start: Array, level: Any) -> Candidate:
         steps=jnp.asarray(0),
         outputs=jnp.full(chart.landscape.outputs.size, jnp.nan),
         doubt=jnp.zeros(()),
-        misled=no,
         held=root.held,
         blur=root.blur,
         walk=newton.begin(start, root),

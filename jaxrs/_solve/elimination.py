@@ -14,9 +14,7 @@ _LARGEST_RELAXED = 6
 _UNREST = 0.03  # The step of the "max" unknowns at which that of the "min" ones is halved.
 
 
-def descend(
-    system: SaddleSystem, stiffness: Array, force: Array, noise: Array, stable: Array
-) -> linear.Descent:
+def descend(system: SaddleSystem, stiffness: Array, force: Array, noise: Array) -> linear.Descent:
     """Newton's step near a stable state; elsewhere, one that leads to a stable state."""
     chart, free = system.chart, system.chart.free
     if free:
@@ -28,8 +26,6 @@ def descend(
     step, pivots, flat = linear.descend(stiffness, force, noise[free:], LONGEST_STEP)
     if chart.pairing.total and 2 < len(force) <= _LARGEST_RELAXED and not chart.merging.any():
         step = _relaxed(linear.Descent(step, pivots, flat), stiffness, force)
-    elif chart.pairing.found or any(map(chart.landscape.bounded_by, chart.direct.shapes)):
-        step = _plain_newton(linear.Descent(step, pivots, flat), stiffness, force, stable)
     if free:
         step = jnp.concatenate([follow[:, -1] - linear.product(follow[:, :-1], step), step])
         pivots = jnp.concatenate([jnp.ones(free), pivots])
@@ -42,20 +38,6 @@ def _relaxed(descent: linear.Descent, stiffness: Array, force: Array) -> Array:
     matrix is shifted instead, until no eigenvalue is negative."""
     step, pivots, flat = descent
     return jnp.where((pivots < 0).any() & ~flat.any(), linear.relax(stiffness, force), step)
-
-
-def _plain_newton(descent: linear.Descent, stiffness: Array, force: Array, stable: Array) -> Array:
-    """In conjugates, or within moving bounds, the pivots of a stable state need not be positive.
-    Newton's own step is then taken, where the determinant shows that it leads to no saddle."""
-    step, pivots, flat = descent
-    newton = linear.solve(stiffness, force[:, None])[:, 0]
-    length, oriented = jnp.abs(newton).max(), jnp.sign(pivots).prod() > 0
-    trusted = jnp.where(
-        stable,
-        oriented | (length < 0.01),
-        oriented & (length > 1) & ((newton * force).sum() > 0),
-    )
-    return jnp.where(trusted & (pivots < 0).any() & ~flat.any(), newton, step)
 
 
 def unhinged(
@@ -113,7 +95,6 @@ def breaking_last(
     noise: Array,
     geometry: Geometry,
     held: Array,
-    stable: Array,
 ) -> Array:
     """Hold m back until the other unknowns have settled at its value, and keep a q₁ that is at q₀
     there until they have settled in the symmetric state.
@@ -124,7 +105,7 @@ def breaking_last(
     merged = chart.merging & (geometry.side < 0) & (geometry.gap < 100 * EDGE)
     outer = merged | (chart.sizes & ~chart.idle(geometry.on_lower))
     inner = jnp.where(outer[:, None], jnp.eye(len(step)), stiffness)
-    alone = descend(system, inner, jnp.where(outer, 0, force), noise, stable).step
+    alone = descend(system, inner, jnp.where(outer, 0, force), noise).step
     unrest = jnp.abs(jnp.where(held, 0, alone)).max()
     rest = step - alone
     rest /= jnp.maximum(jnp.abs(jnp.where(merged & (rest < 0), 0, rest)).max(), 1)

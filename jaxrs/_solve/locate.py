@@ -92,8 +92,7 @@ def merge(
     index = xp.arange(wave.shape[-1])
     before = rooted[..., None, :] & (~wave[..., None, :] | (index < index[:, None]))
     met = wave & rooted & (before & coincide(candidates, radius)).any(axis=-1)
-    restart = _dismissed(ladder, candidates, wave, level, met)
-    return met, restart | _wandered(chart, ladder, candidates, level, met)
+    return met, _wandered(chart, ladder, candidates, level, met)
 
 
 def coincide(candidates: Candidate, radius: Any, flat: bool = False) -> Any:
@@ -105,12 +104,6 @@ def coincide(candidates: Candidate, radius: Any, flat: bool = False) -> Any:
     near = apart < (radius[..., None] + blur)[..., :, None, :] + blur[..., None, :, :]
     own = held[..., :, None, :]
     return xp.where(own != 0, own == held[..., None, :, :], near).all(axis=-1)
-
-
-def _dismissed(ladder: Ladder, candidates: Candidate, wave: Any, level: Any, met: Any) -> Any:
-    """A rule that misplaced one root may have merged two, or lost one. So its duplicates return."""
-    misled = (wave & candidates.misled).any(axis=-1) & (level < ladder.last_start)
-    return (candidates.status == DUPLICATE) & misled[..., None]
 
 
 def _wandered(chart: Chart, ladder: Ladder, candidates: Candidate, level: Any, met: Any) -> Any:

@@ -46,7 +46,6 @@ class Root(NamedTuple):
     pinned: Array  # It would cross it.
     flat: Array
     blur: Array  # The uncertainty of the coordinate from rounding.
-    softness: Array  # The smallest curvature, or 1 if that is smaller.
     stable: Array
     blocked: Array  # A bound stops it short of any stationary point.
     uncertainty: Array  # The largest blur of a value, over its scale.
@@ -59,7 +58,7 @@ def blank_root(chart: Chart) -> Root:
     numbers, flags = jnp.zeros(chart.unknowns.size), jnp.zeros(chart.unknowns.size, bool)
     zero, no = jnp.zeros(()), jnp.asarray(False)
     vectors = point, variables, variables, numbers, numbers, flags, flags, flags, numbers
-    return Root(*vectors, zero, no, no, zero, residual=zero + jnp.nan)
+    return Root(*vectors, no, no, zero, residual=zero + jnp.nan)
 
 
 def propose(
@@ -80,12 +79,11 @@ def propose(
     force = jnp.where(pinned, side, local.force)
     upright = upright_variables(system, local, pinned, RESIDUAL_ROUNDING * size)
     curved = has_its_curvatures(system, upright, stiffness)
-    descent = descend(system, stiffness, force, noise, upright.all() | curved)
+    descent = descend(system, stiffness, force, noise)
     stable = is_stable(system, local, upright, curved, descent.pivots)
     step, pivots, flat = unhinged(system, descent, stiffness, force, noise, stable)
 
     blur = jnp.where(flat, 0, noise / jnp.maximum(jnp.abs(pivots), noise)) + resolution
-    blur += _indifference(system, local)
     outward = side * step
     # A critical point on the bound.
     lost = regular & (gap < 100 * EDGE) & (flat | (blur > 0.25)) & (jnp.abs(step) < 2)
@@ -109,7 +107,6 @@ def propose(
         pinned=pinned,
         flat=flat | (lost & ~pinned) | chart.idle(local.geometry.on_lower),
         blur=jnp.where(held, 0, blur),
-        softness=stiff.min(),
         stable=stable,
         blocked=(pinned & regular & ~chart.closed(side)).any(),
         uncertainty=jnp.where(touching, 0, (blur - resolution) * slope).max(),
@@ -119,7 +116,7 @@ def propose(
     step = jnp.where(held, 0, step)
     error = jnp.maximum(jnp.abs(step) - blur, 0).sum()
     if chart.sizes.any() or chart.merging.any():
-        step = breaking_last(system, step, stiffness, force, noise, local.geometry, held, stable)
+        step = breaking_last(system, step, stiffness, force, noise, local.geometry, held)
     else:
         ordered = maxima_first(system, step, stiffness, force, noise, slope * ~held)
         step = jnp.where(held, 0, jnp.where(wait, ordered, step))
@@ -185,7 +182,7 @@ def footing(system: SaddleSystem, local: Linearisation, held: Array, params: Val
     upright = upright_variables(system, local, held, RESIDUAL_ROUNDING * size)
     stiffness = jnp.where(held[:, None], jnp.eye(len(held)), local.stiffness)
     curved = has_its_curvatures(system, upright, stiffness)
-    descent = descend(system, stiffness, jnp.zeros(len(held)), noise, upright.all())
+    descent = descend(system, stiffness, jnp.zeros(len(held)), noise)
     return Footing(
         # A paired conjugate's force is a ratio, which loses digits as it goes to its bound.
         noise / jnp.where(chart.paired, jnp.minimum(local.geometry.gap, 1), 1),
@@ -217,21 +214,6 @@ def _untied(
     tie, own = (jnp.abs(stiffness * columns).sum(axis=1) for columns in (resting, ~pinned))
     faded = ~chart.paired & ~pinned & ~walled & ((tie > 0.01 * own) | (own < FADED * noise))
     return jnp.where(faded[:, None] & resting, 0, stiffness)
-
-
-def _indifference(system: SaddleSystem, local: Linearisation) -> Array | float:
-    """How far a positive conjugate can move unnoticed. Near 0 it may be a difference of far larger
-    terms, and have few digits."""
-    chart, order = system.chart, system.chart.landscape.model.order
-    positive = chart.paired & chart.unknowns.each(lambda name: order[name].lower is not None)
-    if not positive.any():
-        return 0.0
-    shares = jnp.abs(local.tangent) / (jnp.abs(local.point)[:, None] + 1e-300)
-    others = chart.points.each(lambda name: name not in chart.pairing.conjugates.shapes)
-    largest = jnp.minimum(1 + (~others * jnp.abs(local.point)).sum(), 40)
-    own = local.geometry.slope * local.geometry.scale / largest
-    effect = (others[:, None] * shares).sum(axis=0) + own
-    return positive * jnp.minimum(1e-10 / effect, 0.01)
 
 
 def _regular(system: SaddleSystem, local: Linearisation, params: Values) -> Array:

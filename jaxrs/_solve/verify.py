@@ -20,8 +20,6 @@ from jaxrs._solve.tolerances import (
     TWIN_AGREEMENT,
 )
 
-_MISPLACED = 0.02  # A root that a finer rule moves by this much, over √curvature.
-
 
 def score(chart: Chart, candidate: Candidate, params: Values, rule: Array) -> Candidate:
     """The candidate with the score of its root, which is all that ranking needs of a loser."""
@@ -70,9 +68,7 @@ def conclude(
     again = _deserves_a_finer_rule(chart, ladder, candidate, params)
     restarted = unstarted(chart, candidate.start, candidate.level + 1)
     result: Candidate = jax.tree.map(lambda a, b: jnp.where(again, a, b), restarted, judged)
-    far = moved**2 > _MISPLACED**2 * root.softness
-    misled = (candidate.rounds > 0) & (~walk.converged | far)
-    return result._replace(steps=candidate.steps + walk.steps, misled=misled)
+    return result._replace(steps=candidate.steps + walk.steps)
 
 
 def _point(chart: Chart, candidate: Candidate, params: Values) -> tuple[Values, Array]:

@@ -76,6 +76,12 @@ def gardner_capacity(margin):
     return 1 / ((1 + margin**2) * norm.cdf(margin) + margin * norm.pdf(margin))
 
 
+def spherical_glass(q, m, temperature):
+    """The 3-spin spherical model in one-step symmetry breaking, with q0 = 0."""
+    entropy = (m - 1) / m * jnp.log(1 - q) + jnp.log(1 - (1 - m) * q) / m
+    return -(1 - (1 - m) * q**3) / 4 / temperature**2 - entropy / 2
+
+
 def built_in():
     """Every structure of the named models, and two composed ones."""
     models = jaxrs.models

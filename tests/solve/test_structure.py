@@ -8,7 +8,7 @@ from scipy.optimize import brentq
 
 import jaxrs
 from jaxrs import BoundaryState, Model, Order, Parameter, Status, gaussian_mean, log2cosh, solve
-from tests.examples import DZ, Z, close, magnetisation, sk_beta_f, sk_overlap
+from tests.examples import DZ, Z, close, magnetisation, sk_beta_f, sk_overlap, spherical_glass
 
 FREE = (None, None)
 
@@ -127,12 +127,6 @@ def test_a_flat_direction_is_stable_but_has_no_value():
     assert state.ok
     close([state["x"], state["beta_f"]], [0.3, 1])
     assert jnp.isnan(state["m"])
-
-
-def spherical_glass(q, m, temperature):
-    """The 3-spin spherical model in one-step symmetry breaking, with q0 = 0."""
-    entropy = (m - 1) / m * jnp.log(1 - q) + jnp.log(1 - (1 - m) * q) / m
-    return -(1 - (1 - m) * q**3) / 4 / temperature**2 - entropy / 2
 
 
 def test_the_model_chooses_its_equilibrium():

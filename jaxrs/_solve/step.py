@@ -88,7 +88,7 @@ def propose(
     # A critical point on the bound.
     lost = regular & (gap < 100 * EDGE) & (flat | (blur > 0.25)) & (jnp.abs(step) < 2)
     held = pinned | lost | (regular & (gap < EDGE) & (outward > 0))
-    touching = pinned | lost | (held & (gap * (1 - outward - blur / 20) < ON_A_BOUND))
+    touching = pinned | lost | (held & (gap * (1 - outward - blur) < ON_A_BOUND))
     if chart.merging.any():  # So small a q₁ − q₀ is rounding, which its square root magnifies.
         merged = held & chart.merging & (side < 0)
         touching |= merged | (merged.any() & held & (1 - outward < MAGNIFIED * blur))

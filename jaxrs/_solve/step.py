@@ -31,8 +31,6 @@ from jaxrs._solve.tolerances import (
     RESIDUAL_ROUNDING,
 )
 
-_GLIDE = 16.0  # The step that friction allows along a direction with no stiffness.
-
 
 class Root(NamedTuple):
     """The root that a linearisation predicts. Vectors run over the unknowns, unless noted."""
@@ -74,7 +72,7 @@ def propose(
     pinned = _pinned(system, local, regular, size)
 
     identity = jnp.eye(len(position))
-    stiffness = jnp.where(pinned[:, None], identity, local.stiffness + _friction(chart, local))
+    stiffness = jnp.where(pinned[:, None], identity, local.stiffness)
     stiffness = _untied(chart, stiffness, pinned, regular & (gap < NEAR_A_BOUND), side, noise)
     force = jnp.where(pinned, side, local.force)
     upright = upright_variables(system, local, pinned, RESIDUAL_ROUNDING * size)
@@ -123,16 +121,9 @@ def propose(
     escaped = (((step < 0) & (fall < 0.01)) | ((step > 0) & (rise < 0.01))) & (error > ACCURACY)
     escaped |= _on_a_far_plateau(position, gap, flat, blur)
     step = _hurried(chart, local, step, outward)
-    step = _leaving_linearly(chart, side, step)
     step = jnp.clip(_stopping_at_the_edge(local.geometry, step), -fall, rise)
     finite = jnp.isfinite(local.free_energy + local.force.sum() + local.stiffness.sum())
     return Proposal(step, jnp.where(finite, error, jnp.nan), escaped.any(), root)
-
-
-def _friction(chart: Chart, local: Linearisation) -> Array:
-    """Far from a root, this makes paired conjugates follow the flow of fixed-point iteration."""
-    flowing = chart.paired & (local.geometry.gap > EDGE)
-    return jnp.diag(jnp.where(flowing, jnp.abs(local.force), 0).max() / _GLIDE * flowing)
 
 
 def _on_a_far_plateau(position: Array, gap: Array, flat: Array, blur: Array) -> Array:
@@ -148,14 +139,6 @@ def _hurried(chart: Chart, local: Linearisation, step: Array, outward: Array) ->
     k = jnp.clip(jnp.round(1 / alone), 2, 4)
     k = jnp.where(jnp.abs(k * alone - 1) < 0.03, k, jnp.abs(outward - 1) < 0.03)
     return jnp.where(~chart.paired & (local.geometry.gap < 0.02) & (k > 0), 3 * k * step, step)
-
-
-def _leaving_linearly(chart: Chart, side: Array, step: Array) -> Array:
-    """At an included bound the equations are linear in the value, and not in its logarithm."""
-    if not chart.has_closed:
-        return step
-    leaving = chart.closed(side) & (side * step < 0)
-    return jnp.where(leaving, -side * jnp.log1p(jnp.abs(step)), step)
 
 
 def _stopping_at_the_edge(geometry: Geometry, step: Array) -> Array:

@@ -27,7 +27,8 @@ def test_sherrington_kirkpatrick(temperature, field):
 
 
 def test_the_paramagnet_is_exactly_zero():
-    assert all(solve(SK, temperature=t, field=0)["q"] == 0 for t in (1, 1.0001, 2, 100))
+    temperatures = 1, 1.0001, 2, 100, *(1 + np.geomspace(1e-9, 10, 100))
+    assert all(solve(SK, temperature=t, field=0)["q"] == 0 for t in temperatures)
 
 
 def test_a_weak_field_on_the_critical_isotherm_is_not_lost():

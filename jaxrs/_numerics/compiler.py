@@ -1,7 +1,9 @@
 """Settings of XLA's CPU compiler. They apply only to an outermost `jit`, and change no result."""
 
 import contextlib
+import ctypes
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -29,6 +31,14 @@ def settings(job: str) -> dict[str, Any]:
                 jax.jit(lambda: 0).lower().compile({name: value})  # Even under a trace.
                 accepted[name] = value
     return accepted
+
+
+def release_memory() -> None:
+    """Give back what the compiler has freed. GNU's allocator would keep some 500 MB of it, in the
+    pools of the compiler's threads, where nothing else can use it."""
+    if sys.platform == "linux":
+        with contextlib.suppress(AttributeError):  # Other C libraries have no such call.
+            ctypes.CDLL(None).malloc_trim(0)
 
 
 def once(values: Any, finite: jax.Array) -> Any:

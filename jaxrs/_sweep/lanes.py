@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrs._numerics import rules
+from jaxrs._numerics import compiler, rules
 from jaxrs._solve.candidate import PENDING, REPEATED, Candidate
 from jaxrs._solve.solver import Solver
 from jaxrs._sweep.batches import stop_if_halted
@@ -35,7 +35,9 @@ class Machine:
         first = np.zeros(1, int)
         self.survey(first)
         self.run(self.kernels.blank[None].copy(), first, first, Task.SCORE)
-        return int(self.starts(first).shape[1])
+        count = int(self.starts(first).shape[1])
+        compiler.release_memory()
+        return count
 
     def survey(self, points: np.ndarray) -> Survey:
         """What the parameters of some points say."""

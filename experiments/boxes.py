@@ -91,7 +91,8 @@ def beside_transitions(model, result, count, random):
             ends = [(k == axis,) * 2 for k in range(bend.ndim)]
             second = np.abs(np.diff(values, 2, axis)) / (np.ptp(values) + 1e-300)
             bend = np.maximum(bend, np.pad(second, np.array(ends, int)))
-    return random.choice(np.argsort(bend, axis=None)[-bend.size // 50 :], count, replace=False)
+    sharpest = np.argsort(bend, axis=None)[-max(bend.size // 50, count) :]
+    return random.choice(sharpest, count, replace=False)
 
 
 def checked(model, grid, result, count):

@@ -121,6 +121,7 @@ def propose(
     escaped = (((step < 0) & (fall < 0.01)) | ((step > 0) & (rise < 0.01))) & (error > ACCURACY)
     escaped |= _on_a_far_plateau(position, gap, flat, blur)
     step = _hurried(chart, local, step, outward)
+    step = _leaving_linearly(chart, side, step)
     step = jnp.clip(_stopping_at_the_edge(local.geometry, step), -fall, rise)
     finite = jnp.isfinite(local.free_energy + local.force.sum() + local.stiffness.sum())
     return Proposal(step, jnp.where(finite, error, jnp.nan), escaped.any(), root)
@@ -139,6 +140,15 @@ def _hurried(chart: Chart, local: Linearisation, step: Array, outward: Array) ->
     k = jnp.clip(jnp.round(1 / alone), 2, 4)
     k = jnp.where(jnp.abs(k * alone - 1) < 0.03, k, jnp.abs(outward - 1) < 0.03)
     return jnp.where(~chart.paired & (local.geometry.gap < 0.02) & (k > 0), 3 * k * step, step)
+
+
+def _leaving_linearly(chart: Chart, side: Array, step: Array) -> Array:
+    """At an included bound the equations are linear in the gap, and not in its logarithm. So a step
+    s away from it multiplies the gap by 1 + s, where e^s would overshoot."""
+    if not chart.has_closed:
+        return step
+    leaving = chart.closed(side) & (side * step < 0)
+    return jnp.where(leaving, -side * jnp.log1p(jnp.abs(step)), step)
 
 
 def _stopping_at_the_edge(geometry: Geometry, step: Array) -> Array:

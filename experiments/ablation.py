@@ -43,6 +43,8 @@ RULES = {
     "maxima_first": (step, argument(1)),
     "breaking_last": (step, argument(1)),
     "_hurried": (step, argument(2)),
+    "_reach": (step, lambda *given: newton.LONGEST_STEP),
+    "_leaving_linearly": (step, argument(2)),
     "_stopping_at_the_edge": (step, argument(1)),
     "_on_a_far_plateau": (step, nothing),
     "_relaxed": (elimination, lambda descent, *given: descent.step),

@@ -42,7 +42,7 @@ def ravel(tree: Any) -> Array:
     return jnp.concatenate([jnp.ravel(leaf).astype(float) for leaf in jax.tree.leaves(tree)])
 
 
-def unravel(like: Any, vector: Array) -> Any:
+def unravel(like: Any, vector: Any) -> Any:
     """The inverse of `ravel`, along the last axis, given a tree with the shapes and types."""
     leaves, structure = jax.tree.flatten(like)
     shapes = {str(k): leaf.shape for k, leaf in enumerate(leaves)}

@@ -67,22 +67,25 @@ class Descent(NamedTuple):
     flat: Array
 
 
-def descend(matrix: Array, force: Array, noise: ArrayLike, longest: float) -> Descent:
+def descend(matrix: Array, force: Array, noise: ArrayLike, longest: ArrayLike) -> Descent:
     """Solve matrix · step = force in the given order, with every pivot made positive.
 
     Where the pivots are positive already, this is Newton's step. Elsewhere each variable, with the
     earlier ones following it, moves along its force. No variable is sent farther than `longest` by
     its own force, and one whose pivot and force are both within `noise` of zero stays put.
+    `longest` is one number, or two rows: how far each variable may fall, and how far it may rise.
     """
     size = len(matrix)
     noise = jnp.broadcast_to(noise, size)
+    fall, rise = jnp.broadcast_to(longest, (2, size))
     index = jnp.arange(size)
 
     def eliminate(k: int, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         rows, pivots, flats = carry
         pivot, push = rows[k, k], rows[k, size]
         flat = (jnp.abs(pivot) <= noise[k]) & (jnp.abs(push) <= noise[k])
-        used = jnp.maximum(jnp.maximum(jnp.abs(pivot), noise[k]), jnp.abs(push) / longest)
+        limit = jnp.where(push < 0, fall[k], rise[k])
+        used = jnp.maximum(jnp.maximum(jnp.abs(pivot), noise[k]), jnp.abs(push) / limit)
         lead = jnp.where(flat & (jnp.abs(rows[k]) <= noise[k]), 0, rows[k] / used)
         rows = jnp.where(index[:, None] == k, lead, rows - rows[:, k, None] * lead)
         return rows, jnp.where(index == k, pivot, pivots), jnp.where(index == k, flat, flats)

@@ -124,8 +124,8 @@ class Probe:
             stiffness = push / gap
             for step in chart.steps:
                 if step.replicon in named:
-                    own = chart.marks(step.overlap)
-                    stiffness = jnp.where(own, named[step.replicon], stiffness)
+                    broken = chart.marks(step.overlap)
+                    stiffness = jnp.where(broken, named[step.replicon], stiffness)
             firmness = jnp.where(merged, stiffness, 1).min()
             idle = chart.variables.pack(chart.spread(chart.idle(merged)))
             outputs = jnp.where(jnp.pad(idle, (0, len(outputs) - len(idle))), jnp.nan, outputs)

@@ -2,6 +2,7 @@
 
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxrs._numerics import linear
 from jaxrs._numerics.newton import LONGEST_STEP
@@ -14,7 +15,13 @@ _LARGEST_RELAXED = 6
 _UNREST = 0.03  # The step of the "max" unknowns at which that of the "min" ones is halved.
 
 
-def descend(system: SaddleSystem, stiffness: Array, force: Array, noise: Array) -> linear.Descent:
+def descend(
+    system: SaddleSystem,
+    stiffness: Array,
+    force: Array,
+    noise: Array,
+    longest: ArrayLike = LONGEST_STEP,
+) -> linear.Descent:
     """Newton's step near a stable state; elsewhere, one that leads to a stable state."""
     chart, free = system.chart, system.chart.free
     if free:
@@ -23,7 +30,8 @@ def descend(system: SaddleSystem, stiffness: Array, force: Array, noise: Array) 
         rest = jnp.column_stack([stiffness[free:, free:], force[free:]])
         rest -= linear.product(stiffness[free:, :free], follow)
         stiffness, force = rest[:, :-1], rest[:, -1]
-    step, pivots, flat = linear.descend(stiffness, force, noise[free:], LONGEST_STEP)
+    longest = jnp.broadcast_to(longest, (2, len(noise)))
+    step, pivots, flat = linear.descend(stiffness, force, noise[free:], longest[:, free:])
     if chart.pairing.total and 2 < len(force) <= _LARGEST_RELAXED and not chart.merging.any():
         step = _relaxed(linear.Descent(step, pivots, flat), stiffness, force)
     if free:

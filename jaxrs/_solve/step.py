@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxrs._numerics import linear
-from jaxrs._numerics.newton import Proposal
+from jaxrs._numerics.newton import LONGEST_STEP, Proposal
 from jaxrs._problem.landscape import Values
 from jaxrs._solve.chart import Chart, Geometry
 from jaxrs._solve.elimination import breaking_last, descend, maxima_first, unhinged
@@ -77,7 +78,7 @@ def propose(
     force = jnp.where(pinned, side, local.force)
     upright = upright_variables(system, local, pinned, RESIDUAL_ROUNDING * size)
     curved = has_its_curvatures(system, upright, stiffness)
-    descent = descend(system, stiffness, force, noise)
+    descent = descend(system, stiffness, force, noise, _reach(chart, local.geometry, pinned))
     stable = is_stable(system, local, upright, curved, descent.pivots)
     step, pivots, flat = unhinged(system, descent, stiffness, force, noise, stable)
 
@@ -140,6 +141,19 @@ def _hurried(chart: Chart, local: Linearisation, step: Array, outward: Array) ->
     k = jnp.clip(jnp.round(1 / alone), 2, 4)
     k = jnp.where(jnp.abs(k * alone - 1) < 0.03, k, jnp.abs(outward - 1) < 0.03)
     return jnp.where(~chart.paired & (local.geometry.gap < 0.02) & (k > 0), 3 * k * step, step)
+
+
+def _reach(chart: Chart, geometry: Geometry, pinned: Array) -> ArrayLike:
+    """How far each unknown's own force may lower it and raise it.
+
+    Beside an included bound a step counts multiples of the gap. It can go one gap towards the
+    bound, and must be free to go many away, or the other unknowns move as if it were still held.
+    """
+    if not chart.has_closed:
+        return LONGEST_STEP
+    towards = geometry.side == jnp.array([[-1], [1]])
+    in_gaps = jnp.where(towards, 1, jnp.maximum(LONGEST_STEP, 1 / geometry.gap))
+    return jnp.where(chart.closed(geometry.side) & ~pinned, in_gaps, LONGEST_STEP)
 
 
 def _leaving_linearly(chart: Chart, side: Array, step: Array) -> Array:

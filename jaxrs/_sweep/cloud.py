@@ -63,9 +63,8 @@ class Cloud:
         return np.unique(self._nearest(points))
 
     def _nearest(self, points: np.ndarray) -> np.ndarray:
-        return self._tree.query(
-            self._ranks[points], [*range(1, min(self._size + 1, len(self._ranks)) + 1)]
-        )[1]
+        places = [*range(1, min(self._size + 1, len(self._ranks)) + 1)]
+        return np.asarray(self._tree.query(self._ranks[points], places)[1])
 
     def _fitted(self, found: Findings, points: np.ndarray, members: np.ndarray) -> Guesses:
         """The smooth branches among the members, at each point, and their other states."""

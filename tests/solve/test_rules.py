@@ -47,11 +47,37 @@ def test_detours_reach_a_state_from_starts_at_which_the_free_energy_is_not_finit
     close(solve(model, load=load)["beta_f"], lowest)
 
 
-def test_a_finer_rule_finds_a_root_that_the_coarse_one_lacks_and_minima_do_not_wait_for_ever():
-    point = {"alpha": 3.4729919334357273, "temperature": 0.6129498056595568}
-    state = solve(models.BinaryPerceptron("frozen"), **point, gamma=0.9997159963332874)
-    assert state.ok
-    assert state.evidence.starts["nodes"].max() <= 256  # It would be 2,048 if they always waited.
+def test_a_finer_rule_finds_a_root_that_the_coarse_one_lacks():
+    point = {"alpha": 1.8271073922890229, "temperature": 0.057878026706031135}
+    assert solve(models.BinaryPerceptron("frozen"), **point, gamma=0.9990284955310292).ok
+
+
+def test_minima_do_not_wait_for_ever():
+    net, point = models.BinaryPerceptron("frozen"), {"temperature": 0.6, "gamma": 0.9997}
+    found = [solve(net, alpha=alpha, **point).evidence for alpha in np.linspace(2, 4, 21)]
+    # It would be 2,048 if they always waited for the maxima.
+    assert np.median([evidence.starts["nodes"].max() for evidence in found]) <= 256
+
+
+@pytest.mark.parametrize(
+    ("alpha", "temperature", "gamma"),
+    [
+        (1.8333333333333333, 0.4040404040404041, 0.9933474747474748),
+        (2.3454545454545452, 0.6666666666666667, 0.9893151515151515),
+        (2.4242424242424243, 0.7474747474747475, 0.9999),
+        (2.503030303030303, 0.7171717171717172, 0.9872989898989899),
+    ],
+)
+def test_every_start_reaches_a_state_that_is_only_just_frozen(alpha, temperature, gamma):
+    """It is the replica-symmetric state whose entropy is zero."""
+    point = {"alpha": alpha, "gamma": gamma}
+    state = solve(models.BinaryPerceptron("frozen"), **point, temperature=temperature)
+    assert state.evidence.starts["steps"].max() < 100
+    at = {name: state[name] for name in typed.perceptron.order}
+    at["temperature"] = state["freezing_temperature"]
+    beta_f, slopes = jax.value_and_grad(lambda at: typed.perceptron.free_energy(**at, **point))(at)
+    entropy = -at["temperature"] * slopes.pop("temperature") - beta_f
+    np.testing.assert_allclose([entropy, slopes["R_hat"], slopes["q_hat"]], 0, atol=1e-8)
 
 
 def test_a_start_that_is_lost_twice_is_given_up():

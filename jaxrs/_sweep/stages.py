@@ -180,14 +180,25 @@ class Stages:
         self, points: np.ndarray, candidates: Candidate, declared: Boundaries
     ) -> np.ndarray:
         """Write the best of some tracked states. Returns whether each point had a failure."""
-        found, choice = self.findings, self._ranked(candidates, declared, 0)
-        # A search has had its say already, and a state must beat the starts that failed in it.
-        size = 1 + np.abs(choice.outputs[:, -1])
-        beaten = found.rivals[points] < choice.outputs[:, -1] - AHEAD * size
-        worse = choice.outputs[:, -1] > found.scores[points] - AHEAD * size
-        self._write(points, candidates, choice, ~(beaten | (worse & found.hard[points])))
+        choice = self._ranked(candidates, declared, 0)
+        self._write(points, candidates, choice, self._overrules(points, choice))
         failed = ~np.isin(candidates.status, (Status.OK, PENDING, REPEATED))
         return failed.any(axis=1) | (choice.status != Status.OK)
+
+    def _overrules(self, points: np.ndarray, choice: Choice) -> np.ndarray:
+        """Whether the best of some tracked states replaces the answer that a point has.
+
+        A state does if it is no worse, and if it also beats the starts that failed in a search. A
+        failure does only if it was heading for a better state. A tie is left to the search at a
+        `hard` point, since only its many starts can tell which outputs are determined.
+        """
+        found, ok = self.findings, choice.status == Status.OK
+        old, new = found.scores[points], np.where(ok, choice.outputs[:, -1], choice.rival)
+        margin = AHEAD * (1 + np.abs(np.nan_to_num(new, posinf=0, neginf=0)))
+        first = np.isnan(old) & (ok | ~found.searched[points])
+        tied = ok & ~found.hard[points] & (new <= old + margin)
+        beaten = ok & (found.rivals[points] < new - margin)
+        return (first | tied | (new < old - margin)) & ~beaten
 
     def _ranked(self, candidates: Candidate, declared: Boundaries, own: int) -> Choice:
         choices = ranking.rank(self._chart, candidates, declared, own, self._place + 1)

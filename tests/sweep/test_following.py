@@ -16,7 +16,7 @@ from jaxrs import Model, Options, Order, Status, sweep
 from jaxrs._sweep.findings import Findings
 from jaxrs._sweep.grid import Grid
 from jaxrs._sweep.lattice import Lattice
-from tests.examples import MAGNET, close, magnetisation
+from tests.examples import MAGNET, close, magnetisation, spherical_glass
 
 TOLD = Options(evidence=True)
 FREE = {"x": Order(None, None, "min")}
@@ -155,3 +155,12 @@ def test_a_grid_agrees_with_its_points_searched_apart():
     assert grid["evidence_searched"].mean() < 0.6
     for name in [*net.outputs, "status"]:
         np.testing.assert_allclose(grid[name], apart[name], rtol=1e-8, atol=1e-11)
+
+
+def test_a_guess_that_fails_does_not_spoil_the_answer_of_a_search():
+    """Past its end, the glass leads Newton's method to a degenerate copy of the paramagnet."""
+    order = {"q": Order(0, 1, "max"), "m": Order(0, 1, "max", include="upper")}
+    glass = Model(spherical_glass, order, equilibrium=lambda beta_f: -beta_f)
+    result = sweep(glass, temperature=np.linspace(0.1, 1.5, 500))
+    warm = result.sel(temperature=slice(0.7, None))
+    close(warm["beta_f"], -1 / 4 / warm["temperature"] ** 2)

@@ -152,10 +152,10 @@ def _threats(chart: Chart, candidates: Candidate, own: int) -> Any:
     failed = (status[..., None] == np.array(failures)).any(axis=-1)
     if own:  # They suffice, so a further one that strays is no sign.
         failed &= (xp.arange(status.shape[-1]) < own) | (candidates.rounds > 0)
-    # One that lost its way as m → 0 has a score whose rounding grows as 1/m.
+    # One that lost its way as m → 0 has the rounding of terms like ln(1 − q)/m, or up to 37 ε/m.
     maximised = chart.unknowns.each(lambda name: chart.roles[name] == "max")
     nearness = xp.exp((xp.clip(-candidates.position, 0, 700) * maximised).max(axis=-1))
-    rounding = 1e-15 * nearness * (status == Status.NOT_CONVERGED)
+    rounding = 1e-14 * nearness * (status == Status.NOT_CONVERGED)
     score = candidates.outputs[..., -1] - candidates.doubt + rounding
     return xp.where(failed & ~xp.isnan(score), score, xp.inf)
 

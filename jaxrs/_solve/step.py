@@ -87,7 +87,8 @@ def propose(
     # A critical point on the bound.
     lost = regular & (gap < 100 * EDGE) & (flat | (blur > 0.25)) & (jnp.abs(step) < 2)
     held = pinned | lost | (regular & (gap < EDGE) & (outward > 0))
-    touching = pinned | lost | (held & (gap * (1 - outward - blur) < ON_A_BOUND))
+    # The blur allows for the worst rounding. A root is put on its bound only within the usual one.
+    touching = pinned | lost | (held & (gap * (1 - outward - blur / 4) < ON_A_BOUND))
     if chart.merging.any():  # So small a q₁ − q₀ is rounding, which its square root magnifies.
         merged = held & chart.merging & (side < 0)
         touching |= merged | (merged.any() & held & (1 - outward < MAGNIFIED * blur))
@@ -146,13 +147,14 @@ def _hurried(chart: Chart, local: Linearisation, step: Array, outward: Array) ->
 def _reach(chart: Chart, geometry: Geometry, pinned: Array) -> ArrayLike:
     """How far each unknown's own force may lower it and raise it.
 
-    Beside an included bound a step counts multiples of the gap. It can go one gap towards the
-    bound, and must be free to go many away, or the other unknowns move as if it were still held.
+    Beside an included bound a step counts multiples of the gap. Towards the bound it stops at two
+    gaps, which is the push that pins it. Away from the bound it must be free to go many, or the
+    other unknowns would move as if it were still held.
     """
     if not chart.has_closed:
         return LONGEST_STEP
     towards = geometry.side == jnp.array([[-1], [1]])
-    in_gaps = jnp.where(towards, 1, jnp.maximum(LONGEST_STEP, 1 / geometry.gap))
+    in_gaps = jnp.where(towards, 2, jnp.maximum(LONGEST_STEP, 1 / geometry.gap))
     return jnp.where(chart.closed(geometry.side) & ~pinned, in_gaps, LONGEST_STEP)
 
 

@@ -25,6 +25,7 @@ first. A jump to another branch makes the third difference twice the jump."""
 _LEEWAY = 0.1  # How far a smooth branch may be from its guess, as a share of that first difference.
 NOISE = 1e-5  # Differences this small are no sign of anything.
 _STENCIL = 6
+_GRAZING = 0.5  # A chord shorter than this share of an island's width counts as a smaller island.
 _UNIQUE_STRIDE = 4  # With one state, the anchors serve only to interpolate.
 
 Guesser = Callable[[Findings, np.ndarray], Guesses]
@@ -53,7 +54,8 @@ class Lattice:
         self._axes = [_axis(grid, k, domains) for k in range(len(grid.shape))]
         self._ranks = [np.argsort(axis.indices) for axis in self._axes]
         long = sum(axis.island >= 2 for axis in self._axes)
-        self._anchors = [_anchors(axis, long, unique) for axis in self._axes]
+        section = _section(self._axes)
+        self._anchors = [_anchors(axis, section, long, unique) for axis in self._axes]
         self.anchors = self._points(self._anchors)
         # The centres of the cells make a body-centred lattice, which leaves the smallest holes.
         centres = [
@@ -255,9 +257,20 @@ def _places(values: np.ndarray, domain: Parameter) -> np.ndarray:
     return places if (np.diff(places) > 0).all() else np.arange(float(len(values)))
 
 
-def _anchors(axis: _Axis, dimensions: int, unique: bool) -> np.ndarray:
+def _section(axes: Sequence[_Axis]) -> float:
+    """The share of an island's width that the nearest line of the grid is sure to cross.
+
+    Every value of a short axis is an anchor, but may lie half a step from the middle of an island
+    that is w steps wide. The chord there is √(1 − 1/w²) of the diameter. An island that is less
+    than a step wide can only graze the grid, and no lattice could be sure of it.
+    """
+    offset = sum(axis.island**-2 for axis in axes if 1 < axis.island < 2)
+    return math.sqrt(max(1 - offset, _GRAZING**2))
+
+
+def _anchors(axis: _Axis, section: float, dimensions: int, unique: bool) -> np.ndarray:
     last = len(axis.indices) - 1
-    stride = stride_for(axis.island, dimensions)
+    stride = stride_for(section * axis.island, dimensions)
     if unique and axis.places is not None:
         stride = max(stride, min(_UNIQUE_STRIDE, last // _STENCIL))
     return np.unique(np.linspace(0, last, -(-last // stride) + 1).round().astype(int))

@@ -50,7 +50,11 @@ def test_smooth_branches_are_interpolated_in_any_order_of_an_axis():
 
 
 @pytest.mark.parametrize(
-    "shape", [(300,), (90,), (140, 135), (100, 70), (40, 200), (131, 131, 131), (100, 90, 50)]
+    "shape",
+    [
+        *[(300,), (90,), (140, 135), (100, 70), (40, 200), (147, 22), (30, 200)],
+        *[(131, 131, 131), (100, 90, 50), (25, 140, 140), (28, 30, 200)],
+    ],
 )
 def test_the_searched_points_leave_no_room_for_an_island(shape):
     axes = {name: np.linspace(0, 1, size) for name, size in zip("abc", shape, strict=False)}

@@ -12,7 +12,7 @@ from jaxrs._cli.main import cli, main
 
 ROOT = pathlib.Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-SLOW = ("command-line", "networks", "optimisation", "solving", "spin-glasses", "writing-a-model")
+QUICK = ("linear-student", "scans", "sweeps")
 
 
 def blocks(page):
@@ -26,7 +26,7 @@ def run(line):
 
 
 def case(page):
-    return pytest.param(page, id=page.name, marks=[pytest.mark.slow] if page.stem in SLOW else [])
+    return pytest.param(page, id=page.name, marks=[] if page.stem in QUICK else [pytest.mark.slow])
 
 
 @pytest.mark.parametrize("page", [case(page) for page in PAGES if blocks(page)])

@@ -35,6 +35,7 @@ def test_sk_in_replica_symmetry():
     )
 
 
+@pytest.mark.slow
 def test_sk_in_one_step():
     state = solve(SK("1rsb"), temperature=0.5)
     check_one_step(state)

@@ -44,6 +44,7 @@ def test_table_3_1():
     close(best.value, best.state["gen_error_noisy"])
 
 
+@pytest.mark.slow
 def test_a_grid_of_temperatures_up_to_infinite_decay(tmp_path):
     alphas, temperatures = np.linspace(0.25, 3, 12), np.linspace(0, 3, 193)
     best = best_decay(alpha=alphas, temperature=temperatures, noise=0.2)

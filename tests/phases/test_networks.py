@@ -21,7 +21,12 @@ def digits(actual, expected, places=6):
     close(actual, expected, rtol=0, atol=0.51 * 10.0**-places)
 
 
-@pytest.mark.parametrize("case", REFERENCE["transitions"], ids=lambda case: str(case["inputs"]))
+def reference(case):
+    marks = [pytest.mark.slow] if case["ansatz"] == "frozen" else []
+    return pytest.param(case, id=str(case["inputs"]), marks=marks)
+
+
+@pytest.mark.parametrize("case", [reference(case) for case in REFERENCE["transitions"]])
 def test_reference_transitions(case):
     model, known = getattr(jaxrs.models, case["model"])(case["ansatz"]), case["outputs"]
     curve = trace(model, alpha=(0.1, 30), **case["inputs"])

@@ -14,6 +14,7 @@ FREE = (None, None)
 
 
 @pytest.mark.parametrize("size", [2, 10])
+@pytest.mark.slow
 def test_vector_order_parameter_shaped_by_a_matrix(size):
     model = Model(
         lambda x, matrix, drive: x @ matrix @ x / 2 - drive @ x,
@@ -98,6 +99,7 @@ def test_an_extremum_on_a_bound_is_no_state_unless_declared():
     assert not solve(wrong_role, temperature=0.5, field=0.3).ok
 
 
+@pytest.mark.slow
 def test_hopfield():
     def beta_f(m, q, r, alpha, temperature):
         beta = 1 / temperature

@@ -68,7 +68,9 @@ def test_the_searched_points_leave_no_room_for_an_island(shape):
     assert len(searched) < np.prod(shape) / 3
 
 
-@pytest.mark.parametrize(("dimensions", "longest"), [(1, 1000), (2, 150), (3, 60)])
+@pytest.mark.parametrize(
+    ("dimensions", "longest"), [(1, 1000), (2, 150), pytest.param(3, 60, marks=pytest.mark.slow)]
+)
 def test_random_islands_are_found_whatever_the_order_or_the_chunks(dimensions, longest):
     random = np.random.default_rng(dimensions)
     trials = [islands.trial(random, dimensions, longest, stored=k == 0) for k in range(5)]
@@ -147,6 +149,7 @@ def test_paired_points_along_a_path_are_followed():
     assert found["evidence_searched"].mean() < 0.3
 
 
+@pytest.mark.slow
 def test_a_grid_agrees_with_its_points_searched_apart():
     """It reaches into the cold, to α = 0, and past the cusp, where there are several states."""
     net = jaxrs.models.BinaryPerceptron()
@@ -161,6 +164,7 @@ def test_a_grid_agrees_with_its_points_searched_apart():
         np.testing.assert_allclose(grid[name], apart[name], rtol=1e-8, atol=1e-11)
 
 
+@pytest.mark.slow
 def test_a_guess_that_fails_does_not_spoil_the_answer_of_a_search():
     """Past its end, the glass leads Newton's method to a degenerate copy of the paramagnet."""
     order = {"q": Order(0, 1, "max"), "m": Order(0, 1, "max", include="upper")}

@@ -28,6 +28,7 @@ def test_gaussian_weights():
     close([solve(GAUSSIAN, alpha=x)["mse"] for x in (0.5, 2)], [0.71967427, 0.27170183], 0, 5e-9)
 
 
+@pytest.mark.slow
 def test_compressed_sensing():
     errors = [
         solve(CompressedSensing(), alpha=x, density=0.3, noise=0.01)["mse"] for x in (0.3, 0.8)

@@ -127,6 +127,7 @@ def test_the_lasso_against_scikit_learn():
     )
 
 
+@pytest.mark.slow
 def test_the_lasso_solves_everywhere():
     """For a linear teacher R̂ = Q̂ = α/(1 + χ), and the replicon is the share of examples that the
     nonzero weights leave free."""

@@ -12,6 +12,7 @@ from jaxrs._solve.solver import Solver
 
 # A CPU is fastest when a batch's nodes stay in its cache; an accelerator, when it has many.
 _NODES_IN_CACHE = 2**12
+_NODES_OF_ALGEBRA = 8  # A lane with no integral takes about as much room as this many nodes.
 _BYTES_A_NODE = 2**13  # Generous: a thousand temporaries, so that two batches in flight fit.
 _MOST_POINTS, _FEWEST_POINTS = 2**18, 2**10
 _SAMPLED_AT_ONCE = 2**18
@@ -33,11 +34,11 @@ def batch_size(solver: Solver, count: int) -> int:
     """
     landscape = solver.landscape
     largest = max((example.size for example in landscape.examples[1].values()), default=1)
-    nodes = max(BLOCK ** max(landscape.depth, 1), largest)
+    nodes = max(BLOCK**landscape.depth, largest)
     if not is_accelerator():
-        return max(_NODES_IN_CACHE // nodes, 1)
+        return max(_NODES_IN_CACHE // max(nodes, _NODES_OF_ALGEBRA), 1)
     share = max(2 * count // jax.local_device_count() - 1, _FEWEST_POINTS)
-    room = free_device_memory() // (_BYTES_A_NODE * nodes)
+    room = free_device_memory() // (_BYTES_A_NODE * max(nodes, BLOCK))
     return 1 << max(min(room, share, _MOST_POINTS).bit_length() - 1, 0)
 
 
@@ -49,7 +50,7 @@ def solves_at_once(solver: Solver) -> int:
 
 def batches_in_a_call(batch: int) -> int:
     """Enough that the cost of a call does not count."""
-    return 1 if is_accelerator() else min(max(1024 // batch, 1), 16)
+    return 1 if is_accelerator() else min(max(4096 // batch, 1), 8)
 
 
 def lanes_in_a_block(call: int, numbers: int) -> int:

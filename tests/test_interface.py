@@ -28,7 +28,7 @@ def described(name, value):
         yield name + ("" if value in RESULTS else signature(value))
     if isinstance(value, type):
         if value in RESULTS:
-            yield from (f"{name}.{key}" for key in inspect.get_annotations(value))
+            yield from (f"{name}.{key}" for key in inspect.get_annotations(value) if key[0] != "_")
         for key, member in vars(value).items():
             if key[0] != "_" and isinstance(member, property):
                 yield f"{name}.{key}"

@@ -7,6 +7,7 @@ loaded only when one of the names below is first used, so that the command line 
 import importlib as _importlib
 import os as _os
 import sys as _sys
+import time as _time
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
@@ -29,6 +30,7 @@ if _typing.TYPE_CHECKING:
     from jaxrs.models._freezing import frozen
 
 __version__ = "0.1.0"
+_IMPORTED = _time.time()
 
 __all__ = [
     "BoundaryState",

@@ -10,7 +10,7 @@ import matplotlib as mpl
 import pytest
 
 import jaxrs  # noqa: F401  (turns on float64 before any test makes an array)
-from jaxrs._numerics import compiler
+from jaxrs._compile import compiler
 
 cache = os.environ.setdefault(
     "JAX_COMPILATION_CACHE_DIR", str(pathlib.Path(__file__).parents[1] / ".jax_cache")
@@ -23,7 +23,7 @@ if "XLA_FLAGS" not in os.environ:  # A flag that this XLA lacks is fatal, so a c
     trial = [sys.executable, "-c", "import jax; jax.numpy.arange(2) + 1"]
     child = subprocess.run(trial, env=os.environ | {"XLA_FLAGS": QUICKER}, capture_output=True)
     os.environ["XLA_FLAGS"] = QUICK if child.returncode else QUICKER
-compiler._SETTINGS["batch"] |= compiler._SETTINGS["point"]
+compiler.SETTINGS["batch"] |= compiler.SETTINGS["point"]
 mpl.use("agg")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 hypothesis.settings.load_profile("seeded")

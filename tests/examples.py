@@ -7,7 +7,7 @@ from scipy.optimize import brentq
 from scipy.stats import norm
 
 import jaxrs
-from jaxrs._numerics import compiler
+from jaxrs._compile import compiler
 
 Z = np.linspace(-12, 12, 48001)
 DZ = np.exp(-(Z**2) / 2) / np.exp(-(Z**2) / 2).sum()
@@ -98,7 +98,7 @@ def built_in():
 
 
 def quickly_compiled(function):
-    return jax.jit(function, compiler_options=compiler.settings("point"))
+    return jax.jit(function, compiler_options=compiler.settings("point", jax.default_backend()))
 
 
 def close(actual, expected, rtol=1e-8, atol=1e-11):

@@ -18,6 +18,7 @@ from jaxrs._numerics.layout import Layout
 
 Inputs = dict[str, Array]
 Function = Callable[[Inputs, Any], Array]
+Slopes = Callable[[list[str], Inputs, Any], Inputs]
 Jacobian = Callable[[Function, list[str], Inputs, Any], Inputs]
 
 _MOST_FORWARD_PASSES = 64
@@ -67,7 +68,7 @@ def jacobian(function: Function, names: list[str], inputs: Inputs, context: Any)
     return slopes
 
 
-def with_jacobian(value: Function, slopes: Callable[[list[str], Inputs, Any], Inputs]) -> Function:
+def with_jacobian(value: Function, slopes: Slopes) -> Function:
     """`value`, differentiated as `slopes(names, inputs, context)` says. The context is constant."""
     function = jax.custom_jvp(value)
 
@@ -84,16 +85,18 @@ def with_jacobian(value: Function, slopes: Callable[[list[str], Inputs, Any], In
     return function
 
 
-def guarded(
-    value: Function,
+def guarded_slopes(
     formula: Function,
     exists: Callable[[str, Inputs, Any], Array],
-    differentiate: Jacobian = jacobian,
-) -> Function:
-    """`value`, with the derivatives of `formula` to every order.
+    differentiate: Jacobian,
+    compiled: Callable[[tuple[Any, ...], Function], Function],
+    earlier: tuple[Any, ...] = (),
+) -> Slopes:
+    """The Jacobians of a `formula` that returns a vector, themselves differentiable to every order.
 
-    Both return a vector. `exists(name, inputs, context)` says which of its elements have a
-    derivative in the named input. Those of the others are NaN.
+    `exists(name, inputs, context)` says which of its elements have a derivative in the named input.
+    Those of the others are NaN. `compiled(names, function)` may give a faster way to the values of
+    a derivative, which is known by the names of the inputs at each of its orders.
     """
 
     def slopes(names: list[str], inputs: Inputs, context: Any) -> Inputs:
@@ -106,7 +109,9 @@ def guarded(
                 columns.append(jnp.where(mask, parts[name].reshape(*shape, -1), jnp.nan))
             return jnp.concatenate(columns, axis=-1)
 
-        whole = guarded(packed, packed, exists, differentiate)(inputs, context)
+        taken = (*earlier, tuple(names))
+        further = guarded_slopes(packed, exists, differentiate, compiled, taken)
+        whole = with_jacobian(compiled(taken, packed), further)(inputs, context)
         return Layout({name: inputs[name].shape for name in names}, names).unpack(whole)
 
-    return with_jacobian(value, slopes)
+    return slopes

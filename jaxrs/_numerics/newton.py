@@ -4,14 +4,12 @@ A `Walk` holds all that the method remembers, so that it can be put down after a
 again in another batch.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
-
-from jaxrs._numerics.staging import blank
+import numpy as np
+from jax import Array
 
 LONGEST_STEP = 32.0
 
@@ -49,11 +47,11 @@ class Walk(NamedTuple):
     started: Array  # False until the equations have been finite.
 
 
-def begin(origin: Array, report: Any) -> Walk:
+def begin(origin: Any, report: Any) -> Walk:
     """A walk that has taken no step."""
-    counts, flags = [jnp.asarray(0)] * 3, map(jnp.asarray, (False, True, False, False, False))
-    radii = jnp.asarray(1.0), jnp.asarray(LONGEST_STEP)
-    return Walk(origin, origin, report, jnp.zeros_like(origin), *radii, *counts, *flags)
+    radii, counts, flags = (1.0, LONGEST_STEP), (0, 0, 0), (False, True, False, False, False)
+    fields: Any = map(np.asarray, (np.zeros(origin.shape), *radii, *counts, *flags))
+    return Walk(origin, origin, report, *fields)
 
 
 def advance(walk: Walk, proposal: Proposal, tries: Array, tolerance: Any, patience: Any) -> Walk:
@@ -97,18 +95,6 @@ def advance(walk: Walk, proposal: Proposal, tries: Array, tolerance: Any, patien
         converged=converged & ~escaped,
         escaped=escaped,
         started=started,
-    )
-
-
-def iterate(
-    propose: Callable[[Array], Proposal], tries: Array, tolerance: float, patience: int
-) -> Walk:
-    """A whole walk from the first of `tries`."""
-    traced = jax.jit(propose, inline=True)
-    return lax.while_loop(
-        lambda walk: walk.going,
-        lambda walk: advance(walk, traced(walk.position), tries, tolerance, patience),
-        begin(tries[0], blank(traced.eval_shape(tries[0]).report)),
     )
 
 

@@ -9,7 +9,7 @@ Neither relation cancels, so one approximation, of r₃, gives ln H and its firs
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -19,6 +19,7 @@ from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
 
 from jaxrs._numerics.exponential import exp
+from jaxrs._numerics.opaque import Opaque
 from jaxrs._numerics.precision import require_float64
 
 # r₃ = t P(t)/Q(t) with t = 4/(x + 4), to 4e-15 relative on [0, ∞). P/Q interpolates r₃/t at the 21
@@ -79,6 +80,16 @@ def _as_float64(x: ArrayLike) -> Array:
     return jnp.asarray(x, dtype=jnp.float64)
 
 
+def _slope(function: Any, derivative: Callable[[Array, Array], Array]) -> None:
+    """Give a `custom_jvp` function of x its derivative, as a function of its value and of x."""
+
+    def rule(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+        value = function(*primals)
+        return value, tangents[0] * derivative(value, *primals)
+
+    function.defjvp(rule)
+
+
 def _horner(coefficients: Sequence[float], t: Array) -> Array:
     total = coefficients[-1] * t + coefficients[-2]
     for coefficient in coefficients[-3::-1]:
@@ -86,6 +97,7 @@ def _horner(coefficients: Sequence[float], t: Array) -> Array:
     return total
 
 
+@Opaque
 def _log(x: Array) -> Array:
     """ln x for a positive normal x. XLA's own is not vectorised on a CPU, and is 3 times slower.
 
@@ -99,13 +111,19 @@ def _log(x: Array) -> Array:
     return k.astype(float) * math.log(2) + s * _horner(_ARTANH[:10], s * s) + 0 * x
 
 
-def _log1p_exp(x: Array) -> Array:
-    """ln(1 + eˣ) for x ≤ 0, by the same series."""
-    s = exp(x) / (2 + exp(x))
+@Opaque
+def _twice_artanh(s: Array) -> Array:
+    """For |s| ≤ 1/3."""
     return s * _horner(_ARTANH, s * s)
 
 
-@functools.partial(jax.jit, inline=True)
+def _log1p_exp(x: Array) -> Array:
+    """ln(1 + eˣ) for x ≤ 0, by the same series."""
+    small = exp(x)
+    return _twice_artanh(small / (2 + small))
+
+
+@functools.partial(Opaque, count=4)
 def _convergents(x: Array) -> tuple[Array, Array, Array, Array]:
     """c₀ … c₃ with rₖ = cₖ/cₖ₋₁: the fraction unrolled, since divisions are slow."""
     x = jnp.minimum(x, 1e100)
@@ -132,8 +150,8 @@ def _first_remainder(x: Array) -> Array:
     return first / zeroth
 
 
-_second_remainder.defjvps(lambda dx, r2, x: dx * (r2 * (r2 - _third_remainder(x))))
-_first_remainder.defjvps(lambda dx, r1, x: dx * (r1 * (r1 - _second_remainder(x))))
+_slope(_second_remainder, lambda r2, x: r2 * (r2 - _third_remainder(x)))
+_slope(_first_remainder, lambda r1, x: r1 * (r1 - _second_remainder(x)))
 
 
 def _magnitude(x: Array) -> Array:
@@ -159,7 +177,7 @@ def _log_tail(x: Array) -> Array:
     # On the left ln(1 − p) = −2 artanh(p/(2 − p)), with p = φ/hazard. XLA's log1p loses a digit.
     s = density(x) / (2 * hazard - density(x))
     right = -x * x / 2 - _log(jnp.minimum(hazard, 1e300) * _SQRT_2PI)
-    return jnp.where(x < 0, -s * _horner(_ARTANH, s * s), right)
+    return jnp.where(x < 0, -_twice_artanh(s), right)
 
 
 @jax.custom_jvp
@@ -174,9 +192,9 @@ def _hazard_slope(hazard: Array, x: Array) -> Array:
     return jnp.where(x < 0, hazard * (hazard - x), 1 + r1 * (r1 - r2))
 
 
-_tail.defjvps(lambda dx, _, x: dx * -density(x))
-_log_tail.defjvps(lambda dx, _, x: dx * -_hazard(x))
-_hazard.defjvps(lambda dx, hazard, x: dx * _hazard_slope(hazard, x))
+_slope(_tail, lambda _, x: -density(x))
+_slope(_log_tail, lambda _, x: -_hazard(x))
+_slope(_hazard, lambda hazard, x: _hazard_slope(hazard, x))
 
 
 def log_floored_H(x: Array, depth: Array) -> Array:
@@ -231,9 +249,9 @@ def _sech_squared(x: Array) -> Array:
     return 4 * small / (1 + small) ** 2
 
 
-_log2cosh.defjvps(lambda dx, _, x: dx * _tanh(x))
-_tanh.defjvps(lambda dx, _, x: dx * _sech_squared(x))
-_sech_squared.defjvps(lambda dx, value, x: dx * (-2 * value * _tanh(x)))
+_slope(_log2cosh, lambda _, x: _tanh(x))
+_slope(_tanh, lambda _, x: _sech_squared(x))
+_slope(_sech_squared, lambda value, x: -2 * value * _tanh(x))
 
 
 @jax.custom_jvp
@@ -257,4 +275,4 @@ def _sigmoids_jvp(primals: Any, tangents: Any) -> Any:
     return (up, down), (change, -change)
 
 
-softplus.defjvps(lambda dx, _, x: dx * sigmoids(x)[0])
+_slope(softplus, lambda _, x: sigmoids(x)[0])

@@ -17,6 +17,16 @@ def is_traced(value: object) -> bool:
     return isinstance(value, jax.core.Tracer)
 
 
+def numbers_of(tree: Any) -> Any:
+    """The tree with NumPy arrays in place of those that are only being differentiated.
+
+    Under `jit` or `vmap` there are no numbers yet, and the result is None.
+    """
+    leaves, structure = jax.tree.flatten(tree)
+    plain = [jax.lax.stop_gradient(leaf) if is_traced(leaf) else leaf for leaf in leaves]
+    return None if any(map(is_traced, plain)) else structure.unflatten(map(np.asarray, plain))
+
+
 def called(equation: Any) -> ClosedJaxpr | None:
     """The program that an equation does nothing but call, if it does."""
     if equation.primitive.name not in _CALLS:
@@ -33,6 +43,13 @@ def apply(equation: Any, inputs: Sequence[Any]) -> Sequence[Any]:
 def blank(shapes: Any, fill: float = 0) -> Any:
     """Constant arrays in the place of a tree of shapes."""
     return jax.tree.map(lambda leaf: jax.numpy.full(leaf.shape, fill, leaf.dtype), shapes)
+
+
+def once(values: Any, finite: jax.Array) -> Any:
+    """The values, computed once. XLA copies cheap arithmetic into every kernel that uses it,
+    however long the chain, but never copies a division. `finite` is any number that it cannot know.
+    """
+    return jax.tree.map(lambda value: value / (1 + 0 * finite), values)
 
 
 def constant(function: Callable[[], Any]) -> Any:

@@ -4,20 +4,24 @@ Each bound of a domain is the limit of one coordinate going to ±∞.
 """
 
 import dataclasses
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from scipy.special import logit
 
+from jaxrs._compile.kernel import Kernel
 from jaxrs._numerics.layout import Layout
 from jaxrs._numerics.special import sigmoids
 from jaxrs._problem.declarations import Parameter, in_domain
 
 _INSIDE = 0.01  # How far a start that lies on a bound is moved off it.
+_VALUES_AT_ONCE = 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +41,13 @@ class Coordinates:
         parts = self.layout.unpack(position)
         return {name: _value(domain, shape, parts[name]) for name, domain, shape in self.domains}
 
+    def table(self, positions: np.ndarray) -> dict[str, np.ndarray]:
+        """The parameters at each of some positions."""
+        size = 1 if len(positions) == 1 else _VALUES_AT_ONCE
+        blocks = np.resize(positions, (-(-len(positions) // size), size, positions.shape[1]))
+        parts = [_kernel(self)(block) for block in blocks]
+        return {x: np.concatenate([part[x] for part in parts])[: len(positions)] for x in parts[0]}
+
     def allows(self, position: Array) -> Array:
         """Whether a position is within the fences."""
         values = self.values(position)
@@ -49,6 +60,11 @@ class Coordinates:
             for name, domain, shape in self.domains
         ]
         return np.hstack(rows)
+
+
+@functools.lru_cache(maxsize=64)
+def _kernel(coordinates: Coordinates) -> Kernel:
+    return Kernel(jax.vmap(coordinates.values))
 
 
 def _coordinate_shape(domain: Parameter, shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -1,6 +1,5 @@
 """The optax optimiser's part: from the start to the neighbourhood of the optimum."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +9,6 @@ import numpy as np
 import optax
 from jax import Array
 
-from jaxrs._numerics import compiler
 from jaxrs._optimize.objective import Inputs, Objective
 from jaxrs._optimize.walk import LONGEST_STEP, Terrain, Walk, no_worse
 
@@ -85,7 +83,6 @@ def descend(terrain: Terrain, walk: Walk, rule: Rule, own: bool, limit: int) -> 
     return count >= limit
 
 
-@functools.lru_cache(maxsize=64)
 def _compiled(optimizer: Any, objective: Objective) -> tuple[Callable[..., Any], ...]:
     extended = optax.with_extra_args_support(optimizer)
 
@@ -103,5 +100,7 @@ def _compiled(optimizer: Any, objective: Objective) -> tuple[Callable[..., Any],
         # A weak type here would make the second update compile again.
         return jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x)), extended.init(position))
 
-    quick = functools.partial(jax.jit, compiler_options=compiler.settings("point"))
-    return quick(jax.vmap(begin)), quick(jax.vmap(update, (0, 0, 0, 0, 0, objective.in_axes)))
+    updates = jax.vmap(update, (0, 0, 0, 0, 0, objective.in_axes))
+    return objective.kernel((optimizer, 0), jax.vmap(begin)), objective.kernel(
+        (optimizer, 1), updates
+    )

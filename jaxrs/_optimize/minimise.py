@@ -1,10 +1,7 @@
 """One batch of minimisations from start to verdict."""
 
-import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from jaxrs._optimize.coordinates import Coordinates
@@ -18,7 +15,6 @@ from jaxrs._problem.status import Status
 _LIMIT = 800.0  # A coordinate at which its exponential is exactly 0.
 _FURTHER = 40.0
 _STEEP = 1e-5
-_VALUES_AT_ONCE = 256
 
 
 class Outcome(NamedTuple):
@@ -90,7 +86,7 @@ def _limits(
     the positions with only the finite limits taken."""
 
     def grown(shifted: np.ndarray, base: np.ndarray) -> dict[str, np.ndarray]:
-        near, far = (_values(coordinates, x) for x in (base, shifted))
+        near, far = (coordinates.table(x) for x in (base, shifted))
         return {name: np.abs(far[name]) > 1e6 * np.maximum(np.abs(near[name]), 1) for name in near}
 
     def anywhere(flags: dict[str, np.ndarray], count: int) -> Any:
@@ -103,7 +99,7 @@ def _limits(
         base = positions[pairs[0]] * (alone == 0)
         unbounded[pairs] = anywhere(grown(base + _FURTHER * alone, base), len(alone))
     exact = np.where((sides != 0) & ~unbounded, _LIMIT * sides, positions)
-    params = _values(coordinates, exact)
+    params = coordinates.table(exact)
     further = exact + _FURTHER * sides * unbounded
     for name, flags in grown(further, exact).items():
         params[name] = np.where(flags, np.copysign(np.inf, params[name]), params[name])
@@ -121,17 +117,4 @@ def _history(walk: Walk, coordinates: Coordinates) -> tuple[np.ndarray, dict[str
         filled[rows, steps] = entries
         return filled
 
-    return table(values), {k: table(v) for k, v in _values(coordinates, positions).items()}
-
-
-def _values(coordinates: Coordinates, positions: np.ndarray) -> dict[str, np.ndarray]:
-    count = -(-len(positions) // _VALUES_AT_ONCE)
-    blocks = np.resize(positions, (count, _VALUES_AT_ONCE, positions.shape[1]))
-    parts = [_compiled(coordinates)(block) for block in blocks]
-    names = coordinates.layout.shapes
-    return {x: np.concatenate([part[x] for part in parts])[: len(positions)] for x in names}
-
-
-@functools.lru_cache(maxsize=64)
-def _compiled(coordinates: Coordinates) -> Callable[..., Any]:
-    return jax.jit(jax.vmap(coordinates.values))
+    return table(values), {k: table(v) for k, v in coordinates.table(positions).items()}

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 import pandas as pd
 
+from jaxrs._compile.waiting import waiting
 from jaxrs._optimize.coordinates import Coordinates
 from jaxrs._optimize.descent import rule_for
 from jaxrs._optimize.minimise import Outcome, minimise
@@ -26,7 +27,7 @@ from jaxrs._sweep.batches import progress_bar, run_batches
 from jaxrs._sweep.grid import Field, Grid, batch_axes, paired
 
 _MOST_ROWS = 2048  # That descend together. Those still going are packed into batches.
-_COORDINATES_A_ROW = 16  # For one point, a batch serves only the differences of the Hessian.
+_MOST_ONE_BY_ONE = 32  # Points of a grid. Some seconds, where a batch takes twenty to compile.
 _USUAL_STEPS = 50
 _REMOTE = 100  # The distance of a bound, beside the start, at which it is no longer a guide.
 
@@ -77,25 +78,31 @@ def optimize(
     coordinates = _coordinates(model, starts, options.bounds or {})
     fields = grid.fields | starts
 
-    solver = solver_for(model, {name: field.shape for name, field in fields.items()}, options)
+    few = grid.count <= _MOST_ONE_BY_ONE and options.batch_size is None
+    shapes, title = (
+        {name: field.shape for name, field in fields.items()},
+        f"optimising {model.name}",
+    )
+    with waiting(title, options.progress):
+        solver = solver_for(model, shapes, options, sharing=few)
     layout, count = solver.landscape.layout(solver.outputs), coordinates.layout.size
     grid.check_fits(2 * (layout.size + _USUAL_STEPS * (count + 1)))
-    inits = None if init is None else grid.starts(model, solver.landscape.shapes, init)
-    batch = options.batch_size or device.solves_at_once(solver)
+    if init is not None:
+        grid.inits = grid.starts(model, solver.landscape.shapes, init)
     function = Objective(
         solver,
         options.state,
         objective,
         fingerprint(objective),
         coordinates,
-        (batch_axes(grid.fields), batch_axes(inits) if inits else None),
-        batch if grid.count > 1 else min(batch, count // _COORDINATES_A_ROW + 1),
+        batch_axes(grid.fields),
+        1 if few else options.batch_size or device.solves_at_once(solver),
     )
     size = max(min(_MOST_ROWS, 2**18 // count**2), 1) if grid.count > 1 else 1
     outcomes = {}
 
     def inputs(points: np.ndarray) -> Inputs:
-        return grid.gather(grid.fields, points), inits and grid.gather(inits, points)
+        return grid.gather(grid.fields, points), grid.packed_inits(solver.chart, points)
 
     def run(points: np.ndarray) -> None:
         def sample(rows: np.ndarray, positions: np.ndarray) -> Sample:
@@ -104,9 +111,10 @@ def optimize(
         positions = coordinates.positions(grid.gather(starts, points), len(points))
         rule = rule_for(options.optimizer, function, inputs(np.resize(points, size)), size)
         own = options.optimizer is not None
-        outcomes[points[0]] = minimise(
-            Terrain(sample), coordinates, positions, rule, own, options.steps or _STEPS
-        )
+        with waiting(title, options.progress if points[0] == 0 else False):  # Then the bar shows.
+            outcomes[points[0]] = minimise(
+                Terrain(sample), coordinates, positions, rule, own, options.steps or _STEPS
+            )
 
     threads = options.threads or device.thread_count()
     with progress_bar(grid.count, grid.count > 1 and options.progress) as bar:

@@ -9,6 +9,7 @@ import xarray as xr
 from jax import Array
 
 import jaxrs
+from jaxrs._compile.waiting import waiting
 from jaxrs._phases import request as requests
 from jaxrs._phases import sensitivity
 from jaxrs._phases.critical import FIRST_ORDER
@@ -18,6 +19,7 @@ from jaxrs._phases.section import Section
 from jaxrs._phases.seeds import Seeder
 from jaxrs._phases.stretches import Stretch, for_drawing
 from jaxrs._phases.tables import table
+from jaxrs._problem import arguments
 from jaxrs._problem.model import Model
 from jaxrs._problem.options import Options
 
@@ -59,7 +61,8 @@ class Curve:
         requests.warn_of(self._section.lost[known:])
         if not traced:
             return jnp.asarray(np.array([self._axis.value(point.place) for point in points]))
-        return jnp.array([sensitivity.position(point, traced) for point in points], float)
+        with waiting("differentiating the critical points", self._request.options.progress):
+            return jnp.array([sensitivity.position(point, traced) for point in points], float)
 
     def critical_states(self, kind: str) -> xr.Dataset:
         """The outputs at those points. For "first_order", `side` is "below" or "above" the jump."""
@@ -85,7 +88,8 @@ class Curve:
         of −1 and their `critical_kind`. A first-order point takes two rows: below, then above.
         """
         request, axis, known = self._request, self._axis, len(self._section.lost)
-        marked = self._section.marked()
+        with waiting("refining the branches", request.options.progress):
+            marked = self._section.marked()
         requests.warn_of(self._section.lost[known:])
         rows = [
             (axis.value(place), outputs, number, kind, "")
@@ -143,7 +147,8 @@ def trace(
     Warns:
         RuntimeWarning: A branch was lost. What was traced is kept, and `Curve.lost` says more.
     """
-    curve = Curve(requests.read("trace", 1, model, params, options, parameters))
+    with waiting("tracing the branches", arguments.as_options(options).progress):
+        curve = Curve(requests.read("trace", 1, model, params, options, parameters))
     requests.warn_of(curve.lost)
     return curve
 

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 import jaxrs
+from jaxrs._compile.waiting import waiting
 from jaxrs._numerics.curves import Failure
 from jaxrs._phases import cusps
 from jaxrs._phases import request as requests
@@ -145,7 +146,8 @@ class Diagram:
 
     @functools.cached_property
     def _regions(self) -> Regions:
-        return regions(self._atlas, self._pieces)
+        with waiting("labelling the phases", self._request.options.progress):
+            return regions(self._atlas, self._pieces)
 
     def _table(self, pieces: Sequence[Piece], variables: Any = None) -> xr.Dataset:
         size = self._request.frame.probe.landscape.outputs.size
@@ -175,10 +177,11 @@ def phase_diagram(
     Warns:
         RuntimeWarning: A line was lost. What was found is kept, and `Diagram.lost` says more.
     """
-    request = requests.read("phase_diagram", 2, model, params, options, parameters)
-    if request.traced:
-        raise TypeError("a diagram has no derivatives: differentiate trace(...).critical(...)")
-    diagram = Diagram(request)
+    with waiting("mapping the phases", arguments.as_options(options).progress):
+        request = requests.read("phase_diagram", 2, model, params, options, parameters)
+        if request.traced:
+            raise TypeError("a diagram has no derivatives: differentiate trace(...).critical(...)")
+        diagram = Diagram(request)
     requests.warn_of(diagram.lost)
     return diagram
 

@@ -4,7 +4,6 @@ A log coordinate never reaches its bound. So each has a wall just short of it, w
 is held while the others go on. The root is extrapolated from there, as `solve` does.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,13 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrs._numerics import compiler, linear, newton
-from jaxrs._numerics.layout import ravel
+from jaxrs._compile.kernel import finished
+from jaxrs._numerics import linear
 from jaxrs._problem.landscape import Values
-from jaxrs._solve import edges
-from jaxrs._solve.starts import starting_positions, with_detours
-from jaxrs._solve.step import footing, propose
-from jaxrs._solve.system import SaddleSystem
+from jaxrs._solve import edges, lanes, starts
+from jaxrs._solve.candidate import Ladder
+from jaxrs._solve.machine import Machine
+from jaxrs._solve.step import footing
+from jaxrs._solve.tasks import Tasks
 from jaxrs._solve.tolerances import EDGE, FADED, MAGNIFIED, NEAR_A_BOUND
 
 WALL = EDGE / 2
@@ -27,7 +27,7 @@ FLAT = 2
 """Marks an unknown that is held because the free energy does not depend on it."""
 
 _COARSEST = 1e-5  # The resolution of a coordinate at which a singular bound has its wall.
-_PATIENCE = 30
+_LOCATED, _PATIENCE = 1e-5, 30  # Of a descent.
 
 
 class Reading(NamedTuple):
@@ -63,14 +63,15 @@ class Descent(NamedTuple):
 class Probe:
     """Evaluates a model for NumPy code, with derivatives in the parameters `names`."""
 
-    def __init__(self, system: SaddleSystem, names: tuple[str, ...]) -> None:
-        self.system, self.names = system, names
-        self.chart, self.landscape = system.chart, system.chart.landscape
+    def __init__(self, tasks: Tasks, names: tuple[str, ...]) -> None:
+        self._tasks, self.system, self.names = tasks, tasks.system, names
+        self.chart, self.landscape = self.system.chart, self.system.chart.landscape
+        self._outputs = np.ones(self.landscape.outputs.size, bool)
         self.size = self.chart.unknowns.size
         self.columns = self.landscape.outputs.unpack(np.arange(self.landscape.outputs.size))
         self._scalars = [k for k, like in self.landscape.examples[1].items() if not like.shape]
         self.smooth = jax.jit(self._smooth)
-        self._compiled = _compiled_for(system)
+        self._compiled: dict[Any, Callable[..., Any]] = {}
 
     def read(self, position: Any, held: Any, params: Values, level: int) -> Reading:
         """`held` is −1 or +1 for an unknown at its lower or upper wall, `FLAT`, or else 0."""
@@ -82,13 +83,22 @@ class Probe:
         """A declared boundary state."""
         return self._run(self._boundary, (index,), np.zeros(0), params)
 
-    def starts(self, scattered: int, params: Values, level: int) -> np.ndarray:
-        """The model's own starting positions, then scattered ones."""
-        return self._run(self._starts, (scattered,), np.array([level]), params)
+    def starts(self, scattered: int, chosen: list[int], params: Values, level: int) -> np.ndarray:
+        """Some of the starting positions, which are the model's own and then scattered ones."""
+        machine, point = self._machine(params, level), np.zeros(1, int)
+        machine.prepare()
+        defaults = starts.default_coordinates(self.chart, scattered)
+        values = starts.filled(lanes.own_starts(machine, point), len(defaults))
+        return lanes.placed(machine, point, values[:, chosen], defaults[chosen], False)[0]
 
-    def descend(self, start: np.ndarray, params: Values, level: int) -> Descent:
-        """Newton's method, drawn to stable states."""
-        return self._run(self._descend, (), np.append(start, level), params)
+    def descend(self, positions: np.ndarray, params: Values, level: int) -> list[Descent]:
+        """Newton's method from each position, drawn to stable states."""
+        walked = lanes.Lanes(self._machine(params, level), np.zeros(len(positions), int))
+        walked.begin(slice(-1), positions, level)
+        walked.walk(np.arange(len(positions)))
+        ends = walked[:-1]
+        found = ends.walk.converged & ~ends.root.blocked
+        return [*map(Descent, ends.position, found, ends.root.held, ends.root.flat)]
 
     def _read(self, numbers: Array, params: Values, names: tuple[str, ...]) -> Reading:
         chart, size = self.chart, self.size
@@ -164,68 +174,24 @@ class Probe:
         )
         return Reading(jnp.zeros(0), jnp.zeros((0, 0)), outputs, inside=exists)
 
-    def _starts(self, level: Array, params: Values, scattered: int) -> Array:
-        own = self.landscape.model._starts
-        return starting_positions(self.system, own, scattered, params, level[0].astype(int), False)
-
-    def _descend(self, numbers: Array, params: Values) -> Descent:
-        level = numbers[-1].astype(int)
-        outcome = newton.iterate(
-            lambda position: propose(self.system, position, params, level),
-            with_detours(self.chart, numbers[:-1]),
-            1e-5,
-            _PATIENCE,
-        )
-        root = outcome.report
-        return Descent(outcome.position, outcome.converged & ~root.blocked, root.held, root.flat)
+    def _machine(self, params: Values, level: int) -> Machine:
+        ladder = Ladder(level, level + 1, level + 1, _LOCATED, _PATIENCE)
+        return Machine(self._tasks, ladder, self._outputs, lambda _: params)
 
     def _run(
         self, method: Callable[..., Any], static: tuple[Any, ...], numbers: Any, params: Values
     ) -> Any:
         """Call a method with one vector in and one out, since each array costs microseconds."""
-        arrays = {name: value for name, value in params.items() if name not in self._scalars}
-        inputs = np.concatenate([numbers, [params[name] for name in self._scalars]])
+        count, scalars = len(numbers), self._scalars
+
+        def unpacking(inputs: Array, arrays: Values) -> Any:
+            given = {name: inputs[k] for k, name in enumerate(scalars, count)}
+            return method(inputs[:count], arrays | given, *static)
+
+        arrays = {name: value for name, value in params.items() if name not in scalars}
+        inputs = np.concatenate([numbers, [params[name] for name in scalars]])
         key = method.__name__, static
         if key not in self._compiled:
-            self._compiled[key] = self._compile(method, static, inputs, arrays)
+            kernel = self.landscape.kernels.get(key, unpacking, packed=True)
+            self._compiled[key] = finished(kernel.prepare(inputs, arrays))
         return self._compiled[key](inputs, arrays)
-
-    def _compile(
-        self, method: Callable[..., Any], static: tuple[Any, ...], inputs: Any, arrays: Values
-    ) -> Callable[..., Any]:
-        count, results = len(inputs) - len(self._scalars), []
-
-        def packed(inputs: Array, arrays: Values) -> Array:
-            scalars = {name: inputs[count + k] for k, name in enumerate(self._scalars)}
-            result = jax.tree.map(jnp.asarray, method(inputs[:count], arrays | scalars, *static))
-            results.append(jax.tree.map(jax.typeof, result))
-            return ravel(result)
-
-        # Compiled ahead of time, it runs at full speed under a caller's `grad` too.
-        jitted = jax.jit(packed, compiler_options=compiler.settings("point"))
-        compiled = jitted.lower(inputs, arrays).compile()
-        likes, structure = jax.tree.flatten(results[0])
-        stops = np.cumsum([like.size for like in likes]).tolist()
-        fields = [
-            (np.arange(stop - like.size, stop).reshape(like.shape)[()], like.dtype == bool)
-            for stop, like in zip(stops, likes, strict=True)
-        ]
-
-        def call(inputs: Any, arrays: Values) -> Any:
-            vector = np.asarray(compiled(inputs, arrays))
-            flags = vector != 0
-            return jax.tree.unflatten(
-                structure, [(flags if flag else vector)[at] for at, flag in fields]
-            )
-
-        return call
-
-
-@functools.lru_cache(maxsize=64)
-def _compiled_for(system: SaddleSystem) -> dict[Any, Callable[..., Any]]:
-    """The code that the probes of one model share."""
-    return {}
-
-
-probe_for = functools.lru_cache(maxsize=64)(Probe)
-"""The probe of a solver's equations, kept with its traced functions."""

@@ -6,12 +6,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jax import lax
 
-from jaxrs._numerics.staging import is_traced
+from jaxrs._numerics.staging import is_traced, numbers_of
 from jaxrs._phases import critical
 from jaxrs._phases.frame import Axis, Frame
-from jaxrs._phases.probe import probe_for
+from jaxrs._phases.probe import Probe
 from jaxrs._problem import arguments
 from jaxrs._problem.formulas import suggest
 from jaxrs._problem.model import Model
@@ -85,8 +84,9 @@ def read(
         ends = {axis.name: np.asarray(end) for axis, end in zip(axes, corner, strict=True)}
         arguments.check_together(model, values | ends)
     shapes = {name: value.shape for name, value in values.items()}
-    system = solver_for(model, shapes, Options(outputs=options.outputs)).system
-    probe = probe_for(system, tuple(sorted(axis.name for axis in axes)))
+    tasks = solver_for(model, shapes, Options(outputs=options.outputs)).tasks
+    names = tuple(sorted(axis.name for axis in axes))
+    probe = model._kept.get((Probe, tasks, names), lambda: Probe(tasks, names))
     return Request(model, Frame(probe, values, tuple(axes)), options, traced)
 
 
@@ -106,7 +106,6 @@ def warn_of(lost: Sequence[str]) -> None:
 
 
 def _numbers(call: str, array: Any) -> np.ndarray:
-    plain = lax.stop_gradient(array) if is_traced(array) else array
-    if is_traced(plain):
+    if (plain := numbers_of(array)) is None:
         raise TypeError(f"{call} cannot run under jit or vmap, as what it finds varies in number")
-    return np.asarray(plain)
+    return plain

@@ -101,15 +101,14 @@ class Seeder:
 
     def _descents(self, frame: Frame, at: np.ndarray, level: int) -> list[Descent]:
         probe, values = frame.probe, frame.values(at)
-        starts = probe.starts(self._pool, values, level)
         # The first three are the centre and the two ends of the diagonal, which find the most.
         always = 0 if self._own else min(3, self._each)
         taken = (self._turn + np.arange(self._each - always)) % (self._pool - always) + always
         self._turn += len(taken)
-        chosen = np.unique(starts[[*range(self._own + always), *(self._own + taken)]], axis=0)
+        chosen = [*range(self._own + always), *(self._own + taken)]
+        starts = np.unique(probe.starts(self._pool, chosen, values, level), axis=0)
         distinct: list[Descent] = []
-        for start in chosen:
-            new = probe.descend(start, values, level)
+        for new in probe.descend(starts, values, level):
             if new.converged and not any(_same(new, old) for old in distinct):
                 distinct.append(new)
         return distinct

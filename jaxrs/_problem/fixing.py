@@ -1,7 +1,6 @@
 """A model in which some order parameters have become parameters."""
 
 import dataclasses
-import functools
 import types
 from collections.abc import Mapping
 from typing import Any
@@ -15,7 +14,6 @@ from jaxrs._problem.model import Model
 _EXCLUDED: dict[Any, Any] = {None: "both", "lower": "upper", "upper": "lower", "both": None}
 
 
-@functools.lru_cache(maxsize=64)
 def with_fixed(model: Model, names: tuple[str, ...]) -> Model:
     """The same formulas, with these order parameters given and no longer solved for."""
 
@@ -36,7 +34,7 @@ def with_fixed(model: Model, names: tuple[str, ...]) -> Model:
     result._boundary_states = tuple(
         dataclasses.replace(state, values=others(state.values)) for state in model._boundary_states
     )
-    result._identity, result._fixed = (model._identity, names), names
+    result._fixed = names
     return result
 
 

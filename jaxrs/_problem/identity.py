@@ -14,16 +14,14 @@ import types
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrs._numerics import compiler
+from jaxrs._compile.kernel import Kernel
 from jaxrs._problem.fingerprint import as_numbers, reachable
 from jaxrs._problem.formulas import evaluate
 from jaxrs._problem.landscape import Landscape, Values
-from jaxrs._problem.model import Model
 
 PROBES = 8
 
@@ -37,7 +35,7 @@ def identity(landscape: Landscape, points: Sequence[Mapping[str, np.ndarray]]) -
     model = landscape.model
     roles = [(name, order.role, order.include) for name, order in model.order.items()]
     found: dict[str, Any] = {"name": model.name, "order": [name for name, *_ in roles]}
-    if _is_built_in(model):
+    if model._built_in:  # Its name says all.
         return found
     formulas = [x for x in model._formulas() if not _is_foreign(x)] + [*model._origins]
     formulas += [(step.overlap, step.size) for step in model._breaking or ()]
@@ -57,12 +55,6 @@ def difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | None:
             before, now = (np.array(side["values"][name], float) for side in (old, new))
             edited |= not np.allclose(before, now, rtol=1e-7, atol=1e-9, equal_nan=True)
     return f"the model {old['name']} has been edited, or a value that it reads" if edited else None
-
-
-def _is_built_in(model: Model) -> bool:
-    """Whether its name says all."""
-    mark = model._identity[0] if model._fixed else model._identity  # type: ignore[index]
-    return isinstance(mark, tuple) and str(mark[0]).startswith("jaxrs.")
 
 
 def _is_foreign(value: object) -> bool:
@@ -143,6 +135,6 @@ def _probed(landscape: Landscape, points: Sequence[Mapping[str, np.ndarray]]) ->
         found |= {"admission": landscape.admission(params)}
         return {name: value.sum() for name, value in found.items()}
 
-    probe = jax.jit(outputs, compiler_options=compiler.settings("point"))
-    found = [probe(dict(point), 1.0 + k) for k, point in enumerate(points)]
+    probe = Kernel(outputs)
+    found = [probe(dict(point), np.asarray(1.0 + k)) for k, point in enumerate(points)]
     return {name: [repr(float(one[name])) for one in found] for name in found[0]}

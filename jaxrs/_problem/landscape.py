@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxrs._compile.digest import digest
+from jaxrs._compile.kernel import Kernels
 from jaxrs._numerics.gaussian import at_level
 from jaxrs._numerics.interval import Interval, Place
 from jaxrs._numerics.layout import Layout
@@ -31,6 +33,8 @@ class Landscape:
         shapes: The shape of every output.
         outputs: The layout of the outputs that are computed, which ends with the `SCORE`.
         depth: How deep the Gaussian integrals nest.
+        outputs_nest_deeper: Whether they do so only for the sake of an observable.
+        kernels: All that is compiled for the model at these shapes.
     """
 
     SCORE = "the value of the equilibrium rule"
@@ -52,10 +56,12 @@ class Landscape:
             jax.ShapeDtypeStruct((), int),
         )
         self.free_energy = self._staged(self._free_energy)
+        shallow = self.depth
         observe = self._staged(lambda *where: self._observe(self.free_energy, {}, *where))
         self.shapes |= {name: result.shape for name, result in observe.result.items()}
         self.outputs = Layout(self.shapes, [*self._computed, self.SCORE])
-        self._observed = observe
+        self._observed, self.outputs_nest_deeper = observe, self.depth > shallow
+        self.kernels = Kernels(self._digest)
 
     def observe(self, point: Values, params: Values, level: Array) -> Array:
         """The outputs at an interior point."""
@@ -89,9 +95,7 @@ class Landscape:
             None if bound is None else jnp.asarray(evaluate(bound, params | point), float)
             for bound in (order.lower, order.upper)
         )
-        at_one = not callable(order.upper) and bool(np.all(np.asarray(order.upper) == 1))
-        carried = COMPLEMENT + name in arguments(self.model.free_energy)
-        return Interval(lower, upper, at_one and carried)
+        return Interval(lower, upper, self._is_exact_at_one(name))
 
     def entries(self, name: str, interval: Interval, place: Place) -> Values:
         """What a point holds for an order parameter at this place."""
@@ -142,6 +146,43 @@ class Landscape:
             return jnp.asarray(evaluate(state.free_energy, params), float)
 
         return self.outputs.pack(self._observe(free_energy, given, point, params, None))
+
+    def _digest(self) -> str | None:
+        """A name for all that a kernel can take from the model: each formula as JAX traces it, and
+        each declaration that is no formula."""
+        model = self.model
+
+        def formulas(point: Values, params: Values, level: Array) -> Any:
+            intervals = [self.interval(name, point, params) for name in model.order]
+            return (
+                self.free_energy(point, params, level),
+                self._observed(point, params, level),
+                [(x.lower, x.upper) for x in intervals],
+                [self.boundary(state, params) for state in model._boundary_states],
+                [self.exists(state, params) for state in model._boundary_states],
+                [{k: evaluate(x, params) for k, x in start.items()} for start in model._starts],
+                self.admission(params),
+                self.is_unique(params),
+            )
+
+        program, results = jax.make_jaxpr(formulas, return_shape=True)(*self.examples)
+        order = [
+            (name, x.role, x.include, x.fixable, [*arguments(x.lower)], [*arguments(x.upper)])
+            for name, x in model.order.items()
+        ]
+        return digest(
+            program,
+            (self.examples, results, self.outputs.shapes, self.depth, self._fitted),
+            (order, [self._is_exact_at_one(name) for name in model.order], model._unknowns),
+            (model._potential, model._equilibrium is None, model._fixed, model._breaking),
+            dict(model.parameters),  # Their domains.
+        )
+
+    def _is_exact_at_one(self, name: str) -> bool:
+        """Whether the upper bound is 1, and the free energy takes the distance from it."""
+        upper = self.model.order[name].upper
+        at_one = not callable(upper) and bool(np.all(np.asarray(upper) == 1))
+        return at_one and COMPLEMENT + name in arguments(self.model.free_energy)
 
     def _array(self, name: str, formula: Any, params: Values) -> Array:
         return jnp.broadcast_to(jnp.asarray(evaluate(formula, params), float), self.shapes[name])

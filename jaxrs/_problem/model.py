@@ -2,11 +2,12 @@
 
 import textwrap
 import types
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from jax.typing import ArrayLike
 
+from jaxrs._problem import kept
 from jaxrs._problem.declarations import BoundaryState, Breaking, Formula, Order, Parameter
 from jaxrs._problem.formulas import COMPLEMENT, arguments, required, suggest, title
 from jaxrs._problem.sampling import FunctionSampler, Sampler
@@ -100,7 +101,7 @@ class Model:
         ):
             raise TypeError(f"breaking must be a list of jaxrs.Breaking(...), not {breaking!r}")
         self._breaking = None if breaking is None else tuple(breaking)
-        self._identity: Hashable = object()  # Models that share it share their compiled code.
+        self._built_in, self._kept = False, kept.Kept()
         self._fixed: tuple[str, ...] = ()  # Order parameters that a call has made parameters.
         self._origins: tuple[object, ...] = ()  # Formulas of a model that this one transforms.
 
@@ -153,6 +154,11 @@ class Model:
         result = Model.__new__(Model)
         vars(result).update(vars(self), **changed)
         return result
+
+    def _share(self, *identity: Any) -> None:
+        """Share compiled code with every model that has these names, the first of which is that of
+        a module. They must determine all of its formulas."""
+        self._built_in, self._kept = identity[0].startswith("jaxrs."), kept.shared(identity)
 
     def _formulas(self) -> Iterator[object]:
         """Everything in the model that may be a function."""

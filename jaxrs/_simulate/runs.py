@@ -2,7 +2,7 @@
 
 import collections
 import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -10,8 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrs._numerics import compiler
+from jaxrs._compile.kernel import Kernel
+from jaxrs._compile.waiting import waiting
 from jaxrs._problem.fingerprint import fingerprint
+from jaxrs._problem.kept import Kept
 from jaxrs._problem.options import Options
 from jaxrs._problem.sampling import Plan, Program
 from jaxrs._simulate.statistics import VERDICTS
@@ -31,6 +33,7 @@ def draw(
     runs: Sequence[Run],
     samples: int,
     origins: Sequence[object],
+    kept: Kept,
     options: Options,
     check_outputs: Callable[[Sequence[str]], None],
 ) -> list[dict[str, np.ndarray]]:
@@ -46,8 +49,9 @@ def draw(
     for program, members in groups.items():
         first = runs[members[0]]
         width = min(options.batch_size or device.samples_at_once(first.plan.numbers), samples)
-        kernel = _kernel(program, mark)
-        shapes = kernel.eval_shape(*_inputs([(first, 0)] * width))
+        # The mark changes with the globals of a user's functions.
+        kernel = kept.get((program, mark), functools.partial(_kernel, program))
+        shapes = jax.eval_shape(kernel.function, *_inputs([(first, 0)] * width))
         for index in members:
             drawn[index] = {k: np.empty((samples, *v.shape[1:])) for k, v in shapes.items()}
         tasks = [(index, sample) for index in members for sample in range(samples)]
@@ -57,8 +61,11 @@ def draw(
     def job(numbers: np.ndarray) -> None:
         kernel, width, tasks = batches[numbers[0]]
         padded = [(runs[index], sample) for index, sample in (tasks * width)[:width]]
-        inputs = jax.device_put(_inputs(padded), devices[numbers[0] % len(devices)])
-        for name, values in jax.device_get(kernel(*inputs)).items():
+        # The bar shows once the first batch is done.
+        with waiting("simulating", options.progress if numbers[0] == 0 else False):
+            results = kernel(*_inputs(padded), device=devices[numbers[0] % len(devices)])
+            results = jax.device_get(results)
+        for name, values in results.items():
             for (index, sample), value in zip(tasks, values, strict=False):
                 drawn[index][name][sample] = value
 
@@ -86,9 +93,8 @@ def _inputs(tasks: Sequence[tuple[Run, int]]) -> Any:
     return jax.tree.map(lambda *leaves: np.stack(leaves), *rows)
 
 
-@functools.lru_cache(maxsize=64)
-def _kernel(program: Program, mark: Hashable) -> Any:
-    """The compiled code for a batch. `mark` changes with the globals of a user's functions."""
+def _kernel(program: Program) -> Kernel:
+    """That of a batch."""
 
     def one(key: Array, sample: Array, values: Any) -> dict[str, Array]:
         key = jax.random.fold_in(jax.random.wrap_key_data(key, impl="threefry2x32"), sample)
@@ -99,4 +105,4 @@ def _kernel(program: Program, mark: Hashable) -> Any:
             return jax.vmap(one)(*inputs)
         return jax.tree.map(lambda x: x[None], one(*jax.tree.map(lambda x: x[0], inputs)))
 
-    return jax.jit(batch, compiler_options=compiler.settings("batch"))
+    return Kernel(jax.jit(batch, inline=True), "batch")

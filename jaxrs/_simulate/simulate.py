@@ -86,7 +86,8 @@ def simulate(
         return Run(plan, _key(seed, size, point), size)
 
     def summarised(runs: list[Run]) -> list[dict[str, Any]]:
-        drawn = draw(runs, int(samples), sampler.origins, options, _check_outputs(finite, options))
+        check = _check_outputs(finite, options)
+        drawn = draw(runs, int(samples), sampler.origins, model._kept, options, check)
         return [summarise(one) | _used(run.plan) for run, one in zip(runs, drawn, strict=True)]
 
     runs = [planned(*place, options.steps) for place in places]

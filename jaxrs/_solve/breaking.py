@@ -8,12 +8,10 @@ that bound, since q ≥ R² is such a bound too, and has nothing to do with brea
 import itertools
 from typing import TYPE_CHECKING
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrs._numerics import compiler
 from jaxrs._problem.declarations import Breaking, Parameter
 from jaxrs._problem.formulas import arguments
 from jaxrs._problem.landscape import Values
@@ -56,10 +54,7 @@ def _confirmed(chart: "Chart", bounded: list[str], sizes: list[str]) -> list[Bre
             point = chart.pairing.complete(point, params, level)
         return landscape.free_energy(point, params, level)
 
-    # Compiled ahead of time, it gives numbers even under a caller's `jit`.
-    position = jax.ShapeDtypeStruct((chart.unknowns.size,), float)
-    lowered = jax.jit(free_energy).lower(position, landscape.examples[1])
-    compiled = lowered.compile(compiler.settings("point"))
+    compiled = landscape.kernels.get("free energy", free_energy, packed=True)
     domains, shapes = landscape.model.parameters, landscape.examples[1]
     places = [
         (
@@ -77,9 +72,8 @@ def _confirmed(chart: "Chart", bounded: list[str], sizes: list[str]) -> list[Bre
             position = np.where(on_bound, np.log(EDGE), position)
             moved = position + chart.marks(size)
             other = {size: _typical(domains[size], (), random)} if size in params else {}
-            changes.append(
-                np.subtract(compiled(moved, params | other), np.asarray(compiled(position, params)))
-            )
+            with np.errstate(invalid="ignore"):
+                changes.append(compiled(moved, params | other) - compiled(position, params))
         return np.abs(changes)
 
     # The first release gave this meaning to an output of this name.

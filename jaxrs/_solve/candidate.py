@@ -8,13 +8,13 @@ located already, and is checked by the twin of its rule, which is cheaper than a
 
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
-from jax import Array
+import numpy as np
 
 from jaxrs._numerics import newton, rules
 from jaxrs._problem.status import Status
 from jaxrs._solve.chart import Chart
 from jaxrs._solve.step import blank_root
+from jaxrs._solve.tolerances import LOCATED
 
 PENDING = int(Status.NOT_COMPUTED)
 DUPLICATE = -1
@@ -57,11 +57,13 @@ class Candidate(NamedTuple):
 
 
 class Ladder(NamedTuple):
-    """The levels of the rules that a search takes."""
+    """The levels of the rules that a search takes. A kernel has them as arguments."""
 
-    first: int
-    last_start: int  # The finest with which a start that failed is tried again.
-    last: int
+    first: Any
+    last_start: Any  # The finest with which a start that failed is tried again.
+    last: Any
+    located: Any = LOCATED  # The tolerance of the first round.
+    short_patience: Any = 25  # The steps of a round, if there is another way to try.
 
 
 def finest_level(depth: int) -> int:
@@ -75,18 +77,18 @@ def ladder_from(first: int, depth: int) -> Ladder:
     return Ladder(first, min(first + _RETRIES.get(depth, 1), last - 2), last)
 
 
-def unstarted(chart: Chart, start: Array, level: Any) -> Candidate:
+def unstarted(chart: Chart, start: Any, level: Any) -> Candidate:
     """A candidate that is about to take its first step."""
-    root, no = blank_root(chart), jnp.asarray(False)
+    root, no = blank_root(chart), np.asarray(False)
     return Candidate(
-        status=jnp.asarray(PENDING),
+        status=np.asarray(PENDING),
         start=start,
         guessed=no,
-        rule=jnp.asarray(level),
-        rounds=jnp.asarray(0),
-        steps=jnp.asarray(0),
-        outputs=jnp.full(chart.landscape.outputs.size, jnp.nan),
-        doubt=jnp.zeros(()),
+        rule=np.asarray(0) + level,
+        rounds=np.asarray(0),
+        steps=np.asarray(0),
+        outputs=np.full(chart.landscape.outputs.size, np.nan),
+        doubt=np.zeros(()),
         held=root.held,
         blur=root.blur,
         walk=newton.begin(start, root),

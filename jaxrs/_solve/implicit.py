@@ -5,16 +5,18 @@ so as to keep the gradient of the free energy constant.
 """
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
+from jax import Array, lax
 
+from jaxrs._compile.simplify import compact
 from jaxrs._numerics import linear
-from jaxrs._numerics.derivatives import Function, guarded, jacobian, with_jacobian
+from jaxrs._numerics.derivatives import Function, Slopes, guarded_slopes, jacobian, with_jacobian
 from jaxrs._numerics.layout import Layout
-from jaxrs._problem.declarations import BoundaryState
+from jaxrs._numerics.staging import is_traced
 from jaxrs._problem.landscape import Values, shift
 from jaxrs._problem.status import Status
 from jaxrs._solve.candidate import Candidate
@@ -27,76 +29,122 @@ from jaxrs._solve.system import SaddleSystem
 class _Anchor(NamedTuple):
     point: Values
     scale: Array
-    inward: Array
     pinned: Array  # −1 or +1 on a bound.
     flat: Array
     level: Array
-    outputs: Array
-    valid: Array
+
+
+class Found(NamedTuple):
+    """What the search found, and at which parameters. None of it is differentiated."""
+
+    candidate: Candidate
+    params: Values
+    outputs: Any
+    valid: Any
+    offset: Any = np.ones(())  # How many times `Root.inward` the state is moved off its bounds.
 
 
 def attach(
     system: SaddleSystem, choice: Choice, candidates: Candidate, found_at: Values, params: Values
-) -> Array:
+) -> Any:
     """The outputs of a state as a differentiable function of `params`, which equal `found_at`."""
-    chart, landscape = system.chart, system.chart.landscape
-    declared = landscape.model._boundary_states
-    index = jnp.maximum(choice.source - len(declared), 0)
-    candidate: Candidate = jax.tree.map(lambda leaf: leaf[index], candidates)
-    root, ok = candidate.root, choice.status == Status.OK
-    point = chart.points.unpack(candidate.outputs[: chart.points.size])
-    anchor = _Anchor(
-        point=nudge(chart, point, found_at),
-        scale=jnp.maximum(root.scale, jnp.abs(root.inward)),
-        inward=root.inward,
-        pinned=chart.variables.pack(chart.spread(jnp.where(root.pinned, root.held, 0))),
-        flat=chart.variables.pack(chart.spread(root.flat)),
-        level=candidate.rule,
-        outputs=choice.outputs,
-        valid=ok & (choice.source >= len(declared)),
-    )
+    if not any(map(is_traced, params.values())):
+        return choice.outputs
+    declared = len(system.chart.landscape.model._boundary_states)
 
-    def stored(_: Values, anchor: _Anchor) -> Array:
-        return anchor.outputs
+    def outputs_of(kind: int) -> Array:
+        found = found_for(kind, declared, choice, candidates, found_at)
+        return with_jacobian(lambda _, found: found.outputs, slopes_of(system, kind))(params, found)
 
-    def defined(name: str, params: Values, anchor: _Anchor) -> Array:
-        return anchor.valid & jnp.isfinite(anchor.outputs)
-
-    outputs = guarded(stored, functools.partial(_interior, system), defined)(params, anchor)
-    for k, state in enumerate(declared):
-
-        def formula(params: Values, _: _Anchor, state: BoundaryState = state) -> Array:
-            return landscape.boundary(state, params)
-
-        def persists(name: str, params: Values, anchor: _Anchor, k: int = k) -> Array:
-            step = 1e-9 * (1 + jnp.abs(params[name]))
-            sides = (params | {name: params[name] + sign * step} for sign in (-1, 1))
-            return defined(name, params, anchor) & jnp.logical_or(
-                *(landscape.exists(declared[k], side) for side in sides)
-            )
-
-        chosen = ok & (choice.source == k)
-        boundary = guarded(stored, formula, persists, _one_at_a_time)
-        outputs = jnp.where(chosen, boundary(params, anchor._replace(valid=chosen)), outputs)
+    if not is_traced(choice.source):
+        return outputs_of(min(int(choice.source), declared))
+    outputs = outputs_of(declared)
+    for kind in range(declared):
+        chosen = (choice.status == Status.OK) & (choice.source == kind)
+        outputs = jnp.where(chosen, outputs_of(kind), outputs)
     return outputs
 
 
-def _one_at_a_time(function: Function, names: list[str], params: Values, anchor: _Anchor) -> Values:
+def found_for(
+    kind: int, declared: int, choice: Choice, candidates: Candidate, found_at: Values
+) -> Found:
+    """A state's `kind` is its place among the `declared` boundary states, or after them."""
+    xp = candidates.status.__array_namespace__()
+    index = xp.maximum(choice.source - declared, 0)
+    valid = (choice.status == Status.OK) & (xp.minimum(choice.source, declared) == kind)
+    return Found(
+        jax.tree.map(lambda leaf: leaf[index], candidates), found_at, choice.outputs, valid
+    )
+
+
+def slopes_of(system: SaddleSystem, kind: int) -> Slopes:
+    """The Jacobians of the outputs of a state of this kind, given what was `Found`."""
+    landscape = system.chart.landscape
+    declared = landscape.model._boundary_states
+
+    def compiled(names: tuple[Any, ...], function: Function) -> Function:
+        function = _extrapolated(compact(function)) if kind == len(declared) else compact(function)
+
+        def value(*arguments: Any) -> Any:
+            if any(map(is_traced, jax.tree.leaves(arguments))):
+                return function(*arguments)
+            kernel = landscape.kernels.get(("derivative", kind, names), function)
+            return np.asarray(kernel(*jax.tree.map(np.asarray, arguments)))
+
+        return value
+
+    def defined(name: str, params: Values, found: Found) -> Array:
+        return found.valid & jnp.isfinite(found.outputs)
+
+    if kind == len(declared):
+        return guarded_slopes(functools.partial(_interior, system), defined, jacobian, compiled)
+
+    def formula(params: Values, _: Found) -> Array:
+        return landscape.boundary(declared[kind], params)
+
+    def persists(name: str, params: Values, found: Found) -> Array:
+        step = 1e-9 * (1 + jnp.abs(params[name]))
+        sides = (params | {name: params[name] + sign * step} for sign in (-1, 1))
+        exists = jnp.logical_or(*(landscape.exists(declared[kind], side) for side in sides))
+        return defined(name, params, found) & exists
+
+    return guarded_slopes(formula, persists, _one_at_a_time, compiled)
+
+
+def _extrapolated(derivative: Function) -> Function:
+    """On a bound, a derivative is extrapolated from two points inside. Elsewhere they coincide."""
+
+    def value(params: Values, found: Found) -> Array:
+        offsets = jnp.array([1.0, 2.0])
+        near, far = lax.map(lambda x: derivative(params, found._replace(offset=x)), offsets)
+        return near + (near - far)
+
+    return value
+
+
+def _anchor(chart: Chart, found: Found) -> _Anchor:
+    root = found.candidate.root
+    point = chart.points.unpack(found.candidate.outputs[: chart.points.size])
+    inward = chart.variables.unpack(found.offset * root.inward)
+    return _Anchor(
+        point=shift(nudge(chart, point, found.params), inward),
+        scale=jnp.maximum(root.scale, jnp.abs(root.inward)),
+        pinned=chart.variables.pack(chart.spread(jnp.where(root.pinned, root.held, 0))),
+        flat=chart.variables.pack(chart.spread(root.flat)),
+        level=found.candidate.rule,
+    )
+
+
+def _one_at_a_time(function: Function, names: list[str], params: Values, found: Found) -> Values:
     """Jacobians for which an infinite slope in one parameter leaves the others finite."""
-    return {name: jacobian(function, [name], params, anchor)[name] for name in names}
+    return {name: jacobian(function, [name], params, found)[name] for name in names}
 
 
-def _interior(system: SaddleSystem, params: Values, anchor: _Anchor) -> Array:
-    """An interior state's outputs. On a bound, they are extrapolated from two points inside."""
-    chart = system.chart
-
-    def inside(multiple: Array) -> Array:
-        moved = anchor._replace(point=_shifted(chart, anchor, multiple * anchor.inward))
-        point = _shifted(chart, moved, anchor.scale * _displacement(system)(params, moved))
-        return chart.landscape.observe(point, params, anchor.level)
-
-    near, far = jax.vmap(inside)(jnp.array([1.0, 2.0]))
-    return near + (near - far)
+def _interior(system: SaddleSystem, params: Values, found: Found) -> Array:
+    """The outputs of a stationary state."""
+    chart, anchor = system.chart, _anchor(system.chart, found)
+    point = _shifted(chart, anchor, anchor.scale * _displacement(system)(params, anchor))
+    return chart.landscape.observe(point, params, anchor.level)
 
 
 def _shifted(chart: Chart, anchor: _Anchor, amount: Array) -> Values:

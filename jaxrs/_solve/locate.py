@@ -1,8 +1,9 @@
 """Locate: from many starts at one point to its distinct roots, each with a verdict.
 
 The candidates go in waves. In a wave each takes one round, and then those that have met are merged.
-`search` runs the waves in one traced loop, for `solve`. A sweep runs the same waves for many points
-at once, so the functions that compare candidates take NumPy or JAX arrays with any leading axes.
+`search` runs the waves in one traced loop, for `solve` under `jit` or `vmap`. `lanes.search` runs
+the same waves on the host, so the functions that compare candidates take NumPy or JAX arrays with
+any leading axes.
 """
 
 from typing import Any

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import lax
 
 from jaxrs._problem.landscape import Landscape, Values
 from jaxrs._problem.status import Status
@@ -56,11 +56,11 @@ def boundaries(landscape: Landscape, params: Values) -> Boundaries:
     return Boundaries(outputs.reshape(len(declared), landscape.outputs.size), exist)
 
 
-def begun_on(chart: Chart, declared: Boundaries, init: Values) -> Array:
-    """Which boundary states have exactly the values that `init` gives."""
-    given = chart.points.pack(dict.fromkeys(chart.points.shapes, jnp.nan) | init)
-    equal = declared.outputs[:, : chart.points.size] == given
-    return declared.exist & equal.any(axis=1) & (equal | jnp.isnan(given)).all(axis=1)
+def begun_on(declared: Boundaries, init: Any) -> Any:
+    """Which boundary states have exactly the values that `init` gives. NaN is no value."""
+    given = init[..., None, :]
+    equal = declared.outputs[..., : init.shape[-1]] == given
+    return declared.exist & equal.any(axis=-1) & (equal | (given != given)).all(axis=-1)
 
 
 def leading_to(
@@ -81,6 +81,8 @@ def rank(chart: Chart, candidates: Candidate, declared: Boundaries, own: int, co
     The first `own` candidates are from the model's own starts, if those were used.
     """
     xp = candidates.status.__array_namespace__()
+    if xp is np and count == 1 and (only := _unrivalled(chart, candidates, declared)):
+        return only
 
     def joined(of_boundaries: Any, of_candidates: Any) -> Any:
         of_boundaries = xp.broadcast_to(xp.asarray(of_boundaries), declared.exist.shape)
@@ -139,6 +141,19 @@ def rank(chart: Chart, candidates: Candidate, declared: Boundaries, own: int, co
 
     with np.errstate(invalid="ignore"):
         return _scan(xp, next_best, (status == _OK, threat), None, count)[1]
+
+
+def _unrivalled(chart: Chart, candidates: Candidate, declared: Boundaries) -> Choice | None:
+    """What `rank` would give, in a tenth of its time, if each point has one state and no rival."""
+    distinct = candidates.status >= 0  # The others have met it, or were never tried.
+    if declared.exist.any() or chart.sizes.any() or (distinct.sum(axis=-1) != 1).any():
+        return None
+    status, outputs = candidates.status[distinct], candidates.outputs[distinct]
+    if (status != _OK).any() or np.isnan(outputs[:, -1]).any():
+        return None
+    source = distinct.argmax(axis=-1) + declared.exist.shape[-1]
+    fields = status, outputs, source, status == _OK, np.full(len(status), np.inf)
+    return Choice(*(field[None] for field in fields))
 
 
 def _threats(chart: Chart, candidates: Candidate, own: int) -> Any:

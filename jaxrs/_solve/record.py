@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax.numpy as jnp
 from jax import Array
 
 from jaxrs._numerics import rules
@@ -37,13 +36,13 @@ def effort_of_choice(chart: Chart, candidates: Candidate, choice: Choice) -> Any
 
 def table(chart: Chart, candidates: Candidate, choice: Choice) -> Array:
     """The numbers of an `Evidence`."""
-    landscape = chart.landscape
-    reached = jnp.isfinite(candidates.root.residual)[:, None]
-    ends = jnp.where(reached, candidates.root.point[:, : chart.variables.size], jnp.nan)
+    xp, landscape = candidates.status.__array_namespace__(), chart.landscape
+    reached = xp.isfinite(candidates.root.residual)[:, None]
+    ends = xp.where(reached, candidates.root.point[:, : chart.variables.size], xp.nan)
     potential = landscape.outputs.unpack(candidates.outputs)[landscape.model._potential]
-    rows = jnp.column_stack([candidates.status, effort(chart, candidates), ends, potential])
-    own = jnp.append(choice.status, effort_of_choice(chart, candidates, choice))
-    return jnp.vstack([jnp.pad(own, (0, rows.shape[1] - len(own))), rows])
+    rows = xp.column_stack([candidates.status, effort(chart, candidates), ends, potential])
+    own = choice.status, effort_of_choice(chart, candidates, choice)
+    return xp.vstack([xp.hstack([*own, xp.zeros(rows.shape[1] - len(COLUMNS))]), rows])
 
 
 def evidence(chart: Chart, numbers: Array) -> Evidence:

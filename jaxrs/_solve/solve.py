@@ -3,17 +3,21 @@
 from collections.abc import Mapping
 from typing import Any
 
+import jax
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxrs._numerics.staging import is_traced
+from jaxrs._compile.waiting import waiting
+from jaxrs._numerics.staging import numbers_of
 from jaxrs._problem import arguments
 from jaxrs._problem.landscape import Values
 from jaxrs._problem.model import Model
 from jaxrs._problem.options import Options
 from jaxrs._problem.state import State
-from jaxrs._solve import record
+from jaxrs._solve import record, starts
+from jaxrs._solve.candidate import Candidate
+from jaxrs._solve.ranking import Choice
 from jaxrs._solve.solver import Solver, solver_for
 
 
@@ -47,14 +51,20 @@ def solve(
     model = arguments.posed(model, params, parameters)
     values = _values(model, params, parameters)
     options = arguments.checked_options(model, options, init)
-    solver = solver_for(model, {name: value.shape for name, value in values.items()}, options)
-    start = None
-    if init is not None:
-        given = arguments.starting_values(model, init)
-        start = {name: arguments.as_real(name, value) for name, value in given.items()}
-        for name, value in start.items():
+    given = {} if init is None else arguments.starting_values(model, init)
+    given = {name: arguments.as_real(name, value) for name, value in given.items()}
+    numbers = numbers_of((values, given))
+    shapes = {name: value.shape for name, value in values.items()}
+    with waiting(f"solving {model.name}", options.progress):
+        solver = solver_for(model, shapes, options, sharing=numbers is not None)
+        for name, value in given.items():
             arguments.check_start(model, name, value, value.shape, solver.landscape.shapes[name])
-    return _with_evidence(solver, *solver.state(values, start, options.state))
+        if numbers is None:
+            start = starts.packed(solver.chart, given) if given else None
+            return _with_evidence(solver, *solver.traced_state(values, start, options.state))
+        start = starts.packed(solver.chart, numbers[1], (1,)) if given else None
+        choices, candidates = _ranked(solver, numbers[0], start, options.state + 1)
+        return _with_evidence(solver, *solver.attached(values, numbers[0], choices[-1], candidates))
 
 
 def states(
@@ -74,14 +84,24 @@ def states(
     model = arguments.posed(model, params, parameters)
     values = _values(model, params, parameters)
     options = arguments.checked_options(model, options, None)
-    shapes = {name: value.shape for name, value in values.items()}
-    solver = solver_for(model, shapes, options, thorough=True)
-    choices, candidates = solver.ranked(values, None, solver.most_states)
-    if is_traced(choices.present):
+    if (numbers := numbers_of(values)) is None:
         raise TypeError("states cannot run under jit or vmap: use solve with Options(state=...)")
-    places = np.flatnonzero(choices.present)
-    found = (solver.attached(values, choices, candidates, place) for place in places)
-    return [_with_evidence(solver, *parts) for parts in found]
+    shapes = {name: value.shape for name, value in values.items()}
+    with waiting(f"finding the states of {model.name}", options.progress):
+        solver = solver_for(model, shapes, options, thorough=True, sharing=True)
+        choices, candidates = _ranked(solver, numbers, None, None)
+        found = (solver.attached(values, numbers, x, candidates) for x in choices if x.present)
+        return [_with_evidence(solver, *parts) for parts in found]
+
+
+def _ranked(
+    solver: Solver, params: Values, init: np.ndarray | None, count: int | None
+) -> tuple[list[Choice], Candidate]:
+    """So many of the best states of one point, or all of them, and its candidates."""
+    machine = solver.machine(lambda _: params, init is not None)
+    choices, candidates = solver.ranked(machine, np.zeros(1, int), init, count)
+    each = [Choice(*fields) for fields in zip(*(x[:, 0] for x in choices), strict=True)]
+    return each, jax.tree.map(lambda leaf: leaf[0], candidates)
 
 
 def _with_evidence(solver: Solver, state: State, table: Array) -> State:

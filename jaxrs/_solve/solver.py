@@ -1,121 +1,165 @@
-"""A model made ready to solve, kept for as long as its shapes and settings recur."""
+"""A model made ready to solve, kept for as long as the model is."""
 
-import dataclasses
 import functools
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
+from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from jaxrs._numerics import compiler, rules
+from jaxrs._compile.simplify import compact
+from jaxrs._numerics import rules
+from jaxrs._numerics.layout import Layout
 from jaxrs._problem.fingerprint import fingerprint
 from jaxrs._problem.landscape import Landscape, Values
 from jaxrs._problem.model import Model
 from jaxrs._problem.options import Options
 from jaxrs._problem.state import State
-from jaxrs._solve import ranking, record
+from jaxrs._problem.status import Status
+from jaxrs._solve import implicit, lanes, locate, ranking, record, starts
 from jaxrs._solve.candidate import Candidate, Ladder, ladder_from
 from jaxrs._solve.chart import Chart
-from jaxrs._solve.implicit import attach
-from jaxrs._solve.locate import search
-from jaxrs._solve.ranking import Choice
-from jaxrs._solve.starts import starting_positions, usual_count
+from jaxrs._solve.machine import Machine, Parameters
+from jaxrs._solve.ranking import Boundaries, Choice
 from jaxrs._solve.system import SaddleSystem
-
-
-@dataclasses.dataclass(frozen=True)
-class _Request:
-    """Everything that the compiled code depends on."""
-
-    model: Model = dataclasses.field(compare=False)
-    identity: Hashable
-    shapes: tuple[tuple[str, tuple[int, ...]], ...]
-    outputs: tuple[str, ...]
-    starts: int | None
-    level: int
-    thorough: bool
+from jaxrs._solve.tasks import Tasks
 
 
 class Solver:
-    """Finds the states of one model. Its methods take `params` and `init` as dicts of arrays."""
+    """Finds the states of one model, with the options of a call.
 
-    def __init__(self, request: _Request) -> None:
-        model = request.model
-        self.outputs = request.outputs
-        self.landscape = Landscape(model, dict(request.shapes), request.outputs)
-        self.chart = Chart(self.landscape)
-        self.system = SaddleSystem(self.chart)
+    Its methods take `params` as a dict of arrays, and `init` as the vector that `starts.packed`
+    gives. With numbers, the host leads the search through kernels that all solvers of the model
+    share. Under `jit` or `vmap` the same stages are traced as one program.
+    """
+
+    def __init__(
+        self, tasks: Tasks, outputs: tuple[str, ...], count: int | None, level: int, thorough: bool
+    ) -> None:
+        self.tasks, self.system, self.chart = tasks, tasks.system, tasks.system.chart
+        self.landscape, self.outputs = self.chart.landscape, outputs
+        model = self.landscape.model
+        needed = {*outputs, *model._unknowns, model._potential, Landscape.SCORE}
+        self._wanted = self.landscape.outputs.each(needed.__contains__)
         # A coarse rule moves the spinodals. That loses no equilibrium, but may lose another state.
-        self._fine_level = max(
-            request.level, rules.level_with(160 if self.landscape.depth < 2 else 64)
-        )
-        self._level = self._fine_level if request.thorough else request.level
-        usual = usual_count(self.chart)
-        if request.starts is not None:
-            self._scattered = max(request.starts, not model._starts)
+        self._fine_level = max(level, rules.level_with(160 if self.landscape.depth < 2 else 64))
+        self._level = self._fine_level if thorough else level
+        usual = starts.usual_count(self.chart)
+        if count is not None:
+            scattered = max(count, not model._starts)
         else:
-            self._scattered = 4 * usual if request.thorough else 0 if model._starts else usual
-        self.is_guided = not self._scattered
-        self.most_states = len(model._starts) + self._scattered + len(model._boundary_states)
-        self.state = compiler.for_one_point(self._state, static_argnums=2)
-        self.ranked = compiler.for_one_point(self._ranked, static_argnums=2)
-        self.attached = compiler.for_one_point(self._attached)
+            scattered = 4 * usual if thorough else 0 if model._starts else usual
+        self._shapes = tuple(self.landscape.outputs.shapes.items())
+        self._defaults = starts.default_coordinates(self.chart, scattered)
+        self.is_guided, self.start_count = not scattered, len(self._defaults)
+        self.traced_state = jax.jit(self._traced_state, static_argnums=2)
 
     def ladder(self, from_init: bool) -> Ladder:
         """The levels of a search."""
         return ladder_from(self._fine_level if from_init else self._level, self.landscape.depth)
 
-    def starts(self, params: Values, init: Values | None) -> Array:
-        """The positions at which a search begins."""
-        given = self.landscape.model._starts if init is None else [init]
-        scattered = self._scattered if init is None else 0
-        level = jnp.asarray(self.ladder(init is not None).first)
-        return starting_positions(self.system, given, scattered, params, level, init is None)
+    def machine(self, parameters: Parameters, from_init: bool) -> Machine:
+        """The one for a few points."""
+        return Machine(self.tasks, self.ladder(from_init), self._wanted, parameters)
 
-    def _state(self, params: Values, init: Values | None, place: int) -> tuple[State, Array]:
-        choices, candidates = self._ranked(params, init, place + 1)
-        return self._attached(params, choices, candidates, place)
+    def starts(self, machine: Machine, points: np.ndarray, init: np.ndarray | None) -> np.ndarray:
+        """The positions at which the search of each point begins."""
+        if init is not None:
+            return lanes.placed(machine, points, init[:, None], self._defaults[:1] * 0, False)
+        complete = self.is_guided and starts.are_complete(self.chart)
+        own = lanes.own_starts(machine, points)
+        return lanes.placed(machine, points, own, self._defaults, complete)
 
-    def _ranked(self, params: Values, init: Values | None, count: int) -> tuple[Choice, Candidate]:
-        params, init = lax.stop_gradient((params, init))
-        chart, ladder = self.chart, self.ladder(init is not None)
-        candidates = search(self.system, ladder, self.starts(params, init), params)
-        declared = ranking.boundaries(self.landscape, params)
+    def ranked(
+        self, machine: Machine, points: np.ndarray, init: np.ndarray | None, count: int | None
+    ) -> tuple[Choice, Candidate]:
+        """The `count` best states of some points, or all, along a first axis, and the lanes."""
+        machine.prepare()
+        survey, begun = machine.survey(points), self.starts(machine, points, init)
+        found, table = lanes.search(machine, points, begun, survey.admission)
+        candidates = found[table]
+        if count is None:
+            stable = (candidates.status == Status.OK).sum(axis=1) + survey.declared.exist.sum(
+                axis=1
+            )
+            count = max(int(stable.max()), 1)
+        return self.rank(candidates, survey.declared, init, count), candidates
+
+    def rank(self, candidates: Candidate, declared: Boundaries, init: Any, count: int) -> Choice:
+        """The `count` best of the states that a search has found."""
         if init is None:
             own = len(self.landscape.model._starts)
-            return ranking.rank(chart, candidates, declared, own, count), candidates
-        kept = ranking.leading_to(candidates, declared, ranking.begun_on(chart, declared, init))
-        return ranking.rank(chart, *kept, 0, count), candidates
+            return ranking.rank(self.chart, candidates, declared, own, count)
+        kept = ranking.leading_to(candidates, declared, ranking.begun_on(declared, init))
+        return ranking.rank(self.chart, *kept, 0, count)
 
-    def _attached(
-        self, params: Values, choices: Choice, candidates: Candidate, place: int
+    def attached(
+        self, params: Values, found_at: Values, choice: Choice, candidates: Candidate
     ) -> tuple[State, Array]:
         """A state that can be differentiated, and the table of its evidence."""
-        choice = _nth(choices, place)
-        packed = attach(self.system, choice, candidates, lax.stop_gradient(params), params)
-        outputs = self.landscape.outputs.unpack(packed)
-        state = State({name: outputs[name] for name in self.outputs}, choice.status)
-        return state, record.table(self.chart, candidates, choice)
+        packed = implicit.attach(self.system, choice, candidates, found_at, params)
+        table = record.table(self.chart, candidates, choice)
+        return _split(self._shapes, self.outputs, packed, choice.status, table)
+
+    def named(self, packed: Array, status: Array) -> State:
+        """The state with these outputs."""
+        return _split(self._shapes, self.outputs, packed, status, ())[0]
+
+    def _traced_state(self, params: Values, init: Array | None, place: int) -> tuple[State, Array]:
+        def search(params: Values, init: Array | None) -> tuple[Choice, Candidate]:
+            ladder = self.ladder(init is not None)
+            if init is None:
+                values, defaults = starts.own_values(self.chart, params), self._defaults
+            else:
+                values, defaults = init[None], self._defaults[:1] * 0
+            complete = init is None and self.is_guided and starts.are_complete(self.chart)
+            level = jnp.asarray(ladder.first)
+            positions = jax.vmap(
+                lambda *start: starts.position(self.system, *start, params, level, complete)
+            )(starts.filled(values, len(defaults)), defaults)
+            candidates = locate.search(self.system, ladder, positions, params)
+            choices = self.rank(
+                candidates, ranking.boundaries(self.landscape, params), init, place + 1
+            )
+            return Choice(*(field[place] for field in choices)), candidates
+
+        found_at, init = lax.stop_gradient((params, init))
+        return self.attached(params, found_at, *compact(search)(found_at, init))
 
 
-def _nth(choices: Choice, place: int) -> Choice:
-    return Choice(*(field[place] for field in choices))
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _split(
+    shapes: Any, names: tuple[str, ...], packed: Array, status: Array, table: Any
+) -> tuple[State, Any]:
+    """One call makes all the arrays of a state, in the time that making one or two would take."""
+    outputs = Layout(dict(shapes), dict(shapes)).unpack(packed)
+    return State({name: outputs[name] for name in names}, status), table
 
 
 def solver_for(
-    model: Model, shapes: Mapping[str, tuple[int, ...]], options: Options, thorough: bool = False
+    model: Model,
+    shapes: Mapping[str, tuple[int, ...]],
+    options: Options,
+    thorough: bool = False,
+    sharing: bool = False,
 ) -> Solver:
-    """The solver of a model, built anew only if something that it compiles in has changed."""
-    request = _Request(
-        model=model,
-        identity=(model._identity, fingerprint([*model._formulas(), *model._origins])),
-        shapes=tuple(sorted(shapes.items())),
-        outputs=tuple(options.outputs or model.outputs),
-        starts=options.starts,
-        level=rules.level_with(options.nodes),
-        thorough=thorough or options.state > 0,
-    )
-    return _cached(request)
+    """The solver of a model, built anew only if something that it compiles in has changed.
 
+    With `sharing`, fewer outputs are taken from the kernels for all of them, if those exist and
+    need no deeper integrals. That spares a compilation, but computes the others in vain.
+    """
+    version = fingerprint([*model._formulas(), *model._origins])
+    problem = model._fixed, version, tuple(sorted(shapes.items()))
+    outputs = computed = tuple(options.outputs or model.outputs)
+    whole = sharing and model._kept.find((problem, model.outputs))
+    if whole and not whole.system.chart.landscape.outputs_nest_deeper:
+        computed = model.outputs
 
-_cached = functools.lru_cache(maxsize=64)(Solver)
+    def tasks() -> Tasks:
+        return Tasks(SaddleSystem(Chart(Landscape(model, dict(shapes), computed))))
+
+    shared = model._kept.get((problem, computed), tasks)
+    search = outputs, options.starts, rules.level_with(options.nodes), thorough or options.state > 0
+    return model._kept.get((shared, search), lambda: Solver(shared, *search))

@@ -1,6 +1,6 @@
 """Where the search begins."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -9,6 +9,8 @@ import numpy as np
 from jax import Array
 
 from jaxrs._numerics.interval import Interval, Place
+from jaxrs._numerics.rules import IDLE
+from jaxrs._numerics.staging import is_traced
 from jaxrs._problem.formulas import COMPLEMENT, evaluate
 from jaxrs._problem.landscape import Values
 from jaxrs._solve.chart import Chart
@@ -21,44 +23,61 @@ def usual_count(chart: Chart) -> int:
     return min(3 + 6 * chart.direct.size, 39)
 
 
-def starting_positions(
+def own_values(chart: Chart, params: Values) -> Array:
+    """A row for each of the model's own starts, as `packed` gives it."""
+    given = chart.landscape.model._starts
+    rows = [packed(chart, {k: evaluate(x, params) for k, x in start.items()}) for start in given]
+    return jnp.array(rows, float).reshape(len(rows), chart.points.size)
+
+
+def packed(chart: Chart, values: Mapping[str, Any], lead: tuple[int, ...] = ()) -> Any:
+    """Starting values laid out as a point, with NaN for those that are left out."""
+    xp = jnp if any(map(is_traced, jax.tree.leaves(values))) else np
+    parts = [
+        xp.broadcast_to(xp.asarray(values.get(name, np.nan), float), lead + shape)
+        for name, shape in chart.points.shapes.items()
+    ]
+    return xp.concatenate([part.reshape(*lead, -1) for part in parts], axis=-1)
+
+
+def filled(values: Any, count: int) -> Any:
+    """The rows of some starts, and then rows that give no value, up to a count."""
+    xp, (*lead, given, size) = values.__array_namespace__(), values.shape
+    return xp.concatenate([values, xp.full((*lead, count - given, size), np.nan)], axis=-2)
+
+
+def default_coordinates(chart: Chart, scattered: int) -> np.ndarray:
+    """Where an order parameter with no value begins: mid-interval in each of the model's own
+    starts, and then at some places scattered over the domain."""
+    own = np.zeros((len(chart.landscape.model._starts), chart.variables.size))
+    return np.vstack([own, _scatter(chart, scattered)])
+
+
+def are_complete(chart: Chart) -> bool:
+    """Whether each of the model's own starts gives all the conjugates that determine overlaps."""
+    conjugates = chart.pairing.conjugates.shapes.keys()
+    return all(conjugates <= start.keys() for start in chart.landscape.model._starts)
+
+
+def position(
     system: SaddleSystem,
-    given: Sequence[Mapping[str, Any]],
-    scattered: int,
+    values: Array,
+    default: Array,
     params: Values,
     level: Array,
-    trusted: bool,
+    complete: bool,
 ) -> Array:
-    """One position for each given start, then some scattered over the domain.
-
-    An order parameter that a start leaves out, or gives as NaN, begins mid-interval. A conjugate
-    that determines an overlap begins at the value that the overlaps imply. The conjugates of
-    `trusted` starts are known to be finite, which spares that computation.
-    """
+    """That of one start. A conjugate that determines an overlap, and that has no value, begins at
+    the one which the overlaps imply. A `complete` start is spared that computation."""
     chart = system.chart
-    unset = dict.fromkeys(chart.points.shapes, jnp.nan)
-    values = [{name: evaluate(value, params) for name, value in start.items()} for start in given]
-    rows = [chart.points.pack(unset | start) for start in values]
-    rows += [chart.points.pack(unset)] * scattered
-    defaults = np.vstack(
-        [np.zeros((len(given), chart.variables.size)), _scatter(system, scattered)]
-    )
-
-    conjugates = chart.pairing.conjugates.shapes
-    complete = (
-        trusted and not scattered and all(conjugates.keys() <= start.keys() for start in given)
-    )
-
-    def position(row: Array, default: Array) -> Array:
-        wanted = chart.points.unpack(row)
-        coordinates, point = _locate(system, wanted, chart.variables.unpack(default), params)
-        if chart.pairing.found and not complete:
-            for name, implied in system.implied(point, params, level)[0].items():
-                wanted[name] = jnp.where(jnp.isfinite(wanted[name]), wanted[name], implied)
-            coordinates, _ = _locate(system, wanted, coordinates, params)
-        return chart.unknowns.pack(coordinates)
-
-    return jax.vmap(position)(jnp.stack(rows).astype(float), jnp.asarray(defaults))
+    wanted = chart.points.unpack(values)
+    coordinates, point = _locate(system, wanted, chart.variables.unpack(default), params)
+    if chart.pairing.found and not complete:
+        for name, implied in system.implied(point, params, level)[0].items():
+            implied = jnp.where(level == IDLE, jnp.nan, implied)
+            wanted[name] = jnp.where(jnp.isfinite(wanted[name]), wanted[name], implied)
+        coordinates, _ = _locate(system, wanted, coordinates, params)
+    return chart.unknowns.pack(coordinates)
 
 
 def with_detours(chart: Chart, position: Array) -> Array:
@@ -97,9 +116,8 @@ def _inside(interval: Interval, place: Place) -> Place:
     return Place(place.value, jnp.maximum(place.above, least), below)
 
 
-def _scatter(system: SaddleSystem, count: int) -> np.ndarray:
+def _scatter(chart: Chart, count: int) -> np.ndarray:
     """Coordinates: the centre, then pairs of opposites, on the diagonal and then quasi-random."""
-    chart = system.chart
     size = chart.variables.size
     ratio = 2.0
     for _ in range(60):  # The root of x^(size+1) = x + 1 gives an additive sequence that is even.

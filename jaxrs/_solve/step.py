@@ -7,9 +7,10 @@ a root lies nearer to the bound than floating point can tell. Anything else that
 has escaped.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -53,11 +54,12 @@ class Root(NamedTuple):
 
 def blank_root(chart: Chart) -> Root:
     """That of a candidate which has taken no step."""
-    point, variables = jnp.zeros(chart.points.size), jnp.zeros(chart.variables.size)
-    numbers, flags = jnp.zeros(chart.unknowns.size), jnp.zeros(chart.unknowns.size, bool)
-    zero, no = jnp.zeros(()), jnp.asarray(False)
+    point, variables = np.zeros(chart.points.size), np.zeros(chart.variables.size)
+    numbers, flags = np.zeros(chart.unknowns.size), np.zeros(chart.unknowns.size, bool)
+    zero, no = np.zeros(()), np.asarray(False)
     vectors = point, variables, variables, numbers, numbers, flags, flags, flags, numbers
-    return Root(*vectors, no, no, zero, residual=zero + jnp.nan)
+    fields: Any = *vectors, no, no, zero, zero + np.nan
+    return Root(*fields)
 
 
 def propose(

@@ -11,9 +11,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxrs._numerics import compiler, linear
+from jaxrs._numerics import linear
 from jaxrs._numerics.interval import Place
-from jaxrs._numerics.staging import Staged
+from jaxrs._numerics.staging import Staged, once
 from jaxrs._problem.landscape import Values
 from jaxrs._solve.chart import Chart, Geometry
 from jaxrs._solve.tolerances import EDGE
@@ -61,7 +61,7 @@ class SaddleSystem:
 
         both = jnp.concatenate([position, *(params[name][None] for name in varied)])
         derivatives, (force, point, geometry) = jax.jacfwd(evaluate, has_aux=True)(both)
-        derivatives, force = compiler.once((derivatives, force), position[0])
+        derivatives, force = once((derivatives, force), position[0])
         pull, slopes, tangent = (part[:, :count] for part in derivatives)
         stiffness, drift = -pull, derivatives[0][:, count:]
         values = chart.points.unpack(point)

@@ -9,9 +9,9 @@ from jaxrs._solve.candidate import Candidate, Ladder
 from jaxrs._solve.starts import with_detours
 from jaxrs._solve.step import propose
 from jaxrs._solve.system import SaddleSystem
-from jaxrs._solve.tolerances import ACCURACY, LOCATED, TRACKED
+from jaxrs._solve.tolerances import ACCURACY, TRACKED
 
-_PATIENCE, _SHORT_PATIENCE = 100, 25  # Steps of a round; fewer if there is another way to try.
+_PATIENCE = 100  # The most steps of a round.
 _WAITING_TRIES = 2
 
 
@@ -20,11 +20,11 @@ def step(
 ) -> Candidate:
     """The candidate after one step. `rule` is its own, given apart so that a batch can share it."""
     walk, rounds = candidate.walk, candidate.rounds
-    tolerance = jnp.where(rounds == 0, LOCATED, jnp.where(rounds == 1, TRACKED, ACCURACY))
+    tolerance = jnp.where(rounds == 0, ladder.located, jnp.where(rounds == 1, TRACKED, ACCURACY))
     hasty = (candidate.level < ladder.last_start) | candidate.guessed
     proposal = propose(system, walk.position, params, rule, _waits(ladder, candidate))
     tries = with_detours(system.chart, walk.origin)
-    patience = jnp.where(hasty, _SHORT_PATIENCE, _PATIENCE)
+    patience = jnp.where(hasty, ladder.short_patience, _PATIENCE)
     return candidate._replace(walk=newton.advance(walk, proposal, tries, tolerance, patience))
 
 

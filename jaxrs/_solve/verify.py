@@ -43,9 +43,28 @@ def conclude(
 
     `rule` is its own, or `IDLE` if it does not need its outputs.
     """
-    walk, root = candidate.walk, candidate.root
+    return judge(chart, ladder, candidate, params, *observe(chart, candidate, params, rule))
+
+
+def observe(
+    chart: Chart, candidate: Candidate, params: Values, rule: Array, wanted: Any = True
+) -> tuple[Array, Array]:
+    """The outputs at a candidate's root, NaN unless `wanted`, and whether it lies within bounds."""
     point, inside = _point(chart, candidate, params)
-    outputs = edges.observe(chart, point, root.held.any(), params, rule)
+    outputs = edges.observe(chart, point, candidate.root.held.any(), params, rule)
+    return jnp.where(wanted, outputs, jnp.nan), inside
+
+
+def judge(
+    chart: Chart,
+    ladder: Ladder,
+    candidate: Candidate,
+    params: Values,
+    outputs: Array,
+    inside: Array,
+) -> Candidate:
+    """The rest of `conclude`, given what was observed."""
+    walk, root = candidate.walk, candidate.root
     outputs = jnp.where(needs_outputs(chart, ladder, candidate, params), outputs, jnp.nan)
     distance = jnp.abs(walk.position - walk.origin) - root.blur - candidate.blur
     moved = jnp.where((root.held != 0) & (candidate.held != 0), 0, jnp.maximum(distance, 0)).max()

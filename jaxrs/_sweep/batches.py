@@ -13,12 +13,9 @@ import scipy.linalg  # noqa: F401  (loads the BLAS that JAX calls, so that it ca
 from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
+from jaxrs._solve.machine import halted_by
+
 _libraries = functools.cache(ThreadpoolController)
-_own = threading.local()
-
-
-class _Halted(Exception):
-    """Another thread has failed, or the user has interrupted."""
 
 
 def progress_bar(total: int, shown: bool | None, done: int = 0, unit: str = "points") -> Any:
@@ -31,12 +28,6 @@ def progress_bar(total: int, shown: bool | None, done: int = 0, unit: str = "poi
         disable=(bool(os.environ.get("TQDM_DISABLE")) or None) if shown is None else not shown,
         delay=1.0 if shown is None else 0.0,
     )
-
-
-def stop_if_halted() -> None:
-    """A long job calls this now and then, so that Ctrl-C need not wait for its end."""
-    if hasattr(_own, "halt") and _own.halt.is_set():
-        raise _Halted
 
 
 def run_batches(
@@ -66,9 +57,8 @@ def run_batches(
         return True
 
     def work() -> None:
-        _own.halt = halt
         try:
-            with contextlib.suppress(_Halted):
+            with halted_by(halt):
                 while not halt.is_set() and run_one():
                     pass
         except BaseException:

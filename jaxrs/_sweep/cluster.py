@@ -81,7 +81,7 @@ def _solve(
         jax.config.update("jax_enable_x64", True)
         model, options, count = _unpacked(recipe)
         arguments.check_model(model)
-        work = Work(model, part, options, count)
+        work = Work(model, part, options, count, bool(part.inits))
     values = work.solve(part)
     if path is None:
         return values, work.report

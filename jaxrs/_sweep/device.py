@@ -13,8 +13,8 @@ from jaxrs._solve.solver import Solver
 # A CPU is fastest when a batch's nodes stay in its cache; an accelerator, when it has many.
 _NODES_IN_CACHE = 2**12
 _NODES_OF_ALGEBRA = 8  # A lane with no integral takes about as much room as this many nodes.
-_BYTES_A_NODE = 2**13  # Generous: a thousand temporaries, so that two batches in flight fit.
-_MOST_POINTS, _FEWEST_POINTS = 2**18, 2**10
+_NODES_ON_A_CARD, _FEWEST_LANES = 2**21, 2**10
+_SPARED = 0.5  # Of an accelerator's free memory, since its allocator cannot use every gap.
 _SAMPLED_AT_ONCE = 2**18
 _MOST_SOLVES, _MOST_VARIED_SOLVES = 256, 32
 
@@ -29,17 +29,23 @@ def is_accelerator() -> bool:
 def batch_size(solver: Solver, count: int) -> int:
     """Lanes to compute together: fewer if the integrals nest or a parameter is large.
 
-    An accelerator takes a power of 2 that fits its memory, and gives each device a share of the
-    `count` points.
+    An accelerator takes a power of 2 that gives each device a share of the `count` points. Once
+    that is compiled, `batch_share` says whether it fits.
     """
     landscape = solver.landscape
     largest = max((example.size for example in landscape.examples[1].values()), default=1)
     nodes = max(BLOCK**landscape.depth, largest)
     if not is_accelerator():
         return max(_NODES_IN_CACHE // max(nodes, _NODES_OF_ALGEBRA), 1)
-    share = max(2 * count // jax.local_device_count() - 1, _FEWEST_POINTS)
-    room = free_device_memory() // (_BYTES_A_NODE * max(nodes, BLOCK))
-    return 1 << max(min(room, share, _MOST_POINTS).bit_length() - 1, 0)
+    # The searches and the later steps of a sweep have far fewer lanes than it has points.
+    share = max(count // (16 * jax.local_device_count()), _FEWEST_LANES)
+    return 1 << max(min(_NODES_ON_A_CARD // max(nodes, BLOCK), share).bit_length() - 1, 0)
+
+
+def batch_share(threads: int | None, taken: int) -> float:
+    """How many times over a batch that takes so many bytes would fit, with others in flight."""
+    in_flight = -(-(threads or thread_count()) // jax.local_device_count())
+    return (1 - _SPARED) * free_device_memory() / (in_flight * max(taken, 1))
 
 
 def solves_at_once(solver: Solver) -> int:
@@ -50,7 +56,7 @@ def solves_at_once(solver: Solver) -> int:
 
 def batches_in_a_call(batch: int) -> int:
     """Enough that the cost of a call does not count."""
-    return 1 if is_accelerator() else min(max(4096 // batch, 1), 8)
+    return min(max(4096 // batch, 1), 8)
 
 
 def lanes_in_a_block(call: int, numbers: int) -> int:
@@ -67,8 +73,6 @@ def samples_at_once(numbers: int) -> int:
 
 def thread_count() -> int:
     """Batches in flight: enough for every core or accelerator, while the host prepares more."""
-    if is_accelerator():
-        return 2 * jax.local_device_count()
     return max(core_count(), jax.local_device_count()) + 1
 
 

@@ -14,6 +14,8 @@ from jaxrs._numerics.staging import is_traced
 from jaxrs._problem import arguments
 from jaxrs._problem.datasets import own_dims
 from jaxrs._problem.model import Model
+from jaxrs._solve import starts
+from jaxrs._solve.chart import Chart
 from jaxrs._sweep import device
 
 Axes = tuple[tuple[str, int | None], ...]
@@ -153,6 +155,16 @@ class Grid:
         for first in range(0, len(points), size):
             own = {name: values[first : first + size] for name, values in scalars.items()}
             yield own | (self.gather(arrays, points[first : first + size]) if arrays else {})
+
+    def packed_inits(self, chart: Chart, points: np.ndarray) -> np.ndarray | None:
+        """A row of starting values for each of some points, if the grid has any."""
+        if not self.inits:
+            return None
+        values = self.gather(self.inits, points)
+        for name, field in self.inits.items():
+            if not field.shape:  # One number for each point stands for all the elements.
+                values[name] = values[name].reshape(-1, *(1,) * len(chart.points.shapes[name]))
+        return starts.packed(chart, values, (len(points),))
 
     def point(self, index: int) -> dict[str, np.ndarray]:
         """The parameters at one point."""

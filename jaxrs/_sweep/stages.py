@@ -8,54 +8,41 @@ from typing import Any
 
 import numpy as np
 
+from jaxrs._problem.options import Options
 from jaxrs._problem.status import Status
 from jaxrs._solve import locate, ranking, record
-from jaxrs._solve.candidate import DUPLICATE, PENDING, REPEATED, Candidate
+from jaxrs._solve.candidate import PENDING, REPEATED, Candidate
+from jaxrs._solve.lanes import Lanes, search
+from jaxrs._solve.machine import Machine
 from jaxrs._solve.ranking import Boundaries, Choice
+from jaxrs._solve.solver import Solver
+from jaxrs._solve.tasks import Task
 from jaxrs._solve.tolerances import AHEAD, NEAR_TIE, SAME_WHEN_LOCATED
 from jaxrs._sweep.findings import Findings, Guesses, distance
-from jaxrs._sweep.kernels import Task
-from jaxrs._sweep.lanes import Lanes, Machine
+from jaxrs._sweep.grid import Grid
 
 
 class Stages:
     """They write to the `findings`. Their points are sorted flat indices, each given once."""
 
-    def __init__(self, machine: Machine, place: int, evidence: bool) -> None:
-        self._machine, self._place, self._evidence = machine, place, evidence
-        solver = machine.kernels.solver
-        self._chart, self._ladder = solver.chart, machine.kernels.ladder
+    def __init__(self, solver: Solver, machine: Machine, grid: Grid, options: Options) -> None:
+        self._solver, self._machine, self._grid = solver, machine, grid
+        self._chart, self._place, self._evidence = solver.chart, options.state, options.evidence
         outputs = solver.landscape.outputs
         columns = outputs.unpack(np.arange(outputs.size))
         self._wanted = np.concatenate([columns[name].ravel() for name in solver.outputs])
-        size = len(self._wanted) + evidence * (len(record.EFFORT) + 1)
-        self.findings = Findings(machine.grid.count, self._chart.unknowns.size, size)
+        size = len(self._wanted) + options.evidence * (len(record.EFFORT) + 1)
+        self.findings = Findings(grid.count, self._chart.unknowns.size, size)
 
     def search(self, points: np.ndarray) -> None:
         """Locate, verify and rank the states that all starts lead to."""
-        chart, found = self._chart, self.findings
-        survey, starts = self._machine.survey(points), self._machine.starts(points)
-        lanes = Lanes(self._machine, points.repeat(starts.shape[1]))
-        table, columns = np.arange(len(lanes.points)).reshape(starts.shape[:2]), lanes.columns
-        lanes.begin(slice(-1), starts.reshape(table.size, -1), self._ladder.first)
-        status, steps = lanes.field(columns.status), lanes.field(columns.steps)
-        status[table] = locate.first_status(starts, survey.admission)
-        while len(open_ := table[(status[table] == PENDING).any(axis=1)]):
-            wave, level = locate.next_wave(status[open_], lanes.levels[open_])
-            lanes.walk(open_[wave])
-            lanes.run(open_[wave], Task.CONCLUDE)
-            met, restart = locate.merge(chart, self._ladder, lanes[open_], wave, level)
-            status[open_[met]] = DUPLICATE
-            again, taken = open_[restart], steps[open_[restart]]
-            levels = level[restart.nonzero()[0]] + 1
-            lanes.begin(again, lanes.field(columns.start)[again], levels)
-            steps[again] = taken
-
-        candidates, declared = lanes[table], survey.declared
-        own = len(chart.landscape.model._starts) if survey.begun is None else 0
-        if survey.begun is not None:
-            candidates, declared = ranking.leading_to(candidates, declared, survey.begun)
-        choice = self._ranked(candidates, declared, own)
+        machine, found = self._machine, self.findings
+        survey, init = machine.survey(points), self._grid.packed_inits(self._chart, points)
+        positions = self._solver.starts(machine, points, init)
+        lanes, table = search(machine, points, positions, survey.admission)
+        candidates = lanes[table]
+        choices = self._solver.rank(candidates, survey.declared, init, self._place + 1)
+        choice = Choice(*(field[-1] for field in choices))
         found.searched[points], found.unique[points] = True, survey.unique
         found.rivals[points] = choice.rival
         self._write(points, candidates, choice)
@@ -180,7 +167,7 @@ class Stages:
         self, points: np.ndarray, candidates: Candidate, declared: Boundaries
     ) -> np.ndarray:
         """Write the best of some tracked states. Returns whether each point had a failure."""
-        choice = self._ranked(candidates, declared, 0)
+        choice = Choice(*(x[0] for x in ranking.rank(self._chart, candidates, declared, 0, 1)))
         self._write(points, candidates, choice, self._overrules(points, choice))
         failed = ~np.isin(candidates.status, (Status.OK, PENDING, REPEATED))
         return failed.any(axis=1) | (choice.status != Status.OK)
@@ -199,10 +186,6 @@ class Stages:
         tied = ok & ~found.hard[points] & (new <= old + margin)
         beaten = ok & (found.rivals[points] < new - margin)
         return (first | tied | (new < old - margin)) & ~beaten
-
-    def _ranked(self, candidates: Candidate, declared: Boundaries, own: int) -> Choice:
-        choices = ranking.rank(self._chart, candidates, declared, own, self._place + 1)
-        return Choice(*(field[self._place] for field in choices))
 
     def _write(
         self, points: np.ndarray, candidates: Candidate, choice: Choice, chosen: Any = ...

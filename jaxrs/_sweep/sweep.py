@@ -80,7 +80,7 @@ def sweep(
     grid = Grid(posed, given)
     if not path:
         grid.check_fits(len(options.outputs or posed.outputs), _OR_STORE)
-    work = Work(model, grid, options, grid.count)
+    work = Work(model, grid, options, grid.count, init is not None)
     if init is not None:
         grid.inits = grid.starts(posed, work.solver.landscape.shapes, init)
     if path:
@@ -111,7 +111,7 @@ def _path(store: object) -> pathlib.Path:
 
 def _chunks(work: Work, grid: Grid) -> Chunks:
     at_once = work.size * (device.thread_count() if device.is_accelerator() else 1)
-    following = work.options.client is None and work.follows(grid)
+    following = work.options.client is None and work.follows
     usual = usual_points(grid.count, at_once, work.layout.size + 4, following)
     return chunks_of(grid.shape, work.options.chunk_size or usual)
 

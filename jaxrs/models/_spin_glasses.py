@@ -193,7 +193,8 @@ class _Written(Model):
         shown = ", ".join(f"{name}={word!r}" for name, word in structure.items())
         labels = {"alpha": r"$\alpha$", "field": "$h$", "complexity": r"$\Sigma$"}
         super().__init__(**parts, labels=labels, name=f"{type(self).__name__}({shown})")
-        self._structure, self._identity = structure, (__name__, self.name)
+        self._structure = structure
+        self._share(__name__, self.name)
 
     def __reduce__(self) -> tuple[Any, ...]:
         kind: Any = type(self)

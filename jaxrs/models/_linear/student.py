@@ -137,7 +137,7 @@ class LinearStudent(Model):
         self._structure = {"teacher": teacher, "prior": prior, "data": data}
         self._sampler = LinearSampler(teacher, prior == "spherical", mse=bool(data))
         if named:
-            self._identity = (type(self).__module__, type(self).__qualname__, self.name)
+            self._share(type(self).__module__, type(self).__qualname__, self.name)
         else:
             self._origins = (teacher,)
 

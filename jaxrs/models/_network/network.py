@@ -133,7 +133,7 @@ class Network(Model):
         self._sampler = NetworkSampler(structure, self.outputs, **traits)
         self._origins = tuple(filter(callable, structure.values()))
         if all(isinstance(part, str | None) for part in structure.values()):
-            self._identity = (__name__, *structure.values())
+            self._share(__name__, *structure.values())
 
     def _rename(self, *shown: str) -> None:
         """Give a ready model the name that it was called by."""

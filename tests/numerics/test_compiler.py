@@ -1,9 +1,0 @@
-import jax
-
-from jaxrs._numerics import compiler
-
-
-def test_the_settings_can_first_be_asked_for_under_jit():
-    found = []
-    jax.make_jaxpr(jax.jit(lambda: found.append(compiler.settings.__wrapped__("point"))))()
-    assert found == [compiler.settings("point")]

@@ -1,10 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
-SLOW ?= slow
+CUDA_PYTHON ?= python3.12
+CUDA_VENV ?= .venv-cuda
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: demo sporre dunmur simulation test test-slow lint docs notebooks benchmark install
+.PHONY: demo sporre dunmur simulation test test-slow lint docs notebooks benchmark gpu-compile gpu-check install
 
 demo: $(READY)
 	mkdir -p results
@@ -25,7 +26,7 @@ test: $(READY)
 	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
 
 test-slow: $(READY)
-	$(BIN)/pytest -q -n 2 --dist worksteal -m "$(SLOW)"
+	$(BIN)/pytest -q -n 2 --dist worksteal -m slow
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -41,11 +42,26 @@ notebooks: $(READY)
 	TQDM_DISABLE=1 PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter-execute --inplace notebooks/*.ipynb
 
 benchmark: $(READY)
+	$(BIN)/python experiments/first_answers.py
 	$(BIN)/python experiments/benchmark.py
 	$(BIN)/python experiments/benchmark_linear.py
 	$(BIN)/python experiments/benchmark_simulation.py
 
+# No GPU is needed: the kernels are compiled for one, and never run.
+gpu-compile: $(CUDA_VENV)/.installed
+	$(CUDA_VENV)/bin/python experiments/gpu_compile.py
+
+# This uses the Python that is at hand, since that is the one whose JAX sees the GPU.
+gpu-check:
+	$(PYTHON) experiments/gpu_check.py
+
 install: $(READY)
+
+$(CUDA_VENV)/.installed: pyproject.toml
+	$(CUDA_PYTHON) -m venv $(CUDA_VENV)
+	$(CUDA_VENV)/bin/python -m pip install --quiet -e . nvidia-cuda-nvcc \
+		jax==0.11.2 jax-cuda13-plugin==0.11.2 jax-cuda13-pjrt==0.11.2
+	touch $@
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)

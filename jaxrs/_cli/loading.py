@@ -1,7 +1,6 @@
 """Finding the model that a command names."""
 
 import inspect
-import os
 import pathlib
 import re
 import runpy
@@ -9,8 +8,6 @@ import sys
 import traceback
 from collections.abc import Iterable, Mapping
 from typing import Any
-
-import jax
 
 from jaxrs import models
 from jaxrs._problem.formulas import suggest
@@ -55,21 +52,6 @@ def load(name: str, ansatz: str | None, words: Mapping[str, Any]) -> Model:
     if not isinstance(found, Model):
         raise TypeError(f"{name} is not a jaxrs.Model, nor a function that builds one")
     return found
-
-
-def cache_compilations() -> None:
-    """Keep compiled code between runs, unless the user has set JAX's cache (or emptied it)."""
-    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
-        return
-    folder = pathlib.Path(
-        os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "jaxrs"
-    )
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        return
-    if os.access(folder, os.W_OK):
-        jax.config.update("jax_compilation_cache_dir", str(folder))
 
 
 def _accepts(function: Any, keywords: dict[str, Any]) -> bool:

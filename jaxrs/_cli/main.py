@@ -70,7 +70,6 @@ def _call(
 
     from jaxrs._cli import loading
 
-    loading.cache_compilations()
     structure = {name: params.pop(name) for name in loading.structural(model, params)}
     return {
         "model": loading.load(model, ansatz, words | structure),

@@ -18,7 +18,7 @@ import zlib
 from typing import Any
 
 import jax
-import jaxlib
+import jaxlib.version
 import numpy as np
 import scipy
 
@@ -38,9 +38,10 @@ def folder() -> pathlib.Path | None:
         return None
     if chosen:
         return pathlib.Path(os.path.expanduser(chosen))
-    # JAX's own folder may be a bucket, which is no place for a file that is renamed.
-    if (parent := of_jax["jax_compilation_cache_dir"]) and "://" not in str(parent):
-        return pathlib.Path(parent, "jaxrs")
+    # JAX's own folder may be set to nothing, which turns its cache off. It may also be a bucket,
+    # which is no place for a file that is renamed.
+    if (own := of_jax["jax_compilation_cache_dir"]) is not None and "://" not in str(own):
+        return pathlib.Path(os.path.expanduser(own), "jaxrs") if own else None
     variable, usual = {
         "win32": ("LOCALAPPDATA", "~/AppData/Local"),
         "darwin": ("XDG_CACHE_HOME", "~/Library/Caches"),
@@ -54,7 +55,7 @@ def path_of(device: Any, *facts: object) -> pathlib.Path | None:
     parent, source = folder(), _source()
     if parent is None or source is None:
         return None
-    versions = sys.version, jax.__version__, jaxlib.__version__, np.__version__, scipy.__version__
+    versions = [sys.version, *(x.__version__ for x in (jax, jaxlib.version, np, scipy))]
     card = device.client.platform_version, device.device_kind, device.id
     settings = os.environ.get("XLA_FLAGS"), sorted(jax.config.values.items())
     text = repr((source, versions, _processor(), card, settings, facts))

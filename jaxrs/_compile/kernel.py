@@ -125,22 +125,25 @@ class Kernel:
     def _lowered(self, program: Any, results: Any, shapes: Any, device: Any) -> Any:
         def kernel(*arguments: Any) -> Any:
             flat = jaxpr_as_fun(program)(*jax.tree.leaves(arguments))
-            return flat[0] if self._packed else jax.tree.structure(results).unflatten(flat)
+            return (
+                flat[0] if self._packed else jax.tree.unflatten(jax.tree.structure(results), flat)
+            )
 
         there = jax.sharding.SingleDeviceSharding(device)
         return jax.jit(kernel, in_shardings=there, out_shardings=there).lower(*shapes)
 
     def _loaded(self, path: pathlib.Path | None, device: Any) -> Future[Callable[..., Any]] | None:
-        if (entry := path and cache.read(path)) is None:
+        if path is None or (entry := cache.read(path)) is None:
             return None
+        (code, in_tree, out_tree), results = entry
         try:
             executable = serialize_executable.deserialize_and_load(
-                *entry[0], backend=device.client, execution_devices=[device]
+                code, in_tree, out_tree, backend=device.client, execution_devices=[device]
             )
         except jax.errors.JaxRuntimeError:  # XLA checks the processor and the driver itself.
             return None
         future: Future[Callable[..., Any]] = Future()
-        future.set_result(self._callable(executable, entry[1]))
+        future.set_result(self._callable(executable, results))
         return future
 
     def _callable(self, executable: Any, results: Any) -> Callable[..., Any]:
@@ -158,7 +161,7 @@ class Kernel:
             vector = np.asarray(executable(*arguments))
             with np.errstate(invalid="ignore"):  # A NaN is no integer, but is not read as one.
                 typed = {kind: vector.astype(kind, copy=False) for kind in kinds}
-            return structure.unflatten([typed[kind][at] for at, kind in fields])
+            return jax.tree.unflatten(structure, [typed[kind][at] for at, kind in fields])
 
         return call
 

@@ -23,7 +23,7 @@ def compact(function: Callable[..., Any]) -> Callable[..., Any]:
     def run(*arguments: Any) -> Any:
         traced, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
         results = jaxpr_as_fun(simplified(traced))(*jax.tree.leaves(arguments))
-        return jax.tree.structure(shapes).unflatten(results)
+        return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
     return run
 

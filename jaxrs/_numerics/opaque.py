@@ -20,16 +20,17 @@ class Opaque(Primitive):
     def __init__(self, function: Callable[[Array], Any], count: int = 1) -> None:
         super().__init__(f"jaxrs{function.__name__}")
         self._count = count
+        own: Primitive = self
 
         def flat(x: Array) -> list[Array]:
             return jax.tree.leaves(function(x))
 
-        self.def_impl(jax.jit(flat))
-        self.def_abstract_eval(lambda x: [x.update(weak_type=False)] * count)
-        mlir.register_lowering(self, mlir.lower_fun(flat, multiple_results=True))
-        batching.primitive_batchers[self] = lambda x, axes: (self.bind(*x), [*axes] * count)
-        ad.primitive_jvps[self] = lambda x, dx: jax.jvp(flat, tuple(x), tuple(dx))
+        own.def_impl(jax.jit(flat))
+        own.def_abstract_eval(lambda x: [x.update(weak_type=False)] * count)
+        mlir.register_lowering(own, mlir.lower_fun(flat, multiple_results=True))
+        batching.primitive_batchers[own] = lambda x, axes: (own.bind(*x), [*axes] * count)
+        ad.primitive_jvps[own] = lambda x, dx: jax.jvp(flat, tuple(x), tuple(dx))
 
     def __call__(self, x: Array) -> Any:
-        results = self.bind(x)
+        results = Primitive.bind(self, x)
         return results if self._count > 1 else results[0]

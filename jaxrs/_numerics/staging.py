@@ -24,7 +24,9 @@ def numbers_of(tree: Any) -> Any:
     """
     leaves, structure = jax.tree.flatten(tree)
     plain = [jax.lax.stop_gradient(leaf) if is_traced(leaf) else leaf for leaf in leaves]
-    return None if any(map(is_traced, plain)) else structure.unflatten(map(np.asarray, plain))
+    if any(map(is_traced, plain)):
+        return None
+    return jax.tree.unflatten(structure, map(np.asarray, plain))
 
 
 def called(equation: Any) -> ClosedJaxpr | None:
@@ -38,11 +40,6 @@ def apply(equation: Any, inputs: Sequence[Any]) -> Sequence[Any]:
     """The results of an equation."""
     results = equation.primitive.bind(*inputs, **equation.params)
     return results if equation.primitive.multiple_results else [results]
-
-
-def blank(shapes: Any, fill: float = 0) -> Any:
-    """Constant arrays in the place of a tree of shapes."""
-    return jax.tree.map(lambda leaf: jax.numpy.full(leaf.shape, fill, leaf.dtype), shapes)
 
 
 def once(values: Any, finite: jax.Array) -> Any:

@@ -111,10 +111,8 @@ class Machine:
         kernel, width = self._kernel(stage), 0 if rows is None else rows.shape[1]
         for lanes, params in self._calls(points):
             stop_if_halted()
-            count, table = (
-                lanes.stop - lanes.start,
-                np.empty((self.call, width + len(self._scalars))),
-            )
+            count = lanes.stop - lanes.start
+            table = np.empty((self.call, width + len(self._scalars)))
             if width:
                 table[:count, :width] = rows[lanes]
             for column, name in enumerate(self._scalars, width):

@@ -54,6 +54,7 @@ class Solver:
         self._shapes = tuple(self.landscape.outputs.shapes.items())
         self._defaults = starts.default_coordinates(self.chart, scattered)
         self.is_guided, self.start_count = not scattered, len(self._defaults)
+        self.has_complete_starts = self.is_guided and starts.are_complete(self.chart)
         self.traced_state = jax.jit(self._traced_state, static_argnums=2)
 
     def ladder(self, from_init: bool) -> Ladder:
@@ -68,9 +69,8 @@ class Solver:
         """The positions at which the search of each point begins."""
         if init is not None:
             return lanes.placed(machine, points, init[:, None], self._defaults[:1] * 0, False)
-        complete = self.is_guided and starts.are_complete(self.chart)
         own = lanes.own_starts(machine, points)
-        return lanes.placed(machine, points, own, self._defaults, complete)
+        return lanes.placed(machine, points, own, self._defaults, self.has_complete_starts)
 
     def ranked(
         self, machine: Machine, points: np.ndarray, init: np.ndarray | None, count: int | None
@@ -81,10 +81,8 @@ class Solver:
         found, table = lanes.search(machine, points, begun, survey.admission)
         candidates = found[table]
         if count is None:
-            stable = (candidates.status == Status.OK).sum(axis=1) + survey.declared.exist.sum(
-                axis=1
-            )
-            count = max(int(stable.max()), 1)
+            stable = np.hstack([candidates.status == Status.OK, survey.declared.exist])
+            count = max(int(stable.sum(axis=1).max()), 1)
         return self.rank(candidates, survey.declared, init, count), candidates
 
     def rank(self, candidates: Candidate, declared: Boundaries, init: Any, count: int) -> Choice:
@@ -114,15 +112,16 @@ class Solver:
                 values, defaults = starts.own_values(self.chart, params), self._defaults
             else:
                 values, defaults = init[None], self._defaults[:1] * 0
-            complete = init is None and self.is_guided and starts.are_complete(self.chart)
+            complete = init is None and self.has_complete_starts
             level = jnp.asarray(ladder.first)
-            positions = jax.vmap(
-                lambda *start: starts.position(self.system, *start, params, level, complete)
-            )(starts.filled(values, len(defaults)), defaults)
+
+            def position(values: Array, default: Array) -> Array:
+                return starts.position(self.system, values, default, params, level, complete)
+
+            positions = jax.vmap(position)(starts.filled(values, len(defaults)), defaults)
             candidates = locate.search(self.system, ladder, positions, params)
-            choices = self.rank(
-                candidates, ranking.boundaries(self.landscape, params), init, place + 1
-            )
+            declared = ranking.boundaries(self.landscape, params)
+            choices = self.rank(candidates, declared, init, place + 1)
             return Choice(*(field[place] for field in choices)), candidates
 
         found_at, init = lax.stop_gradient((params, init))

@@ -80,7 +80,7 @@ class Tasks:
     def unpacked(self, rows: Any) -> Candidate:
         """The candidates in some rows."""
         fields = [rows[..., at].astype(kind, copy=False) for at, kind in self._fields]
-        return self._structure.unflatten(fields)
+        return jax.tree.unflatten(self._structure, fields)
 
     def placing(self, complete: bool) -> Stage:
         """From a start's values and default coordinates to its position, given the level."""
@@ -146,6 +146,6 @@ def settings(task: Task, ladder: Ladder, wanted: np.ndarray) -> np.ndarray:
     return np.concatenate([(task, *ladder), wanted], dtype=float)
 
 
-def span(columns: np.ndarray) -> slice | int:
+def span(columns: Any) -> slice | int:
     """The columns of a field, as an index that makes no copy."""
     return slice(int(columns[0]), int(columns[-1]) + 1) if columns.ndim else int(columns)

@@ -27,19 +27,25 @@ def is_accelerator() -> bool:
 
 
 def batch_size(solver: Solver, count: int) -> int:
-    """Lanes to compute together: fewer if the integrals nest or a parameter is large.
+    """Lanes to compute together, in a sweep of `count` points."""
+    if is_accelerator():
+        return accelerator_batch(solver, count)
+    return max(_NODES_IN_CACHE // max(_nodes(solver), _NODES_OF_ALGEBRA), 1)
 
-    An accelerator takes a power of 2 that gives each device a share of the `count` points. Once
-    that is compiled, `batch_share` says whether it fits.
-    """
-    landscape = solver.landscape
-    largest = max((example.size for example in landscape.examples[1].values()), default=1)
-    nodes = max(BLOCK**landscape.depth, largest)
-    if not is_accelerator():
-        return max(_NODES_IN_CACHE // max(nodes, _NODES_OF_ALGEBRA), 1)
+
+def accelerator_batch(solver: Solver, count: int) -> int:
+    """A power of 2 that gives each device a share of the points. Once that is compiled,
+    `batch_share` says whether it fits."""
     # The searches and the later steps of a sweep have far fewer lanes than it has points.
     share = max(count // (16 * jax.local_device_count()), _FEWEST_LANES)
-    return 1 << max(min(_NODES_ON_A_CARD // max(nodes, BLOCK), share).bit_length() - 1, 0)
+    return 1 << max(min(_NODES_ON_A_CARD // max(_nodes(solver), BLOCK), share).bit_length() - 1, 0)
+
+
+def _nodes(solver: Solver) -> int:
+    """The room that one lane takes. It is more if the integrals nest or a parameter is large."""
+    landscape = solver.landscape
+    largest = max((example.size for example in landscape.examples[1].values()), default=1)
+    return max(BLOCK**landscape.depth, largest)
 
 
 def batch_share(threads: int | None, taken: int) -> float:

@@ -40,6 +40,8 @@ def test_a_root_found_by_jax_keeps_its_value():
 def test_the_quick_exponential():
     x = np.append(np.random.default_rng(0).uniform(-1, 1, 2000) ** 5 * 708, [0, 709])
     close(jax.jit(exp)(x), [float(mpmath.exp(value)) for value in x], rtol=5e-16, atol=0)
-    ends = jax.jit(exp)(np.array([-np.inf, -1e300, -709, 0, 710, 1e300, np.inf, np.nan]))
+    ends = jax.jit(exp)(np.array([-np.inf, -1e300, -746, 0, 710, 1e300, np.inf, np.nan]))
     np.testing.assert_array_equal(ends, [0, 0, 0, 1, np.inf, np.inf, np.inf, np.nan])
+    # A GPU keeps the numbers below 2e-308, which a CPU may round to 0.
+    assert 0 <= jax.jit(exp)(-709.0) <= 1.001 * float(mpmath.exp(-709))
     close(jax.jit(jax.hessian(exp))(0.3), np.exp(0.3))

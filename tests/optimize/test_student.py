@@ -124,7 +124,6 @@ def test_a_spectrum_of_200_penalties():
 
 
 @pytest.mark.slow
-@pytest.mark.heavy
 def test_a_dense_penalty_from_the_identity():
     def best_for(teacher):
         given = {"teacher_covariance": teacher, "input_covariance": inputs, "noise": 0.3}

@@ -151,7 +151,6 @@ def test_a_first_order_line_reaches_a_cold_cusp():
 
 
 @pytest.mark.slow
-@pytest.mark.heavy
 def test_a_first_order_line_between_the_slices_is_found_from_its_cusp():
     net, cold = BinaryPerceptron(), 0.0819
     diagram = phase_diagram(net, gamma=(0.942, 1), alpha=(0.43, 3.98), temperature=cold)
@@ -170,7 +169,6 @@ def test_a_cusp_is_not_claimed_by_the_end_of_another_line():
 
 
 @pytest.mark.slow
-@pytest.mark.heavy
 def test_a_first_order_line_that_runs_into_the_perfect_state():
     ranges = {"alpha": (0.4121871378385441, 3.5994686346080575), "gamma": (0.8873971573108771, 1)}
     (line,) = phase_diagram(FROZEN, temperature=0, **ranges).lines("first_order")
@@ -178,7 +176,6 @@ def test_a_first_order_line_that_runs_into_the_perfect_state():
 
 
 @pytest.mark.slow
-@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("temperature", "ranges"),
     [

@@ -165,7 +165,6 @@ def test_a_glassy_chain_is_flagged():
 
 
 @pytest.mark.slow
-@pytest.mark.heavy
 def test_the_tree_nears_its_limit_as_it_widens():
     point = {"alpha": 0.5, "temperature": 0.5, "gamma": 1, "delta": 1}
     quick = Options(steps=256)
@@ -185,7 +184,6 @@ def test_both_methods_agree_on_a_tree_with_a_larger_teacher():
 
 
 @pytest.mark.slow
-@pytest.mark.heavy
 def test_the_tanh_student_does_not_reach_its_teacher():
     net = models.Network("gaussian", "tanh", "square", activation="tanh")
     point = {"alpha": 10, "noise": 0.5, "weight_decay": 0, "temperature": 1e-3}

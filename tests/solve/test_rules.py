@@ -93,7 +93,6 @@ def test_a_start_that_descends_to_a_boundary_state_is_not_tried_again():
 
 
 @pytest.mark.slow
-@pytest.mark.heavy
 def test_breaking_last_finds_a_cold_one_step_state():
     point = {"alpha": 1.3414686601417891, "temperature": 0.1579476048314867}
     state = solve(models.BinaryPerceptron("1rsb"), **point, gamma=0.841260853974278)

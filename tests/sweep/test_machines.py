@@ -3,6 +3,7 @@
 import os
 import pathlib
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -19,10 +20,10 @@ import jaxrs
 from jaxrs import Options, models, sweep
 from jaxrs._cli.main import main
 from jaxrs._sweep import device
+from jaxrs._sweep.batched import Accelerated
 from jaxrs._sweep.grid import Grid
-from jaxrs._sweep.lanes import Machine
 from jaxrs._sweep.work import Work
-from tests.examples import MAGNET, built_in, close
+from tests.examples import MAGNET, close
 
 ROOT = pathlib.Path(__file__).parents[2]
 GRID = {"temperature": np.linspace(0.5, 2, 400), "field": np.linspace(0.01, 1, 50)}
@@ -44,8 +45,9 @@ for _ in sys.stdin:  # A fork for each run spares the imports.
 FOUR = """
 import sys, jax, numpy as np, jaxrs
 from tests.examples import MAGNET
-used, put = set(), jax.device_put
-jax.device_put = lambda inputs, device: used.add(device.id) or put(inputs, device)
+from jaxrs._sweep.batched import Batched
+used, done = set(), Batched._done
+Batched._done = lambda *given: used.add(given[-1].id) or done(*given)
 grid = {"temperature": np.linspace(0.5, 2, 400), "field": np.linspace(0.01, 1, 50)}
 jaxrs.sweep(MAGNET, **grid).to_netcdf(sys.argv[1])
 assert used == {0, 1, 2, 3}, used
@@ -134,59 +136,50 @@ def test_four_devices_give_the_answers_of_one(tmp_path):
     )
 
 
-def test_an_accelerator_runs_the_same_stages_in_large_batches_that_fit(monkeypatch):
-    told = Options(evidence=True)
-    usual, sizes, called = sweep(MAGNET, **GRID, options=told), set(), Machine._called
+@pytest.fixture
+def accelerator(monkeypatch):
+    """The CPU stands in for a GPU. The list holds the size of each batch that is run."""
+    sizes, done = [], Accelerated._done
     monkeypatch.setattr(device, "is_accelerator", lambda: True)
-    monkeypatch.setattr(device, "free_device_memory", lambda: 4 * 10**8)
-    monkeypatch.setattr(Machine, "_called", lambda *x: sizes.add(len(x[2])) or called(*x))
+    monkeypatch.setattr(Accelerated, "_done", lambda *x: sizes.append(len(x[1])) or done(*x))
+    return sizes
+
+
+def test_an_accelerator_runs_the_same_stages_in_large_batches(request):
+    told = Options(evidence=True)
+    usual = sweep(MAGNET, **GRID, options=told)
+    sizes = request.getfixturevalue("accelerator")
     large = sweep(MAGNET, **GRID, options=told)
     xr.testing.assert_allclose(large, usual, rtol=1e-13, atol=1e-13)
     assert large["evidence_searched"].mean() < 0.2
-    assert sizes == {1024}
-
-    solver = Work(MAGNET, Grid(MAGNET, GRID), Options(), 1).solver
-    monkeypatch.setattr(device, "free_device_memory", lambda: 10**11)
-    assert [device.batch_size(solver, n) for n in (5, 5000, 10**8)] == [1024, 8192, 2**18]
+    assert set(sizes) == {1024}
+    solver = Work(MAGNET, Grid(MAGNET, GRID), Options(), 1, False).solver
+    assert [device.batch_size(solver, n) for n in (5, 10**5, 10**8)] == [1024, 4096, 2**16]
 
 
-STRUCTURES = {
-    "BinaryPerceptron": {"ansatz": "frozen"},
-    "LinearStudent": {"teacher": "tanh", "prior": "dense"},
-    "Network": {"prior": "l1", "loss": "hinge", "setting": "minimum"},
-    "SK": {"ansatz": "1rsb"},
-}
+def test_a_batch_shrinks_until_its_compiled_kernels_fit(accelerator, monkeypatch):
+    grid, options = Grid(MAGNET, GRID), Options(threads=2 * jax.local_device_count())
+    taken = Work(MAGNET, grid, options, grid.count, False).machine(grid).memory()
+    # Half of the memory is spared, and two batches are in flight: so a third of one fits.
+    monkeypatch.setattr(device, "free_device_memory", lambda: 4 * taken // 3)
+    result = sweep(MAGNET, **GRID, options=options)
+    assert set(accelerator) == {256}
+    close(result["m"], np.tanh((result["m"] + result["field"]) / result["temperature"]))
 
 
-def lowered():
-    """One structure of each class, and then all the others."""
-    usual = {name: getattr(models, name)(**STRUCTURES.get(name, {})) for name in models.__all__}
-    for model in usual.values():
-        yield pytest.param(model, id=model.name)
-    for model in built_in():
-        if model.name != usual[type(model).__name__].name:
-            yield pytest.param(model, id=model.name, marks=pytest.mark.heavy)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("model", [*lowered()])
+@pytest.mark.parametrize(
+    "model",
+    [MAGNET, models.LinearStudent("tanh", prior="dense"), models.CompressedSensing()],
+    ids=lambda model: model.name,
+)
 def test_kernels_lower_for_cuda_with_no_host_callback(model):
+    """`make gpu-compile` goes further, with more models and NVIDIA's compiler."""
     point = {x: 0.5 for x in model.parameters if x not in model._defaults}
     point |= {x: np.eye(2) for x in model.parameters if x == "penalty_matrix"}
     grid = Grid(model, jaxrs._problem.arguments.gather(model, None, point))
-    kernels = Work(model, grid, Options(), 1).machine(grid).kernels
-    rows, params = np.tile(kernels.blank, (1024, 1)), grid.gather(grid.fields, np.zeros(1024, int))
-    exported = jax.export.export(jax.jit(kernels.work.__wrapped__), platforms=["cuda"])(
-        rows, params, np.zeros((1, 2), int), np.asarray(1)
-    )
-    text = exported.mlir_module()
-    assert exported.platforms == ("cuda",)
-    assert "stablehlo.while" in text
-    for call in (
-        "python_gpu_callback",
-        "python_cpu_callback",
-        "lapack",
-        "outfeed",
-        "stablehlo.send",
-    ):
-        assert call not in text
+    solver = Work(model, grid, Options(), 1, False).solver
+    for _, kernel, shapes in Accelerated(solver.tasks, solver.ladder(False), grid, 64).kernels():
+        text = jax.export.export(jax.jit(kernel.function), platforms=["cuda"])(
+            *shapes
+        ).mlir_module()
+        assert not re.search(r"custom_call @\w*(callback|lapack)|outfeed|stablehlo.send", text)

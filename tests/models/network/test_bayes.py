@@ -81,7 +81,6 @@ def test_transitions_of_the_binary_networks():
 
 
 @pytest.mark.slow
-@pytest.mark.heavy
 def test_on_the_nishimori_line_a_gibbs_student_samples_the_posterior():
     ternary = {-1: 0.2, 0: 0.5, 2: 0.3}
     cases = [
@@ -108,7 +107,6 @@ def test_a_spectrum_against_a_finite_posterior():
 
 
 @pytest.mark.slow
-@pytest.mark.heavy
 def test_phase_retrieval_begins_at_one_half():
     """Below α = 1/2 nothing is learnt (Mondelli and Montanari, 2018)."""
     model = Network("gaussian", jnp.abs, setting="bayes")
@@ -119,7 +117,6 @@ def test_phase_retrieval_begins_at_one_half():
 
 
 @pytest.mark.slow
-@pytest.mark.heavy
 def test_a_step_that_is_not_known_for_a_sign():
     reversed_sign = Network("gaussian", lambda z: jnp.where(z < 0, 1, -1), setting="bayes")
     general, known = (solve(x, alpha=2, noise=0.1, flip=0.1) for x in (reversed_sign, GAUSSIAN))

@@ -105,7 +105,6 @@ def test_a_little_noise_does_not_hide_the_good_state():
 
 
 @pytest.mark.slow
-@pytest.mark.heavy
 def test_general_parts_give_the_binary_perceptron():
     """Noise of variance 1/γ² − 1 is a larger teacher, and weights ±2 make the same errors."""
     known = solve(BinaryPerceptron(), alpha=1.6, temperature=0.4, gamma=0.9)

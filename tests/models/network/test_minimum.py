@@ -85,7 +85,6 @@ def test_with_no_examples_nothing_is_learnt(alpha):
 
 
 @pytest.mark.slow
-@pytest.mark.heavy
 def test_the_best_penalty_for_flipped_labels():
     given = {"alpha": 3.0, "flip": 0.1}
     best = optimize(LogisticRegression(), "gen_error", over={"weight_decay": 1.0}, **given)
@@ -157,7 +156,6 @@ def test_the_hinge_against_scikit_learn_and_as_a_function():
 
 
 @pytest.mark.slow
-@pytest.mark.heavy
 def test_a_loss_whose_kinks_move_with_its_parameter_and_the_label():
     def huber(y, h, delta=1.0):
         return jnp.where(abs(y - h) < delta, (y - h) ** 2 / 2, delta * (abs(y - h) - delta / 2))
@@ -179,7 +177,6 @@ def test_a_loss_whose_kinks_move_with_its_parameter_and_the_label():
 
 
 @pytest.mark.slow
-@pytest.mark.heavy
 def test_a_written_penalty_and_its_slopes():
     def elastic(w, l1, l2=0.0):
         return l1 * abs(w) + l2 * w**2 / 2

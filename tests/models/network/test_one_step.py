@@ -56,12 +56,11 @@ def test_one_step_lies_between_symmetry_and_the_frozen_limit(network, noise):
             [0.3460199, 0.5904582, 0.8178705],
             1.058981472,
         ),
-        pytest.param(
+        (
             TreeCommittee,
             {"alpha": 5, "temperature": 0.3, "m": 0.2, "delta": 1},
             [0.4216048, 0.4887823, 0.8024159],
             2.919234437,
-            marks=pytest.mark.heavy,
         ),
     ],
 )
@@ -77,7 +76,6 @@ def test_solutions_at_a_fixed_m(network, given, overlaps, beta_f):
 
 
 @pytest.mark.slow
-@pytest.mark.heavy
 def test_with_m_free_binary_weights_collapse_or_freeze():
     model = BinaryPerceptron("1rsb")
     for given in (
@@ -94,7 +92,6 @@ def test_with_m_free_binary_weights_collapse_or_freeze():
 
 
 @pytest.mark.slow
-@pytest.mark.heavy
 def test_the_broken_branch_leaves_the_symmetric_one_where_its_replicon_vanishes():
     given = {"alpha": (1.4, 1.7), "temperature": 0.2, "gamma": 0.5}
     curve = trace(BinaryPerceptron("1rsb"), m=0.35, **given)
@@ -118,7 +115,6 @@ def counted_errors(alpha, beta, margin, Q, q0, q1, m):
 
 
 @pytest.mark.slow
-@pytest.mark.heavy
 def test_the_sphere_breaks_its_symmetry_at_a_maximum_of_the_known_formula():
     """The weights' term is that of Crisanti and Sommers (1992)."""
 
@@ -176,7 +172,6 @@ def test_the_free_energy_of_a_loss_with_no_closed_form():
 
 
 @pytest.mark.slow
-@pytest.mark.heavy
 def test_a_convex_problem_never_breaks():
     given = {"alpha": 1.5, "temperature": 0.3, "weight_decay": 0.2, "noise": 0.1}
     state = solve(Network("gaussian", "linear", "square", ansatz="1rsb"), **given)

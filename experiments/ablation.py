@@ -6,6 +6,7 @@ without it, or if it saves much work. The switch is a traced number, so each mod
 
 import argparse
 import contextlib
+import os
 from unittest import mock
 
 import jax
@@ -17,9 +18,9 @@ import xarray as xr
 
 import jaxrs
 from jaxrs import Model, Order, models
-from jaxrs._numerics import compiler, newton, rules
-from jaxrs._solve import elimination, locate, step, track, verify
-from jaxrs._sweep import kernels, lanes, work
+from jaxrs._numerics import newton, rules
+from jaxrs._solve import elimination, lanes, locate, machine, step, tasks, track, verify
+from jaxrs._sweep import work
 
 
 def argument(index):
@@ -171,24 +172,32 @@ class Switchboard:
 
     @contextlib.contextmanager
     def installed(self):
-        build, run, board = kernels.Kernels.__init__, lanes.Lanes.run, self
+        do, run, board = tasks.Tasks._work, lanes.Lanes.run, self
 
-        def with_switch(self, *given):
-            def traced(off, *arguments):
-                board.traced = off
-                return self._work(*arguments)
+        def with_switch(*given):
+            return np.append(tasks.settings(*given), board.off)
 
-            build(self, *given)
-            compiled = jax.jit(traced, compiler_options=compiler.settings("batch"))
-            self.work = lambda *arguments: compiled(np.asarray(board.off), *arguments)
+        def switchable(self, row, params, settings):
+            board.traced = settings[-1]
+            return do(self, row, params, settings[:-1])
 
         def counted(self, chosen, task):
-            board.nodes += rules.nodes(self.levels[chosen]).sum()
+            steps, nodes = self.field(self.columns.steps), rules.nodes(self.levels[chosen])
+            before = steps[chosen]
             run(self, chosen, task)
+            board.nodes += nodes @ np.maximum(steps[chosen] - before, 1)
 
         with contextlib.ExitStack() as stack:
-            patches = [(kernels.Kernels, "__init__", with_switch), (lanes.Lanes, "run", counted)]
-            patches.append((work.Work, "_neighbourhood", lambda *given: None))
+            # The cache knows a kernel by the library's source, of which the switches are no part.
+            stack.enter_context(mock.patch.dict(os.environ, JAXRS_CACHE="off"))
+            patches = [
+                (machine, "settings", with_switch),
+                (tasks.Tasks, "_work", switchable),
+                (lanes.Lanes, "run", counted),
+                (machine.Machine, "walks", False),  # So that every round is counted.
+                (work, "_MOST_ONE_BY_ONE", np.inf),
+                (work.Work, "_neighbourhood", lambda *given: None),
+            ]
             for number, (name, (module, without)) in enumerate(RULES.items()):
                 patches.append(
                     (module, name, self.switched(number, getattr(module, name), without))

@@ -3,6 +3,7 @@
 import contextlib
 import pathlib
 import threading
+import uuid
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -78,7 +79,8 @@ class Kernel:
 
     def lower(self, *arguments: Any, device: Any) -> Any:
         """The program for a device, which need not be present."""
-        return self._lowered(*self._traced(_shapes(arguments)), _shapes(arguments), device)
+        shapes = _shapes(arguments)
+        return self._lowered(*self._traced(shapes), shapes, device, "kernel")
 
     def _begin(self, shapes: Any, device: Any) -> Future[Callable[..., Any]]:
         def path_of(name: Hashable | None) -> pathlib.Path | None:
@@ -94,7 +96,10 @@ class Kernel:
             path = path_of(digest(program, results))
             if loaded := self._loaded(path, device):
                 return loaded
-        lowered = self._lowered(program, results, shapes, device)
+        # What JAX finds in its own cache cannot be saved again: the copy lacks the machine code,
+        # and fails when it is called. JAX finds nothing under a title that it has never seen.
+        title = f"kernel_{uuid.uuid4().hex}" if path else "kernel"
+        lowered = self._lowered(program, results, shapes, device, title)
         settings = compiler.settings(self._job, device.platform)
 
         def finish() -> Callable[..., Any]:
@@ -122,13 +127,14 @@ class Kernel:
 
         return simplified(jax.make_jaxpr(function)(*shapes)), results[0]
 
-    def _lowered(self, program: Any, results: Any, shapes: Any, device: Any) -> Any:
+    def _lowered(self, program: Any, results: Any, shapes: Any, device: Any, title: str) -> Any:
         def kernel(*arguments: Any) -> Any:
             flat = jaxpr_as_fun(program)(*jax.tree.leaves(arguments))
             return (
                 flat[0] if self._packed else jax.tree.unflatten(jax.tree.structure(results), flat)
             )
 
+        kernel.__name__ = title
         there = jax.sharding.SingleDeviceSharding(device)
         return jax.jit(kernel, in_shardings=there, out_shardings=there).lower(*shapes)
 

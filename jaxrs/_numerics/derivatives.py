@@ -15,6 +15,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from jaxrs._numerics.layout import Layout
+from jaxrs._numerics.staging import is_traced
 
 Inputs = dict[str, Array]
 Function = Callable[[Inputs, Any], Array]
@@ -82,7 +83,13 @@ def with_jacobian(value: Function, slopes: Slopes) -> Function:
         return result, change
 
     function.defjvp(rule, symbolic_zeros=True)
-    return function
+
+    def call(inputs: Inputs, context: Any) -> Array:
+        # Plain numbers need no rule, and JAX takes a millisecond to attach one.
+        traced = any(map(is_traced, jax.tree.leaves((inputs, context))))
+        return (function if traced else value)(inputs, context)
+
+    return call
 
 
 def guarded_slopes(

@@ -118,7 +118,8 @@ class Solver:
             def position(values: Array, default: Array) -> Array:
                 return starts.position(self.system, values, default, params, level, complete)
 
-            positions = jax.vmap(position)(starts.filled(values, len(defaults)), defaults)
+            rows = starts.filled(values, len(defaults))
+            positions = jax.vmap(position)(rows, jnp.asarray(defaults))
             candidates = locate.search(self.system, ladder, positions, params)
             declared = ranking.boundaries(self.landscape, params)
             choices = self.rank(candidates, declared, init, place + 1)

@@ -92,7 +92,7 @@ def test_the_replicon_of_the_spherical_tree():
 
 def test_the_named_networks_are_compositions():
     composed = Network("binary", "larger", "error_count", architecture="tree")
-    assert composed._identity == TreeCommittee()._identity
+    assert composed._kept is TreeCommittee()._kept
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@ Differentiating twice repeats each special function many times over. XLA would f
 only after JAX had lowered every copy, and the time of each of its passes grows with the program.
 """
 
+import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -21,7 +22,10 @@ def compact(function: Callable[..., Any]) -> Callable[..., Any]:
     """The function by way of its `simplified` program, for a `vmap` or a `jit` to go through."""
 
     def run(*arguments: Any) -> Any:
-        traced, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
+        # JAX keeps a trace while its function lives, and a rule in the trace may keep the function
+        # alive in turn, with its whole model. This copy of the function goes at once.
+        copy = functools.partial(function)
+        traced, shapes = jax.make_jaxpr(copy, return_shape=True)(*arguments)
         results = jaxpr_as_fun(simplified(traced))(*jax.tree.leaves(arguments))
         return jax.tree.unflatten(jax.tree.structure(shapes), results)
 

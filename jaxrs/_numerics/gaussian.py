@@ -8,6 +8,7 @@ that it closes over. Its cost does not depend on how many unknowns those numbers
 import contextlib
 import dataclasses
 import functools
+import itertools
 import operator
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -25,7 +26,7 @@ from jaxrs._numerics import fitted, pieces, rules
 from jaxrs._numerics.features import Features, features
 from jaxrs._numerics.precision import require_float64
 from jaxrs._numerics.special import density
-from jaxrs._numerics.staging import Opened, is_traced, opened
+from jaxrs._numerics.staging import Opened, forget_traces, is_traced, opened
 
 _Places = ArrayLike | Sequence[ArrayLike]
 _Integrand = Callable[[Any, list[Array]], Any]
@@ -51,6 +52,9 @@ class Quadrature:
 # Part of the key of JAX's caches, so a user's jitted helper is traced again for each Quadrature.
 _current = jax.make_user_context(None)
 
+# So are JAX's own functions, and it keeps those traces for ever: about 0.5 MB for each Quadrature.
+_MOST_REMEMBERED, _made = 32, itertools.count(1)
+
 _SKETCH = Quadrature(None)
 """Under this, a mean is the integrand at z = 0. That shows an outer integral where it may turn."""
 
@@ -58,6 +62,8 @@ _SKETCH = Quadrature(None)
 @contextlib.contextmanager
 def at_level(level: ArrayLike, fitted: bool = True) -> Iterator[Quadrature]:
     """Make every `gaussian_mean` take one rule. The caller answers for its accuracy."""
+    if next(_made) % _MOST_REMEMBERED == 0:
+        forget_traces()
     quadrature = Quadrature(jnp.asarray(level, dtype=int), fitted)
     try:
         with _current(quadrature):

@@ -1,5 +1,6 @@
 """Functions traced once, with their dead code removed and their true inputs known."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -27,6 +28,15 @@ def numbers_of(tree: Any) -> Any:
     if any(map(is_traced, plain)):
         return None
     return jax.tree.unflatten(structure, map(np.asarray, plain))
+
+
+def forget_traces() -> None:
+    """Empty the one cache of JAX's that has no limit. `jax.clear_caches` would also drop all that
+    the user has compiled. JAX has no public name for it, so a later version may just keep it."""
+    with contextlib.suppress(ImportError, AttributeError):
+        from jax._src.interpreters import partial_eval
+
+        partial_eval.trace_to_jaxpr.cache_clear()
 
 
 def called(equation: Any) -> ClosedJaxpr | None:

@@ -1,5 +1,7 @@
 """Each stage of the search by itself, and the evidence that they leave."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -72,6 +74,17 @@ def test_ranking_is_the_same_in_numpy_and_withholds_an_answer_that_a_failure_bea
         assert ranked.present.tolist() == [True, True, False]
         failed = candidates._replace(status=convert(found.status.at[1].set(Status.NOT_CONVERGED)))
         assert ranking.rank(CHART, failed, boundaries, 0, 1).status == Status.NOT_CONVERGED
+
+
+def test_the_short_way_to_rank_a_lone_state_agrees_with_the_long_one():
+    point = search(position([-0.9, 0.5, 0.99, 0.5])), ranking.boundaries(CHART.landscape, PARAMS)
+    found, declared = jax.tree.map(lambda leaf: np.asarray(leaf)[None], point)
+    fates = [Status.OK, Status.NOT_CONVERGED, Status.UNSTABLE, DUPLICATE, REPEATED]
+    for first, second in itertools.product(fates, fates):
+        candidates = found._replace(status=np.array([[first, second, DUPLICATE, REPEATED]]))
+        short, long = (ranking.rank(CHART, candidates, declared, 0, count) for count in (1, 2))
+        for one, other in zip(short, long, strict=True):
+            np.testing.assert_array_equal(one[0], other[0])
 
 
 def test_a_state_tells_the_fate_of_each_start():

@@ -167,12 +167,23 @@ def _threats(chart: Chart, candidates: Candidate, own: int) -> Any:
     failed = (status[..., None] == np.array(failures)).any(axis=-1)
     if own:  # They suffice, so a further one that strays is no sign.
         failed &= (xp.arange(status.shape[-1]) < own) | (candidates.rounds > 0)
-    # One that lost its way as m → 0 has the rounding of terms like ln(1 − q)/m, or up to 37 ε/m.
-    maximised = chart.unknowns.each(lambda name: chart.roles[name] == "max")
-    nearness = xp.exp((xp.clip(-candidates.position, 0, 700) * maximised).max(axis=-1))
-    rounding = 1e-14 * nearness * (status == Status.NOT_CONVERGED)
+    rounding = _rounding_at_small_m(chart, candidates) * (status == Status.NOT_CONVERGED)
     score = candidates.outputs[..., -1] - candidates.doubt + rounding
     return xp.where(failed & ~xp.isnan(score), score, xp.inf)
+
+
+def _rounding_at_small_m(chart: Chart, candidates: Candidate) -> Any:
+    """A start that lost its way as m → 0 has the rounding of terms like ln(1 − q)/m, up to 37 ε/m.
+
+    Its score is taken at the root ahead of it, where m may be far smaller than at its position.
+    """
+    xp, order = candidates.status.__array_namespace__(), chart.landscape.model.order
+    maximised = chart.unknowns.each(lambda name: order[name].role == "max")
+    from_zero = chart.unknowns.each(lambda name: np.array_equal(order[name].lower, 0))
+    m = xp.exp(xp.clip(candidates.position, -700, 0))
+    ahead = candidates.outputs[..., chart.columns(chart.unknowns)]
+    m = xp.where(from_zero & (ahead > 0) & (candidates.root.held == 0), xp.minimum(m, ahead), m)
+    return 1e-14 / xp.where(maximised, m, 1).min(axis=-1)
 
 
 def _largest(variables: Any, tied: Any) -> Any:

@@ -16,17 +16,26 @@ cache = os.environ.setdefault(
     "JAX_COMPILATION_CACHE_DIR", str(pathlib.Path(__file__).parents[1] / ".jax_cache")
 )
 jax.config.update("jax_compilation_cache_dir", cache)
-# The tests compile much and run little. None of these settings changes a result.
-QUICK = "--xla_backend_optimization_level=1"
-QUICKER = f"{QUICK} --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
-if "XLA_FLAGS" not in os.environ:  # A flag that this XLA lacks is fatal, so a child tries them.
-    trial = [sys.executable, "-c", "import jax; jax.numpy.arange(2) + 1"]
-    child = subprocess.run(trial, env=os.environ | {"XLA_FLAGS": QUICKER}, capture_output=True)
-    os.environ["XLA_FLAGS"] = QUICK if child.returncode else QUICKER
-compiler.SETTINGS["batch"] |= compiler.SETTINGS["point"]
 mpl.use("agg")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """The tests compile much and run little, and the quick ones run least.
+
+    Level 0 does not fuse a product with a sum, so it also tries the tests on other rounding.
+    """
+    level = 0 if config.option.markexpr == "not slow" else 1
+    quick = f"--xla_backend_optimization_level={level}"
+    quicker = f"{quick} --xla_cpu_use_fusion_emitters=false"
+    quicker += " --xla_cpu_parallel_codegen_split_count=1"
+    if "XLA_FLAGS" not in os.environ:  # A flag that this XLA lacks is fatal, so a child tries them.
+        trial = [sys.executable, "-c", "import jax; jax.numpy.arange(2) + 1"]
+        child = subprocess.run(trial, env=os.environ | {"XLA_FLAGS": quicker}, capture_output=True)
+        os.environ["XLA_FLAGS"] = quick if child.returncode else quicker
+    compiler.SETTINGS["point"]["xla_backend_optimization_level"] = level
+    compiler.SETTINGS["batch"] |= compiler.SETTINGS["point"]
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -22,6 +22,7 @@ def test_breaks_are_found(function, expected):
     close(np.sort(breakpoints(function)), expected, rtol=1e-10)
 
 
+@pytest.mark.slow
 def test_a_staircase_is_right_until_it_has_too_many_steps():
     breaks = breakpoints(jnp.round)
     mean = quickly_compiled(lambda s: piecewise_mean(lambda z: jnp.round(s * z) ** 2, breaks, s))

@@ -91,6 +91,7 @@ def test_too_few_steps_give_no_number():
     assert best.history.sizes["step"] == 3
 
 
+@pytest.mark.slow
 def test_random_problems_from_random_starts():
     random = np.random.default_rng(0)
 

@@ -51,11 +51,14 @@ def chosen(x, b, case):
     return values[case.astype(int)]
 
 
+# With a batch size the search is compiled whole. Without, the host leads it, at more cost a step.
+@pytest.mark.parametrize("batch_size", [2, pytest.param(None, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", CASES)
-def test_verdicts(name):
+def test_verdicts(name, batch_size):
     _, status, *expected = CASES[name]
     fixed = {"case": list(CASES).index(name), "shares": SHARES}
-    best = jaxrs.optimize(SPRING, chosen, over={"a": 0.5, "b": 1.0}, **fixed)
+    options = Options(batch_size=batch_size)
+    best = jaxrs.optimize(SPRING, chosen, over={"a": 0.5, "b": 1.0}, options=options, **fixed)
     assert best.status is status
     assert best.state.ok
     for found, value in zip(best.params.values(), expected, strict=True):
@@ -90,6 +93,7 @@ def test_fractions_and_narrowed_bounds(case, shares, b, status):
     close(best.params["b"], b)
 
 
+@pytest.mark.slow
 def test_the_best_point_along_a_jump():
     def objective(state, field, temperature):
         return -state["m"] + field + field**2 + 4 * (temperature - 0.6) ** 2

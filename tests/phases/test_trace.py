@@ -191,6 +191,7 @@ def test_derivatives_of_critical_points():
     close(jax.jacfwd(points)(-1.0), [0, -1 / 2, -3 / 8], atol=1e-8)
 
 
+@pytest.mark.slow
 def test_derivatives_at_a_bound_and_of_a_zero():
     glass = Model(
         lambda q, temperature, coupling: SK.free_energy(q, temperature / coupling, 0),

@@ -157,6 +157,7 @@ def test_the_binary_perceptron_extrapolates_to_replica_symmetry():
     assert runs["entropy"].notnull().values.tolist() == [[True, False]] * 2
 
 
+@pytest.mark.slow
 def test_a_glassy_chain_is_flagged():
     point = {"alpha": 2, "temperature": [0.05, 1.5], "gamma": 0}
     runs = jaxrs.simulate(NET, size=64, samples=4, options=Options(steps=512), **point)

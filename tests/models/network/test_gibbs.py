@@ -26,13 +26,10 @@ def same_as_linear(state, known):
             close(state[name], known[theirs], atol=1e-10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("teacher", "activation"),
-    [
-        ("tanh", "linear"),
-        pytest.param("sign", "linear", marks=pytest.mark.slow),
-        pytest.param("tanh", lambda h: h, marks=pytest.mark.slow, id="by quadrature"),
-    ],
+    [("tanh", "linear"), ("sign", "linear"), pytest.param("tanh", lambda h: h, id="by quadrature")],
 )
 def test_a_linear_activation_gives_the_linear_student(teacher, activation):
     model = Network("gaussian", teacher, "square", activation=activation)

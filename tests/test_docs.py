@@ -12,7 +12,7 @@ from jaxrs._cli.main import cli, main
 
 ROOT = pathlib.Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-QUICK = ("linear-student", "scans", "sweeps")
+QUICK = ("sweeps",)
 
 
 def blocks(page):

@@ -126,6 +126,7 @@ def test_a_boundary_state_is_carried_over():
     assert solve(model, temperature=2)["entropy"] > 0
 
 
+@pytest.mark.slow
 def test_a_changed_global_is_noticed_through_the_transformation():
     levels = [np.log(2)]
     own = Model(

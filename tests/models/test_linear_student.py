@@ -194,6 +194,7 @@ def test_no_examples():
     agrees(state, expected)
 
 
+@pytest.mark.slow
 def test_derivatives_at_the_edges():
     @quickly_compiled
     def slopes(*point):
@@ -215,6 +216,7 @@ def test_derivatives_at_the_edges():
         )
 
 
+@pytest.mark.slow
 def test_the_slope_in_a_fraction_that_is_zero():
     blocks = {"penalty": [0, 1], "teacher_variance": [1, 0.5], "input_variance": [1, 2]}
 
@@ -226,6 +228,7 @@ def test_the_slope_in_a_fraction_that_is_zero():
     close(quickly_compiled(jax.grad(error))(0.0), float((far - near) / step))
 
 
+@pytest.mark.slow
 def test_the_slope_of_an_exact_fit_on_the_sphere():
     slope = jax.grad(lambda alpha: solve(spherical=True, alpha=alpha, noise=0.2)["gen_error"])
     close(quickly_compiled(slope)(0.4), -1)
@@ -236,6 +239,7 @@ def bent(x):
     return jnp.maximum(x**2, 1) + (abs(x) > 0.3) + 0 * jnp.sqrt(500 - abs(x))
 
 
+@pytest.mark.slow
 def test_a_teacher_with_steps_and_kinks():
     def exact(x):
         return max(x**2, 1) + (abs(x) > 0.3)

@@ -42,6 +42,7 @@ def test_sk_in_one_step():
     close([state["collapsed"], state["complexity"]], 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("temperature", "field"), [(1.002, 0), (1.5, 0), (1.5, 0.3), (0.5, 0.6), (0.3, 2)]
 )
@@ -54,6 +55,7 @@ def test_sk_collapses_above_the_almeida_thouless_line(temperature, field):
         close(broken[name], plain[name])
 
 
+@pytest.mark.slow
 def test_a_collapsed_paramagnet_lies_on_its_bound():
     for temperature in 1 + np.geomspace(1e-3, 1, 12):
         assert solve(SK("1rsb"), temperature=temperature, field=0)["q0"] == 0

@@ -117,6 +117,7 @@ def test_a_rule_and_its_twin_err_in_opposite_directions():
     assert abs(error(1) + error(1 + rules.TWIN)) < 0.01 * abs(error(1))
 
 
+@pytest.mark.slow
 def test_steps_and_kinks_have_their_derivatives():
     def clipped(low, high, spread):
         return gaussian_mean(lambda z: jnp.clip(spread * z, low, high) + (spread * z > high))

@@ -94,6 +94,7 @@ def test_bad_features(feature, message):
         gaussian_mean(jnp.cos, **feature)
 
 
+@pytest.mark.slow
 def test_several_kinks_move_with_their_places():
     def clipped(low, high):
         return gaussian_mean(lambda z: jnp.clip(z, low, high), center=[high, low], width=0)

@@ -59,6 +59,7 @@ def test_a_grid_of_temperatures_up_to_infinite_decay(tmp_path):
     assert xr.load_dataset(tmp_path / "best.nc").identical(best.to_xarray())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", [0, 1e-13, 1, 1e60])
 @pytest.mark.parametrize(("alpha", "temperature"), [(0.5, 0), (1, 1.999)])
 def test_no_start_is_too_far_out(start, alpha, temperature):

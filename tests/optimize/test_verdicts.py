@@ -53,7 +53,9 @@ def chosen(x, b, case):
 
 # With a batch size the search is compiled whole. Without, the host leads it, at more cost a step.
 @pytest.mark.parametrize("batch_size", [2, pytest.param(None, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=[pytest.mark.slow] * (x == "on a requirement")) for x in CASES]
+)
 def test_verdicts(name, batch_size):
     _, status, *expected = CASES[name]
     fixed = {"case": list(CASES).index(name), "shares": SHARES}

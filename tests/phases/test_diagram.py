@@ -27,6 +27,7 @@ def test_the_magnet(field):
         close(np.sort(jump["temperature"][[0, -1]]), [0.3, 1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("margin", "alpha"), [(1.1, (0.12, 2.14)), (0.54, (0.22, 2.68))])
 def test_a_line_of_capacities(margin, alpha):
     (line,) = phase_diagram(GARDNER, margin=(0, margin), alpha=alpha).lines("capacity")
@@ -44,6 +45,7 @@ def test_a_cusp_in_a_third_parameter():
     close([line["a"], line["b"]], [c**2 / 3, c**3 / 27], atol=1e-9)
 
 
+@pytest.mark.slow
 def test_a_tricritical_point():
     model = Model(lambda x, a, b: a * x**2 / 2 + b * x**4 / 4 + x**6 / 6, {"x": FREE})
     diagram = phase_diagram(model, a=(-0.5, 0.5), b=(-1, 1))
@@ -58,6 +60,7 @@ def test_a_tricritical_point():
     assert {*diagram.to_xarray()["phase_name"].values} == {"x = 0", "x ≠ 0"}
 
 
+@pytest.mark.slow
 def test_a_triple_point():
     def wells(x, a, b):
         return jnp.cos(2 * jnp.pi * x + jnp.pi) + (a * x + b * x**2) / 50 + jnp.abs(x / 1.5) ** 30

@@ -8,6 +8,7 @@ import jaxrs
 from tests.examples import close
 
 
+@pytest.mark.slow
 def test_a_transition_at_a_bound_survives_a_formula_that_loses_digits_there():
     def spiked(m, snr, share):  # Rank-one estimation of signs, which becomes possible at snr = 1.
         def site(z):

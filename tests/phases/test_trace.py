@@ -256,6 +256,7 @@ def test_a_vector_parameter_of_two_elements_is_no_range():
     close(data["x"], np.outer(data["a"], [1, 2]))
 
 
+@pytest.mark.slow
 def test_hopfield_retrieval():
     """Past its fold the reduced Hessian has a pole, which must not make the branch stable."""
 
@@ -272,6 +273,7 @@ def test_hopfield_retrieval():
     close(end["m"], [0.967417], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_pitchfork_that_lifts_an_overlap_off_its_bound():
     def beta_f(m, q, temperature):
         return 0.6 * m**2 / temperature + SK.free_energy(q, temperature, 1.2 * m)
@@ -302,6 +304,7 @@ def test_an_entropy_that_tends_to_zero_does_not_freeze():
     assert curve.critical("zero_entropy").size == 0
 
 
+@pytest.mark.slow
 def test_the_weak_jump_of_the_potts_model():
     def beta_f(m, temperature, q):
         one, other = (1 + (q - 1) * m) / q, (1 - m) / q
@@ -314,6 +317,7 @@ def test_the_weak_jump_of_the_potts_model():
         close(jump, [(q - 2) / (2 * (q - 1) * np.log(q - 1))])
 
 
+@pytest.mark.slow
 def test_three_directions_that_soften_together():
     patterns = np.array(list(itertools.product([-1.0, 1.0], repeat=3)))
     model = Model(

@@ -76,6 +76,7 @@ def test_the_rank_one_response_needs_extrapolating():
     assert not misses(jaxrs.extrapolate(runs), theory, 0.02)
 
 
+@pytest.mark.slow
 def test_training_follows_the_spectrum_and_ends_in_the_posterior():
     alpha, decay, noise, temperature = 2.0, 0.1, 0.3, 0.2
     point = {"alpha": alpha, "weight_decay": decay, "noise": noise, "temperature": temperature}

@@ -48,6 +48,7 @@ def test_jit_and_vmap_return_states():
     )
 
 
+@pytest.mark.slow
 def test_a_bad_point_is_flagged_alone_in_a_large_batch():
     temperatures = jnp.linspace(0.3, 2, 5000).at[jnp.array([7, 4500])].set([-1, jnp.nan])
     states = jax.vmap(lambda t: solve(MAGNET, temperature=t, field=0.2))(temperatures)

@@ -63,6 +63,7 @@ def test_dense_signals_are_ridge_regression():
     close(bayes["replicon"], 1 - 1.3 * (ridge["response"] / (1 + ridge["response"])) ** 2)
 
 
+@pytest.mark.slow
 def test_the_binary_perceptron_is_bayes_optimal_in_the_cold():
     gibbs = solve(BinaryPerceptron(), alpha=0.9, temperature=0, gamma=1)
     bayes = solve(BINARY, alpha=0.9)

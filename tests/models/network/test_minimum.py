@@ -76,6 +76,7 @@ def test_a_strong_penalty_gives_hebbs_rule(weight_decay):
     close(state["cosine"], (1 + np.pi / 0.6) ** -0.5, 1 / weight_decay + 1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("alpha", [0, 1e-13, 1e-9])
 def test_with_no_examples_nothing_is_learnt(alpha):
     state = solve(LogisticRegression(), alpha=alpha, weight_decay=1)

@@ -15,13 +15,6 @@ from boxes import seconds
 
 import jaxrs
 
-FIRST_SOLVE = """
-import time
-start = time.perf_counter()
-import jaxrs
-jaxrs.solve(jaxrs.models.BinaryPerceptron(), alpha=2, temperature=0.5, gamma=0.9).status
-print(time.perf_counter() - start)
-"""
 NET = jaxrs.models.BinaryPerceptron()
 
 
@@ -76,8 +69,6 @@ def main(quick, check, against):
     os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
     # Other processes come first, since one that has used a GPU keeps most of its memory.
     subprocess.run([sys.executable, "-m", "jaxrs", "info"], check=True)
-    first = float(subprocess.check_output([sys.executable, "-c", FIRST_SOLVE]))
-    show({"first solve": f"{first:.1f} s in a new process, with its imports and no cache"})
     if against:
         print(f"In {against}:", end=" ", flush=True)
         box("built-in perceptron", PYTHONPATH=against)

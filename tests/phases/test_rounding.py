@@ -2,6 +2,7 @@ import itertools
 import warnings
 
 import jax.numpy as jnp
+import pytest
 from jax.scipy.special import logsumexp
 
 import jaxrs

@@ -28,6 +28,14 @@ def settings(job: str, platform: str) -> dict[str, Any]:
     return accepted
 
 
+@functools.cache
+def bind_lapack(device: Any) -> None:
+    """JAX looks up LAPACK's routines when it first lowers a call of one. Code from the disk was
+    lowered by another process, and would call a null pointer. `eig` uses LAPACK even on a GPU."""
+    there = jax.sharding.SingleDeviceSharding(device)
+    jax.jit(jax.lax.linalg.eig, in_shardings=there).lower(jax.ShapeDtypeStruct((2, 2), float))
+
+
 def release_memory() -> None:
     """Give back what the compiler has freed. GNU's allocator would keep some 500 MB of it, in the
     pools of the compiler's threads, where nothing else can use it."""

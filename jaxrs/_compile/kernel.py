@@ -107,7 +107,8 @@ class Kernel:
             if path:
                 # Not every backend can save what it compiles.
                 with contextlib.suppress(jax.errors.JaxRuntimeError, ValueError):
-                    cache.write(path, (serialize_executable.serialize(executable), results))
+                    code = serialize_executable.serialize(executable)
+                    cache.write(path, (code, results, "custom_call" in lowered.as_text()))
             compiler.release_memory()
             return self._callable(executable, results)
 
@@ -141,7 +142,9 @@ class Kernel:
     def _loaded(self, path: pathlib.Path | None, device: Any) -> Future[Callable[..., Any]] | None:
         if path is None or (entry := cache.read(path)) is None:
             return None
-        (code, in_tree, out_tree), results = entry
+        (code, in_tree, out_tree), results, calls_a_library = entry
+        if calls_a_library:
+            compiler.bind_lapack(device)
         try:
             executable = serialize_executable.deserialize_and_load(
                 code, in_tree, out_tree, backend=device.client, execution_devices=[device]

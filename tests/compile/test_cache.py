@@ -170,6 +170,22 @@ def test_a_model_is_known_by_what_it_computes(folder, compiled):
     assert solved() == (None, True)
 
 
+ALGEBRA = """
+import jax.numpy as jnp, numpy as np
+from jaxrs._compile.kernel import Kernel
+def function(x):
+    return jnp.linalg.inv(x)[0, 0], jnp.linalg.eigvalsh(x)[0], jnp.fft.fft(x[0])[1].real
+print(*Kernel(function, packed=True)(np.array([[2.0, 0.5], [0.5, 2.0]])))
+"""
+
+
+def test_linear_algebra_works_in_a_process_that_has_compiled_none(folder):
+    for _ in range(2):
+        printed = subprocess.check_output([sys.executable, "-c", ALGEBRA])
+        close([*map(float, printed.split())], [8 / 15, 1.5, 1.5])
+        assert len([*folder.iterdir()]) == 1
+
+
 PROCESS = """
 import os, signal, sys
 import jax, jaxrs

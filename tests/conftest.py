@@ -35,6 +35,7 @@ def pytest_configure(config):
         child = subprocess.run(trial, env=os.environ | {"XLA_FLAGS": quicker}, capture_output=True)
         os.environ["XLA_FLAGS"] = quick if child.returncode else quicker
     compiler.SETTINGS["point"]["xla_backend_optimization_level"] = level
+    compiler.SETTINGS["point"]["xla_cpu_parallel_codegen_split_count"] = 1
     compiler.SETTINGS["batch"] |= compiler.SETTINGS["point"]
 
 

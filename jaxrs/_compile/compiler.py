@@ -3,14 +3,20 @@
 import contextlib
 import ctypes
 import functools
+import gc
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 
 SETTINGS: dict[str, dict[str, Any]] = {
     # One point runs in well under a millisecond, so the compiler's own time is what counts.
-    "point": {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1},
+    "point": {
+        "xla_cpu_use_fusion_emitters": False,
+        "xla_backend_optimization_level": 1,
+        "xla_cpu_parallel_codegen_split_count": 4,  # Each part has a fixed cost, and XLA makes 32.
+    },
     # Wide vectors, and each integrand fused into one loop in place of library calls.
     "batch": {"xla_cpu_prefer_vector_width": 512, "xla_cpu_experimental_ynn_fusion_type": ""},
 }
@@ -34,6 +40,18 @@ def bind_lapack(device: Any) -> None:
     lowered by another process, and would call a null pointer. `eig` uses LAPACK even on a GPU."""
     there = jax.sharding.SingleDeviceSharding(device)
     jax.jit(jax.lax.linalg.eig, in_shardings=there).lower(jax.ShapeDtypeStruct((2, 2), float))
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """Tracing makes so many objects that Python would keep searching its whole heap for cycles."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def release_memory() -> None:

@@ -73,7 +73,7 @@ class Kernel:
             if known is None or (known.done() and known.exception()):
                 if device is None:
                     device = point_device() if self._job == "point" else jax.local_devices()[0]
-                with waiting(_COMPILING):
+                with waiting(_COMPILING), compiler.collector_paused():
                     self._compiled[key] = self._begin(_shapes(arguments), device)
             return self._compiled[key]
 

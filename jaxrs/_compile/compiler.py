@@ -1,4 +1,7 @@
-"""Settings of XLA's CPU compiler. They apply only to an outermost `jit`, and change no result."""
+"""The settings of XLA's CPU compiler, and what the process needs around a compilation.
+
+The settings apply only to an outermost `jit`, and change nothing but rounding.
+"""
 
 import contextlib
 import ctypes

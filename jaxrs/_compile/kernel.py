@@ -108,7 +108,8 @@ class Kernel:
                 # Not every backend can save what it compiles.
                 with contextlib.suppress(jax.errors.JaxRuntimeError, ValueError):
                     code = serialize_executable.serialize(executable)
-                    cache.write(path, (code, results, "custom_call" in lowered.as_text()))
+                    calls_a_library = "custom_call" in lowered.as_text()
+                    cache.write(path, (code, results, calls_a_library))
             compiler.release_memory()
             return self._callable(executable, results)
 

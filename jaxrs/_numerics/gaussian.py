@@ -52,7 +52,8 @@ class Quadrature:
 # Part of the key of JAX's caches, so a user's jitted helper is traced again for each Quadrature.
 _current = jax.make_user_context(None)
 
-# So are JAX's own functions, and it keeps those traces for ever: about 0.5 MB for each Quadrature.
+# JAX also traces its own functions again for each Quadrature, and keeps those traces for ever, at
+# about 0.5 MB a time. They are dropped whenever this many Quadratures have been made.
 _MOST_REMEMBERED, _made = 32, itertools.count(1)
 
 _SKETCH = Quadrature(None)

@@ -131,7 +131,7 @@ def kernels(model, points, with_cpu):
     }
     for title, (stage, width) in stages.items():
         if stage.width:
-            shapes = np.empty((machine.batch, width)), params, np.zeros(int(width > 0))
+            shapes = np.empty((machine.batch, width)), params, np.zeros(2 * (width > 0))
             found.append((title, machine.mapped(stage), shapes))
     if with_cpu:
         found += [("CPU's work", *rest) for _, *rest in Batched(*given, 1).kernels()]

@@ -25,7 +25,8 @@ if _typing.TYPE_CHECKING:
     from jaxrs._problem.status import Status
     from jaxrs._simulate.simulate import simulate
     from jaxrs._simulate.statistics import extrapolate
-    from jaxrs._solve.solve import solve, states
+    from jaxrs._solve.inquiry.diagnosis import Diagnosis
+    from jaxrs._solve.solve import check, solve, states
     from jaxrs._sweep.sweep import sweep
     from jaxrs.models._freezing import frozen
 
@@ -36,6 +37,7 @@ __all__ = [
     "BoundaryState",
     "Breaking",
     "Curve",
+    "Diagnosis",
     "Diagram",
     "H",
     "Model",
@@ -45,6 +47,7 @@ __all__ = [
     "Parameter",
     "State",
     "Status",
+    "check",
     "extrapolate",
     "frozen",
     "gaussian_mean",
@@ -75,7 +78,8 @@ _HOMES = {
     "_problem.status": ["Status"],
     "_simulate.simulate": ["simulate"],
     "_simulate.statistics": ["extrapolate"],
-    "_solve.solve": ["solve", "states"],
+    "_solve.inquiry.diagnosis": ["Diagnosis"],
+    "_solve.solve": ["check", "solve", "states"],
     "_sweep.sweep": ["sweep"],
     "models._freezing": ["frozen"],
 }

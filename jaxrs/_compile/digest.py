@@ -25,12 +25,11 @@ _FIXED_RULES = (
 )
 
 
-class _Hidden(Exception):
-    """The program depends on something that it does not show."""
+_HIDDEN = "something that the program does not show"
 
 
-def digest(program: ClosedJaxpr, *facts: object) -> str | None:
-    """That of a program and of some plain data."""
+def digest(program: ClosedJaxpr, *facts: object, whole: bool = True) -> str | None:
+    """That of a program and of some plain data. Unless `whole`, what is hidden is left out."""
     known = {
         id(value)
         for name, module in list(sys.modules.items())
@@ -38,9 +37,8 @@ def digest(program: ClosedJaxpr, *facts: object) -> str | None:
         for value in list(vars(module).values())
         if issubclass(type(value), Primitive)
     }
-    try:
-        words = [*_words(program, known), repr(facts)]
-    except _Hidden:
+    words = [*_words(program, known), repr(facts)]
+    if whole and _HIDDEN in words:
         return None
     return hashlib.sha256("\n".join(words).encode()).hexdigest()
 
@@ -55,10 +53,8 @@ def _words(value: Any, known: set[int]) -> Iterator[str]:
             yield from _words(item, known)
     elif isinstance(value, np.ndarray | jax.Array):
         yield _numbers(value)
-    elif " at 0x" in (text := repr(value)):
-        raise _Hidden
     else:
-        yield text
+        yield _HIDDEN if " at 0x" in (text := repr(value)) else text
 
 
 def _program(jaxpr: Any, known: set[int]) -> Iterator[str]:
@@ -77,11 +73,11 @@ def _program(jaxpr: Any, known: set[int]) -> Iterator[str]:
     for equation in jaxpr.eqns:
         name, params = equation.primitive.name, dict(equation.params)
         if equation.effects or "callback" in name or id(equation.primitive) not in known:
-            raise _Hidden
+            yield _HIDDEN
         if name == "custom_jvp_call":
             rule = getattr(params.pop("jvp_jaxpr_fun", None), "debug_info", None)
             if not str(getattr(rule, "func_filename", None)).startswith(_FIXED_RULES):
-                raise _Hidden
+                yield _HIDDEN
         yield f"{name} {named(equation.invars)} -> {named(equation.outvars)}"
         for key in sorted(params):
             yield key
@@ -91,7 +87,7 @@ def _program(jaxpr: Any, known: set[int]) -> Iterator[str]:
 
 def _numbers(value: Any) -> str:
     if isinstance(value, jax.core.Tracer):
-        raise _Hidden
+        return _HIDDEN
     if isinstance(value, jax.Array) and jax.numpy.issubdtype(value.dtype, jax.dtypes.prng_key):
         return f"{value.dtype} {_numbers(jax.random.key_data(value))}"
     array = np.asarray(value)

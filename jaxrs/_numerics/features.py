@@ -16,14 +16,13 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, jaxpr_as_fun
+from jax.extend.core import Jaxpr, Literal
 
 from jaxrs._numerics.polynomials import NOWHERE, Polynomial
-from jaxrs._numerics.staging import apply, called
+from jaxrs._numerics.staging import apply, called, evaluated
 
 _TAIL = 1.3
 """The h of a Gaussian tail. It has no pole, but grows as exp(h²/2), which acts like one here."""
@@ -107,7 +106,7 @@ class _Reader:
             inputs, inner = values(equation.invars), called(equation)
             name = equation.primitive.name if inner is None else inner.jaxpr.debug_info.func_name
             if not any(isinstance(x, _FORMS) for x in inputs):
-                results = _evaluated(jaxpr, equation, inputs)
+                results = evaluated(jaxpr, equation, inputs)
             elif inner is not None and name not in (*_HALF_WIDTHS, "logaddexp"):
                 results = self.read(inner.jaxpr, inner.consts, inputs)
             elif equation in seams:
@@ -310,18 +309,3 @@ def _seams_of_ndtr(jaxpr: Jaxpr) -> list[Any]:
     sizes = [x for x in jaxpr.eqns if x.primitive.name == "abs" and x.outvars[0] in erfc]
     arguments = [x.invars[0] for x in sizes if x.invars[0] in erf]
     return [x for x in jaxpr.eqns if x.primitive.name in ("abs", "gt") and x.invars[0] in arguments]
-
-
-def _evaluated(jaxpr: Jaxpr, equation: Any, inputs: Sequence[Any]) -> Sequence[Any]:
-    """The results of an equation that does not depend on z, with its own rules for derivatives."""
-    given = {
-        v: x for v, x in zip(equation.invars, inputs, strict=True) if not isinstance(v, Literal)
-    }
-    alone = jaxpr.replace(
-        constvars=[*given],
-        invars=[],
-        outvars=equation.outvars,
-        eqns=[equation],
-        debug_info=jaxpr.debug_info.with_unknown_names(),
-    )
-    return jax.tree.leaves(jaxpr_as_fun(ClosedJaxpr(alone, [*given.values()]))())

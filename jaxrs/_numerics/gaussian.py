@@ -6,6 +6,7 @@ that it closes over. Its cost does not depend on how many unknowns those numbers
 """
 
 import contextlib
+import contextvars
 import dataclasses
 import functools
 import itertools
@@ -36,6 +37,7 @@ _Placer = Callable[..., rules.Rule]
 _AGREEMENT = 1e-10
 _FIRST_TRUSTED_LEVEL = 4
 _LAST_LEVEL = len(rules.SIZES) - 1
+_DEEPEST = 4
 _FARTHEST_FEATURE = 40.0  # The Gaussian underflows before this.
 
 
@@ -45,19 +47,20 @@ class Quadrature:
 
     level: Array | None
     fitted: bool = True  # Whether an integrand is searched for its features.
-    depth: int = 0
     deepest: int = 0
+    sample: float | tuple[float, ...] | None = None  # Or else, the only nodes: see `sampled_at`.
 
 
 # Part of the key of JAX's caches, so a user's jitted helper is traced again for each Quadrature.
 _current = jax.make_user_context(None)
+_depth = contextvars.ContextVar("depth", default=0)
 
 # JAX also traces its own functions again for each Quadrature, and keeps those traces for ever, at
 # about 0.5 MB a time. They are dropped whenever this many Quadratures have been made.
 _MOST_REMEMBERED, _made = 32, itertools.count(1)
 
-_SKETCH = Quadrature(None)
-"""Under this, a mean is the integrand at z = 0. That shows an outer integral where it may turn."""
+_SKETCH = Quadrature(None, sample=0.0)
+"""An inner integrand at z = 0 shows an outer integral where it may turn."""
 
 
 @contextlib.contextmanager
@@ -71,6 +74,14 @@ def at_level(level: ArrayLike, fitted: bool = True) -> Iterator[Quadrature]:
             yield quadrature
     finally:
         quadrature.level = None  # The caches outlive the trace that the level belongs to.
+
+
+def sampled_at(nodes: float | tuple[float, ...]) -> Any:
+    """A context in which every `gaussian_mean` is the plain mean of its integrand at these nodes.
+
+    That is no integral, but its program has no loop, and shows what the integrand is made of.
+    """
+    return _current(Quadrature(None, sample=nodes))
 
 
 def gaussian_mean(
@@ -95,8 +106,11 @@ def gaussian_mean(
     require_float64()
     center, width = _checked_features(center, width)
     quadrature = _current.value
-    if quadrature is _SKETCH:
-        return jax.tree.map(lambda value: 1.0 * value, f(jnp.zeros(())))
+    if quadrature is not None and quadrature.sample is not None:
+        nodes = jnp.asarray(quadrature.sample, float)
+        if not nodes.ndim:
+            return jax.tree.map(lambda value: 1.0 * value, f(nodes))
+        return jax.tree.map(lambda values: values.mean(axis=0), jax.vmap(f)(nodes))
     if center.ndim:
         f, center, width = pieces.unfolded(_weighted(f), center), jnp.zeros(()), pieces.CORE
     with _nested_in(quadrature):
@@ -166,15 +180,19 @@ def _checked_features(center: Any, width: Any) -> tuple[Array, Any]:
 
 @contextlib.contextmanager
 def _nested_in(quadrature: Quadrature | None) -> Iterator[None]:
-    if quadrature is None:
-        yield
-        return
-    quadrature.depth += 1
-    quadrature.deepest = max(quadrature.deepest, quadrature.depth)
+    if (depth := _depth.get() + 1) > _DEEPEST:
+        raise ValueError(
+            f"gaussian_mean is nested {depth} deep, and the limit is {_DEEPEST}: the nodes of the "
+            "integrals multiply, to billions. Gaussian variables that enter only through their sum "
+            "are one, with the sum of their variances, and H integrates a step in closed form"
+        )
+    if quadrature is not None:
+        quadrature.deepest = max(quadrature.deepest, depth)
+    token = _depth.set(depth)
     try:
         yield
     finally:
-        quadrature.depth -= 1
+        _depth.reset(token)
 
 
 class _Integral(NamedTuple):

@@ -26,16 +26,20 @@ class Interval(NamedTuple):
     """An open interval. None stands for a side with no bound.
 
     `exact_upper` says that the distance from the upper bound is carried apart from the value, so
-    that it may be smaller than the spacing of floats there.
+    that it may be smaller than the spacing of floats there. A `centred` interval holds 0, and its
+    coordinate is 0 there, so that a value near 0 keeps its digits however far away the bounds are.
     """
 
     lower: Array | None
     upper: Array | None
     exact_upper: bool = False
+    centred: bool = False
 
     def place(self, coordinate: Array) -> Place:
         """The point with this coordinate."""
         far = jnp.full_like(coordinate, jnp.inf)
+        if self.centred:
+            return self._centred_place(coordinate)
         if self.lower is not None and self.upper is not None:
             width = jnp.where(self.upper > self.lower, self.upper - self.lower, jnp.nan)
             above, below = (width * share for share in sigmoids(coordinate))
@@ -60,14 +64,24 @@ class Interval(NamedTuple):
         """The inverse of `place`."""
         if self.lower is None and self.upper is None:
             return jnp.arcsinh(place.value)
+        if self.centred:
+            return _log_ratio(place.above, place.value, self.lower) - _log_ratio(
+                place.below, place.value, self.upper
+            )
         rise = 0.0 if self.lower is None else jnp.log(place.above)
         return jnp.asarray(rise - (0.0 if self.upper is None else jnp.log(place.below)))
 
-    def scale(self, value: Array) -> Array:
-        """A change of the value that counts as large."""
-        if self.lower is not None and self.upper is not None:
-            return jnp.broadcast_to(self.upper - self.lower, value.shape)
-        return jnp.maximum(jnp.abs(value), 1)
+    def scale(self, value: Array, unit: Array | None = None) -> Array:
+        """A change of the value that counts as large.
+
+        That is the width or, with no width, 1 or the value. A positive `unit` replaces both.
+        """
+        width = None if self.lower is None or self.upper is None else self.upper - self.lower
+        usual = jnp.maximum(jnp.abs(value), 1) if width is None else width + jnp.zeros_like(value)
+        if unit is None:
+            return usual
+        own = jnp.maximum(jnp.abs(value), unit)
+        return jnp.where(unit > 0, own if width is None else jnp.minimum(own, width), usual)
 
     def slope(self, place: Place) -> Array:
         """d value / d coordinate."""
@@ -78,6 +92,10 @@ class Interval(NamedTuple):
     def resolution(self, place: Place) -> Array:
         """The smallest change of the value that floating point can show."""
         size = jnp.abs(place.value)
+        if not self.centred and self.lower is not None:  # It is found as a sum.
+            size = jnp.maximum(size, jnp.minimum(place.above, place.below))
+        elif not self.centred and self.upper is not None:
+            size = jnp.maximum(size, place.below)
         return 2 * _EPSILON * (jnp.minimum(size, place.below) if self.exact_upper else size)
 
     def margins(self) -> tuple[Array, Array]:
@@ -96,3 +114,28 @@ class Interval(NamedTuple):
             _FARTHEST + coordinate if self.lower is None else jnp.log(place.above / low),
             _FARTHEST - coordinate if self.upper is None else jnp.log(place.below / high),
         )
+
+    def _centred_place(self, coordinate: Array) -> Place:
+        """The inverse of s = ln(1 − value/lower) − ln(1 − value/upper)."""
+        a, b = (0.0 if bound is None else 1 / jnp.abs(bound) for bound in (self.lower, self.upper))
+        growth, far = jnp.exp(coordinate), jnp.full_like(coordinate, jnp.inf)
+        divisor = a + b * growth
+        above = far if self.lower is None else growth / divisor * (1 + b / a)
+        below = far if self.upper is None else (1 + a / b) / divisor
+        value = jnp.expm1(coordinate) / divisor
+        # Near a bound the value is rounded from its gap, so that it cannot fall outside.
+        if self.lower is not None:
+            value = jnp.where(above * a < 0.5, self.lower + above, value)
+        if self.upper is not None:
+            value = jnp.where(below * b < 0.5, self.upper - below, value)
+        return Place(value, above, below)
+
+
+def _log_ratio(gap: Array, value: Array, bound: Array | None) -> Array:
+    """ln(gap/|bound|), which is ln(1 − value/bound), with all its digits at both ends."""
+    if bound is None:
+        return jnp.zeros_like(value)
+    near = jnp.abs(value) < jnp.abs(bound) / 2
+    return jnp.where(
+        near, jnp.log1p(-jnp.where(near, value, 0) / bound), jnp.log(gap / jnp.abs(bound))
+    )

@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, jaxpr_as_fun
 from jax.interpreters.partial_eval import dce_jaxpr
 
 _CALLS = ("jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call")
@@ -50,6 +50,21 @@ def apply(equation: Any, inputs: Sequence[Any]) -> Sequence[Any]:
     """The results of an equation."""
     results = equation.primitive.bind(*inputs, **equation.params)
     return results if equation.primitive.multiple_results else [results]
+
+
+def evaluated(jaxpr: Jaxpr, equation: Any, inputs: Sequence[Any]) -> Sequence[Any]:
+    """The same for any equation of a program, with its own rules for derivatives."""
+    given = {
+        v: x for v, x in zip(equation.invars, inputs, strict=True) if not isinstance(v, Literal)
+    }
+    alone = jaxpr.replace(
+        constvars=[*given],
+        invars=[],
+        outvars=equation.outvars,
+        eqns=[equation],
+        debug_info=jaxpr.debug_info.with_unknown_names(),
+    )
+    return jax.tree.leaves(jaxpr_as_fun(ClosedJaxpr(alone, [*given.values()]))())
 
 
 def once(values: Any, finite: jax.Array) -> Any:

@@ -93,7 +93,7 @@ def optimize(
         solver,
         options.state,
         objective,
-        fingerprint(objective),
+        fingerprint([objective]) or object(),
         coordinates,
         batch_axes(grid.fields),
         1 if few else options.batch_size or device.solves_at_once(solver),

@@ -89,7 +89,7 @@ class Probe:
         machine.prepare()
         defaults = starts.default_coordinates(self.chart, scattered)
         values = starts.filled(lanes.own_starts(machine, point), len(defaults))
-        return lanes.placed(machine, point, values[:, chosen], defaults[chosen], False)[0]
+        return lanes.placed(machine, point, values[:, chosen], defaults[chosen])[0]
 
     def descend(self, positions: np.ndarray, params: Values, level: int) -> list[Descent]:
         """Newton's method from each position, drawn to stable states."""

@@ -16,6 +16,8 @@ Ends = Literal["lower", "upper", "both"]
 Structure = Literal["simplex", "semidefinite"]
 
 _STRUCTURE_RANKS = {"simplex": 1, "semidefinite": 2}
+_WIDE = 1e3  # A bound farther from 0 than this may stand for "no bound".
+_ABSENT = 1e100  # One as far as this does: its square is not far from overflowing.
 _SLACK = 1e-10  # What rounding may do to a structure, relative to the size of the value.
 
 
@@ -72,6 +74,42 @@ class Order:
 def includes(order: Order, side: str) -> bool:
     """Whether the extremum may rest on the "lower" or the "upper" bound."""
     return order.include in (side, "both")
+
+
+def bounds(order: Order) -> tuple[Any, Any]:
+    """The lower and the upper bound, with None for one that cannot matter.
+
+    A conjugate is only ever stationary, so a wide bound says nothing about it.
+    """
+    far = _WIDE if order.role == "conjugate" else _ABSENT
+
+    def kept(bound: Any, sign: int) -> Any:
+        return None if _is_number(bound) and np.all(sign * np.asarray(bound) >= far) else bound
+
+    if order.include:
+        return order.lower, order.upper
+    return kept(order.lower, -1), kept(order.upper, 1)
+
+
+def is_wide(order: Order) -> bool:
+    """Whether a bound is so far away that the variable's own scale may be far smaller."""
+    return any(_is_number(bound) and np.abs(bound).max() >= _WIDE for bound in bounds(order))
+
+
+def is_centred(order: Order) -> bool:
+    """Whether 0 is the middle of the interval, or lies within a wide one."""
+    lower, upper = bounds(order)
+    if callable(lower) or callable(upper) or (lower is None and upper is None):
+        return False
+    low, high = (
+        np.asarray(x, float)
+        for x in (-np.inf if lower is None else lower, np.inf if upper is None else upper)
+    )
+    return bool(np.all((low < 0) & (high > 0)) and (is_wide(order) or np.all(low == -high)))
+
+
+def _is_number(bound: object) -> bool:
+    return bound is not None and not callable(bound)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -61,6 +61,12 @@ class Evidence:
         table = pd.concat([pd.Series(values, name=name) for name, values in columns], axis=1)
         return table.rename_axis("start")
 
+    @property
+    def best(self) -> "pd.Series":
+        """The row of `starts` with the least residual: the best iterate of a flagged state."""
+        table = self.starts
+        return table.iloc[int(np.argmin(np.nan_to_num(table.iloc[:, 3].to_numpy(), nan=np.inf)))]
+
     def __repr__(self) -> str:
         if is_traced(self._table):
             return "Evidence (traced)"

@@ -1,5 +1,6 @@
 """A model at fixed shapes: its free energy, bounds and outputs as functions of arrays."""
 
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,11 +11,13 @@ from jax import Array
 
 from jaxrs._compile.digest import digest
 from jaxrs._compile.kernel import Kernels
-from jaxrs._numerics.gaussian import at_level
+from jaxrs._numerics.gaussian import at_level, sampled_at
 from jaxrs._numerics.interval import Interval, Place
 from jaxrs._numerics.layout import Layout
 from jaxrs._numerics.merging import merged
 from jaxrs._numerics.staging import Staged
+from jaxrs._numerics.terms import Terms, terms, variable
+from jaxrs._problem import declarations
 from jaxrs._problem.declarations import BoundaryState, Formula, in_domain, structure_rules
 from jaxrs._problem.formulas import COMPLEMENT, arguments, evaluate
 from jaxrs._problem.model import Model
@@ -22,6 +25,8 @@ from jaxrs._problem.status import Status
 
 Values = dict[str, Array]
 """Arrays by name. A point holds the order parameters and the complements that the model takes."""
+
+_TYPICAL_Z = 0.8  # An integrand there is about as large as its mean.
 
 
 class Landscape:
@@ -32,6 +37,7 @@ class Landscape:
     Attributes:
         shapes: The shape of every output.
         outputs: The layout of the outputs that are computed, which ends with the `SCORE`.
+        energies: Which of those have the unit of the free energy.
         depth: How deep the Gaussian integrals nest.
         outputs_nest_deeper: Whether they do so only for the sake of an observable.
         kernels: All that is compiled for the model at these shapes.
@@ -60,6 +66,9 @@ class Landscape:
         observe = self._staged(lambda *where: self._observe(self.free_energy, {}, *where))
         self.shapes |= {name: result.shape for name, result in observe.result.items()}
         self.outputs = Layout(self.shapes, [*self._computed, self.SCORE])
+        energies = model._potential, *(("energy", "entropy") if model._temperature else ())
+        energies += (self.SCORE,) * model._ranks_by_free_energy
+        self.energies = self.outputs.each(energies.__contains__)
         self._observed, self.outputs_nest_deeper = observe, self.depth > shallow
         self.kernels = Kernels(self._digest)
 
@@ -75,8 +84,23 @@ class Landscape:
         """The value of the equilibrium rule, with no other output."""
         return self._observed(point, params, level)[self.SCORE]
 
+    def terms(self, point: Values, params: Values) -> Terms:
+        """How large the terms of the free energy are that depend on the order parameters."""
+        varying = map(variable, jax.tree.leaves({name: point[name] for name in self.examples[0]}))
+        return terms(self._sketch, [*varying, *jax.tree.leaves(params)])
+
+    def sampled(self, nodes: float | tuple[float, ...]) -> Callable[[Values, Values], Array]:
+        """The free energy, with each integrand taken at some nodes in place of its integral."""
+
+        def free_energy(point: Values, params: Values) -> Array:
+            with sampled_at(nodes):
+                return self._free_energy(point, params, None)
+
+        return free_energy
+
     def unfitted(self) -> "Landscape":
-        """The same, with rules that take no notice of an integrand's features unless told."""
+        """The same, with rules that take no notice of an integrand's features unless told, and
+        with the plain logit or logarithm of the bounds as they were given."""
         shapes = {name: example.shape for name, example in self.examples[1].items()}
         return Landscape(self.model, shapes, self._computed, fitted=False)
 
@@ -93,9 +117,12 @@ class Landscape:
         order = self.model.order[name]
         lower, upper = (
             None if bound is None else jnp.asarray(evaluate(bound, params | point), float)
-            for bound in (order.lower, order.upper)
+            for bound in (
+                declarations.bounds(order) if self._fitted else (order.lower, order.upper)
+            )
         )
-        return Interval(lower, upper, self._is_exact_at_one(name))
+        centred = self._fitted and declarations.is_centred(order)
+        return Interval(lower, upper, self._is_exact_at_one(name), centred)
 
     def entries(self, name: str, interval: Interval, place: Place) -> Values:
         """What a point holds for an order parameter at this place."""
@@ -147,7 +174,24 @@ class Landscape:
 
         return self.outputs.pack(self._observe(free_energy, given, point, params, None))
 
-    def _digest(self) -> str | None:
+    @functools.cached_property
+    def _sketch(self) -> Any:
+        return jax.make_jaxpr(self.sampled(_TYPICAL_Z))(*self.examples[:2])
+
+    def as_traced(self) -> str | None:
+        """A name for what the formulas compute now, whatever they have read.
+
+        The rule of a user's own derivative shows only in the trace of a derivative.
+        """
+
+        def with_slopes(point: Values, params: Values, level: Array) -> Any:
+            return jax.jvp(lambda *at: self.observe(*at, level), (point, params), (point, params))
+
+        return self._digest() or digest(
+            jax.make_jaxpr(with_slopes)(*self.examples), self._digest(whole=False), whole=False
+        )
+
+    def _digest(self, whole: bool = True) -> str | None:
         """A name for all that a kernel can take from the model: each formula as JAX traces it, and
         each declaration that is no formula."""
         model = self.model
@@ -168,14 +212,22 @@ class Landscape:
         program, results = jax.make_jaxpr(formulas, return_shape=True)(*self.examples)
         order = [
             (name, x.role, x.include, x.fixable, [*arguments(x.lower)], [*arguments(x.upper)])
+            + (declarations.is_wide(x), declarations.is_centred(x))
             for name, x in model.order.items()
         ]
         return digest(
             program,
             (self.examples, results, self.outputs.shapes, self.depth, self._fitted),
             (order, [self._is_exact_at_one(name) for name in model.order], model._unknowns),
-            (model._potential, model._equilibrium is None, model._fixed, model._breaking),
+            (
+                model._potential,
+                model._equilibrium is None,
+                [*self.energies],
+                model._fixed,
+                model._breaking,
+            ),
             dict(model.parameters),  # Their domains.
+            whole=whole,
         )
 
     def _is_exact_at_one(self, name: str) -> bool:
@@ -208,7 +260,7 @@ class Landscape:
             )
         return staged
 
-    def _free_energy(self, point: Values, params: Values, level: Array) -> Array:
+    def _free_energy(self, point: Values, params: Values, level: Array | None) -> Array:
         value = evaluate(self.model.free_energy, params | point)
         if not isinstance(value, Array | np.ndarray | float | int) or jnp.iscomplexobj(value):
             raise TypeError(f"{self.model.name} must return one real number, not {value!r:.60}")

@@ -149,6 +149,11 @@ class Model:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"order": dict(self.order), "parameters": dict(self.parameters)}
 
+    @property
+    def _ranks_by_free_energy(self) -> bool:
+        """Whether the rule for the equilibrium is the default, or takes the free energy."""
+        return self._equilibrium is None or self._potential in arguments(self._equilibrium)
+
     def _with(self, **changed: Any) -> "Model":
         """A plain `Model` that differs from this one in some attributes."""
         result = Model.__new__(Model)

@@ -40,6 +40,7 @@ class Options:
         method: How `simulate` samples a built-in model: "exact", "langevin", "enumeration",
             "tempering", "newton" or "amp". The default suits the model and the size.
         evidence: Whether a sweep tells how it found each point, and where its time went.
+        errors: Whether a sweep estimates the error of each output x, as the variable `error_of_x`.
     """
 
     state: int = 0
@@ -56,6 +57,7 @@ class Options:
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None
     method: str | None = None
     evidence: bool = False
+    errors: bool = False
 
     def __post_init__(self) -> None:
         least = {"state": 0, "starts": 0}
@@ -64,8 +66,9 @@ class Options:
             value = getattr(self, name)
             if value is not None or name in ("state", "nodes"):
                 check_count(name, value, smallest)
-        if not isinstance(self.evidence, bool):
-            raise TypeError(f"evidence must be True or False, not {self.evidence!r}")
+        for name in ("evidence", "errors"):
+            if not isinstance(getattr(self, name), bool):
+                raise TypeError(f"{name} must be True or False, not {getattr(self, name)!r}")
         if self.nodes > 2**16:
             raise ValueError(f"nodes must be at most {2**16}, not {self.nodes}")
         if self.client is not None and not hasattr(self.client, "nthreads"):

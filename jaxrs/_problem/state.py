@@ -1,7 +1,9 @@
 """The result at one point."""
 
+import contextlib
+import math
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Protocol
 
 import jax
 import numpy as np
@@ -13,6 +15,19 @@ from jaxrs._problem.formulas import suggest
 from jaxrs._problem.status import Status
 
 
+_MOST_DIGITS = 10
+
+
+class Inquiry(Protocol):
+    """What can be worked out later of a state that the host has found."""
+
+    @property
+    def errors(self) -> dict[str, np.ndarray]: ...
+
+    @property
+    def explanation(self) -> str: ...
+
+
 class State(Mapping[str, Array]):
     """A solution: a mapping from the model's outputs to their values, all NaN unless `ok`.
 
@@ -20,6 +35,7 @@ class State(Mapping[str, Array]):
     """
 
     _evidence: Evidence | None = None  # It is no leaf, so that a State's tree is its outputs'.
+    _deferred: Inquiry | None = None
 
     def __init__(self, outputs: Mapping[str, Array], status: Array) -> None:
         self._outputs = dict(outputs)
@@ -46,6 +62,32 @@ class State(Mapping[str, Array]):
             )
         return self._evidence
 
+    @property
+    def errors(self) -> dict[str, np.ndarray]:
+        """An estimate of the absolute error of each output, from its integrals and from rounding.
+
+        It is worked out when it is first asked for, by solving again a few times.
+        """
+        return dict(self._inquiry("errors").errors)
+
+    def explain(self) -> str:
+        """Why the state is flagged and what would mend that, with its best iterate. Print it.
+
+        With no stable state it tries the opposite sign and other roles, as `check` does.
+        """
+        return _Text(self._inquiry("an explanation").explanation)
+
+    def _inquiry(self, wanted: str) -> Inquiry:
+        if self._deferred is None:
+            raise AttributeError(
+                f"only a State straight from solve or states has {wanted}: solve that point again, "
+                "outside jit and vmap"
+            )
+        return self._deferred
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_deferred": None}  # It holds the model, which need not pickle.
+
     def __getitem__(self, name: str) -> Array:
         if name not in self._outputs:
             raise KeyError(f"no output {name!r}: {suggest(name, self._outputs)}")
@@ -60,7 +102,21 @@ class State(Mapping[str, Array]):
     def __repr__(self) -> str:
         status = self.status if isinstance(self._status, Array | np.ndarray) else self._status
         verdict = f"{status.name}: {status.message}" if isinstance(status, Status) else status
-        return "\n".join([f"State ({verdict})", *table(self)])
+        errors = None
+        if self._deferred and status is Status.OK and not any(map(is_traced, self.values())):
+            with contextlib.suppress(LookupError):
+                errors = self.errors
+        hint = ["  explain() tells more."] * (
+            self._deferred is not None and status is not Status.OK
+        )
+        return "\n".join([f"State ({verdict})", *table(self, errors), *hint])
+
+
+class _Text(str):
+    """A notebook shows it as it would be printed."""
+
+    __slots__ = ()
+    __repr__ = str.__str__
 
 
 def _flatten(state: State) -> tuple[tuple[Any, ...], tuple[str, ...]]:
@@ -74,14 +130,38 @@ def _unflatten(names: tuple[str, ...], leaves: Any) -> State:
 jax.tree_util.register_pytree_node(State, _flatten, _unflatten)
 
 
-def table(values: Mapping[str, Any]) -> list[str]:
-    """An entry for each name and its value, aligned."""
+def table(values: Mapping[str, Any], errors: Mapping[str, Any] | None = None) -> list[str]:
+    """An entry for each name and its value, aligned, with no more digits than its error allows."""
     width = max(map(len, values), default=0)
     indent = "\n" + " " * (width + 4)
-    return [f"  {k:<{width}}  {indent.join(_shown(v).splitlines())}" for k, v in values.items()]
+    shown = {name: _shown(value, (errors or {}).get(name, 0)) for name, value in values.items()}
+    return [f"  {name:<{width}}  {indent.join(text.splitlines())}" for name, text in shown.items()]
 
 
-def _shown(value: Any) -> str:
+def _shown(value: Any, error: Any) -> str:
     if is_traced(value) or not hasattr(value, "__array__"):
         return repr(value)
-    return np.array2string(np.asarray(value), formatter={"float": "{:.10g}".format}, threshold=12)
+    numbers = np.asarray(value)
+    if numbers.dtype.kind != "f":
+        return np.array2string(numbers, threshold=12)
+    errors = np.broadcast_to(error, numbers.shape)
+
+    def element(index: Any) -> str:
+        return _digits(float(numbers.flat[index]), float(errors.flat[index]))
+
+    places = np.arange(numbers.size).reshape(numbers.shape)
+    text = np.array2string(places, formatter={"int": element}, threshold=12)
+    return text + "  (no digit is significant)" * bool(
+        np.all((numbers != 0) & (errors >= abs(numbers)))
+    )
+
+
+def _digits(value: float, error: float) -> str:
+    if not (error > 0 and math.isfinite(value)):
+        return f"{value:.{_MOST_DIGITS}g}"
+    if error >= abs(value):
+        return f"0 ± {error + abs(value):.0e}"
+    digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(error))
+    if digits >= _MOST_DIGITS:
+        return f"{value:.{_MOST_DIGITS}g}"
+    return f"{value:#.{max(digits, 1)}g} ± {error:.0e}".replace(".e", "e").replace(". ", " ")

@@ -47,20 +47,19 @@ _MESSAGES = {
     Status.NOT_COMPUTED: "this point has not been computed",
     Status.OUT_OF_DOMAIN: "a parameter is NaN, outside its domain, or at odds with another",
     Status.NO_SOLUTION: (
-        "no such state: the search ran to the edge of the domain, as it does past a capacity. "
-        "In a model of your own, check the roles, and declare a state on that edge as a "
-        "BoundaryState"
+        "no such state was found: the search left the domain, as it does past a capacity or with "
+        "a wrong sign or role. jaxrs.check tells which"
     ),
     Status.NOT_CONVERGED: (
         "the iteration did not converge: try init= or Options(starts=...), or for an optimum "
         "another start or Options(steps=...)"
     ),
-    Status.UNSTABLE: "every stationary point found is unstable: check the order parameters' roles",
+    Status.UNSTABLE: "every stationary point found is unstable: jaxrs.check tries other roles",
     Status.INACCURATE: (
         "an integral did not converge: if its integrand hides a sharp feature behind another "
         "nonlinear function, give gaussian_mean the center and width of that feature"
     ),
-    Status.DEGENERATE: "so near a critical point that rounding leaves the state uncertain",
+    Status.DEGENERATE: "rounding leaves the state uncertain, as it does near a critical point",
     Status.NOT_FINITE: (
         "the free energy or its derivatives are not finite at any start: check the bounds, and "
         "that the formula holds at these parameters, as a minimised loss must be convex"

@@ -44,7 +44,7 @@ def draw(
     for index, run in enumerate(runs):
         groups[run.plan.program].append(index)
 
-    mark, batches, devices = fingerprint(list(origins)), [], jax.local_devices()
+    mark, batches, devices = fingerprint(origins) or object(), [], jax.local_devices()
     drawn: list[dict[str, np.ndarray]] = [{} for _ in runs]
     for program, members in groups.items():
         first = runs[members[0]]

@@ -22,6 +22,9 @@ DUPLICATE = -1
 REPEATED = -2
 """That of a start which equals an earlier one, and is never tried."""
 
+LASTING = ("tried", "home", "units", "steps")
+"""The fields that a candidate keeps when it begins again."""
+
 _MOST_NODES = {1: 16384, 2: 1024, 3: 160}  # For each integral, by how deep they nest.
 _RETRIES = {0: 0, 1: 6, 2: 3}
 
@@ -32,6 +35,9 @@ class Candidate(NamedTuple):
     status: Any
     start: Any
     guessed: Any
+    tried: Any  # 0 for one of the first starts, or else how many had been tried with it.
+    home: Any  # The position that it leapt from, or 0. It is empty unless `Chart.metric`.
+    units: Any  # The scale of each unknown, or 0 for the usual. Empty unless one is `unscaled`.
     rule: Any  # Of its present round, or of its last if it is finished.
     rounds: Any  # Those that have converged since it last left its start.
     steps: Any  # Of all its finished rounds.
@@ -77,6 +83,12 @@ def ladder_from(first: int, depth: int) -> Ladder:
     return Ladder(first, min(first + _RETRIES.get(depth, 1), last - 2), last)
 
 
+def restarted(chart: Chart, candidate: Candidate, level: Any) -> Candidate:
+    """A candidate that is back at its start, with another rule."""
+    kept = {name: getattr(candidate, name) for name in LASTING}
+    return unstarted(chart, candidate.start, level)._replace(**kept)
+
+
 def unstarted(chart: Chart, start: Any, level: Any) -> Candidate:
     """A candidate that is about to take its first step."""
     root, no = blank_root(chart), np.asarray(False)
@@ -84,6 +96,9 @@ def unstarted(chart: Chart, start: Any, level: Any) -> Candidate:
         status=np.asarray(PENDING),
         start=start,
         guessed=no,
+        tried=np.asarray(0),
+        home=np.zeros(chart.metric),
+        units=np.zeros(chart.unknowns.size * chart.unscaled.any()),
         rule=np.asarray(0) + level,
         rounds=np.asarray(0),
         steps=np.asarray(0),

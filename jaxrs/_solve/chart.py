@@ -8,12 +8,14 @@ from jax import Array
 
 from jaxrs._numerics.interval import Interval, Place
 from jaxrs._numerics.layout import Layout
-from jaxrs._problem.declarations import includes
+from jaxrs._problem.declarations import Order, bounds, includes, is_wide
 from jaxrs._problem.formulas import COMPLEMENT
 from jaxrs._problem.landscape import Landscape, Values
 from jaxrs._solve.breaking import steps_of
 from jaxrs._solve.pairing import Pairing
 from jaxrs._solve.tolerances import EDGE
+
+_LARGEST_KEPT_HESSIAN = 32  # Every candidate carries its square.
 
 
 class Geometry(NamedTuple):
@@ -48,8 +50,16 @@ class Chart:
         variances: Which of those have only a lower bound, and a "max" overlap.
         steps: Of symmetry breaking.
         merging: The unknowns whose lower bound is the collapse of a step, as q₀ is for q₁.
-        sizes: The m of each step, and any other unknown that could be given any value.
+        parting: The m of each step.
+        sizes: Those, and any other unknown that could be given any value.
         has_closed: Whether any unknown may rest on a bound.
+        bounded: The order parameters with two bounds.
+        unbounded: The unknowns with none.
+        wide: The unknowns with a bound so far away that it may stand for "no bound".
+        wide_variables: The same among all order parameters.
+        unscaled: The unknowns that are no conjugates, and whose bounds do not tell their scale.
+        is_minimised: Whether the free energy is simply minimised in every order parameter.
+        metric: How many unknowns a root's Hessian is kept for: all or none.
     """
 
     def __init__(self, landscape: Landscape) -> None:
@@ -72,17 +82,32 @@ class Chart:
         self.maximised = landscape.layout(groups["max"]).size
         self.paired = self.unknowns.each(lambda x: pairing.found and x in by_role["conjugate"])
         self.variances = self.paired & self.unknowns.each(
-            lambda x: x in groups["max"] and order[x].lower is not None and order[x].upper is None
+            lambda x: x in groups["max"] and _sides(order[x]) == (True, False)
         )
+        self.bounded = self.variables.each(lambda x: all(_sides(order[x])))
+        self.wide = self.unknowns.each(lambda x: is_wide(order[x]))
+        self.wide_variables = self.variables.each(lambda x: is_wide(order[x]))
+        self.unbounded = self.unknowns.each(lambda x: not any(_sides(order[x])))
+        self.unscaled = self.wide | self.unknowns.each(
+            lambda x: order[x].role != "conjugate" and not all(_sides(order[x]))
+        )
+        self.is_minimised = set(self.roles.values()) == {"min"}
+        keeps_hessian = not by_role["conjugate"] and self.unknowns.size <= _LARGEST_KEPT_HESSIAN
+        self.metric = self.unknowns.size * keeps_hessian
         self.has_closed = any(order[name].include for name in self.unknowns.shapes)
         self.steps = steps_of(self)
         self.merging = self.marks(*(step.overlap for step in self.steps))
-        self.sizes = self.marks(*(step.size for step in self.steps))
-        self.sizes |= self.unknowns.each(lambda x: order[x].fixable)
+        self.parting = self.marks(*(step.size for step in self.steps))
+        self.sizes = self.parting | self.unknowns.each(lambda x: order[x].fixable)
 
     def marks(self, *names: str) -> np.ndarray:
         """Which unknowns are elements of these order parameters."""
         return self.unknowns.each(lambda name: name in names)
+
+    def among_variables(self, marked: np.ndarray) -> np.ndarray:
+        """The same marks, over all order parameters."""
+        named = self.unknowns.unpack(marked)
+        return self.variables.each(lambda name: name in named and named[name].any())
 
     def idle(self, collapsed: Array) -> Array:
         """The sizes that have no effect, given the unknowns that are on their lower bounds."""
@@ -91,8 +116,11 @@ class Chart:
             idle |= self.marks(step.size) & (self.marks(step.overlap) & collapsed).any()
         return idle
 
-    def unfold(self, position: Array, params: Values) -> tuple[Values, Geometry]:
-        """The values of the unknowns at a position."""
+    def unfold(
+        self, position: Array, params: Values, units: Array | None = None
+    ) -> tuple[Values, Geometry]:
+        """The values of the unknowns at a position. A positive unit is the scale of its unknown."""
+        given = self.unknowns.unpack(units) if units is not None and self.unscaled.any() else {}
         point: Values = {}
         parts = {}
         coordinates = self.unknowns.unpack(position)
@@ -101,7 +129,7 @@ class Chart:
                 interval = self.landscape.interval(name, point, params)
                 place = interval.place(coordinates[name])
                 point |= self.landscape.entries(name, interval, place)
-                parts[name] = _geometry(interval, place, coordinates[name])
+                parts[name] = _geometry(interval, place, coordinates[name], given.get(name))
         fields = (
             self.unknowns.pack({name: part[k] for name, part in parts.items()})
             for k in range(len(Geometry._fields))
@@ -137,8 +165,13 @@ class Chart:
         return zeros | self.unknowns.unpack(values)
 
 
-def _geometry(interval: Interval, place: Place, coordinate: Array) -> Geometry:
-    scale, slope = interval.scale(place.value), interval.slope(place)
+def _sides(order: Order) -> tuple[bool, ...]:
+    """Whether it has a lower bound, and whether an upper."""
+    return tuple(bound is not None for bound in bounds(order))
+
+
+def _geometry(interval: Interval, place: Place, coordinate: Array, unit: Array | None) -> Geometry:
+    scale, slope = interval.scale(place.value, unit), interval.slope(place)
     return Geometry(
         jnp.where(place.above <= place.below, -1.0, 1.0),
         jnp.minimum(place.above, place.below) / scale,

@@ -5,7 +5,7 @@ from jax import Array, lax
 
 from jaxrs._numerics.interval import Interval, Place
 from jaxrs._numerics.rules import IDLE
-from jaxrs._problem.declarations import includes
+from jaxrs._problem.declarations import includes, is_wide
 from jaxrs._problem.landscape import Values
 from jaxrs._solve.chart import Chart
 from jaxrs._solve.tolerances import EDGE_ROUNDING, ON_A_BOUND
@@ -19,7 +19,8 @@ def settle(chart: Chart, root: Array, touching: Array, params: Values) -> tuple[
     inside = jnp.asarray(True)
     for name in chart.variables.shapes:
         interval, place = chart.measure(name, point, params)
-        slack = EDGE_ROUNDING * interval.scale(place.value)
+        wide = is_wide(chart.landscape.model.order[name])
+        slack = EDGE_ROUNDING * interval.scale(place.value, jnp.ones(()) if wide else None)
         side = jnp.where(place.above < 0, -1, jnp.where(place.below < 0, 1, sides[name]))
         if name in chart.pairing.overlaps.shapes:
             inside &= ((place.above >= -slack) & (place.below >= -slack)).all()

@@ -1,17 +1,19 @@
 """The direction of a step: Newton's near a stable state, and towards one elsewhere."""
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxrs._numerics import linear
 from jaxrs._numerics.newton import LONGEST_STEP
-from jaxrs._solve.chart import Geometry
+from jaxrs._solve.chart import Chart, Geometry
 from jaxrs._solve.system import SaddleSystem
 from jaxrs._solve.tolerances import EDGE
 
 _HINGE = 1e-6  # A pivot this small beside its row counts as zero.
 _LARGEST_RELAXED = 6
+_LEAST_RAISED, _MOST_RAISED = 2.0**-8, 2.0**12  # Shifts of a diagonal, relative to itself.
+_NEAR = 0.01  # Within this step of a saddle, Newton's method may as well find it.
 _UNREST = 0.03  # The step of the "max" unknowns at which that of the "min" ones is halved.
 
 
@@ -24,6 +26,7 @@ def descend(
 ) -> linear.Descent:
     """Newton's step near a stable state; elsewhere, one that leads to a stable state."""
     chart, free = system.chart, system.chart.free
+    own = jnp.abs(stiffness[:free]).sum(axis=1)  # A Lagrange multiplier has no pivot of its own.
     if free:
         right = jnp.column_stack([stiffness[:free, free:], force[:free]])
         follow = linear.solve(system.conjugate_block(stiffness), right)
@@ -36,7 +39,7 @@ def descend(
         step = _relaxed(linear.Descent(step, pivots, flat), stiffness, force)
     if free:
         step = jnp.concatenate([follow[:, -1] - linear.product(follow[:, :-1], step), step])
-        pivots = jnp.concatenate([jnp.ones(free), pivots])
+        pivots = jnp.concatenate([own, pivots])
         flat = jnp.concatenate([jnp.zeros(free, bool), flat])
     return linear.Descent(step, pivots, flat)
 
@@ -46,6 +49,34 @@ def _relaxed(descent: linear.Descent, stiffness: Array, force: Array) -> Array:
     matrix is shifted instead, until no eigenvalue is negative."""
     step, pivots, flat = descent
     return jnp.where((pivots < 0).any() & ~flat.any(), linear.relax(stiffness, force), step)
+
+
+def levenberg(
+    chart: Chart,
+    step: Array,
+    pivots: Array,
+    stiffness: Array,
+    force: Array,
+    noise: Array,
+    length: Array,
+) -> Array:
+    """The step of Levenberg and Marquardt, far from a minimum where the Hessian is not positive.
+
+    Making each pivot positive by itself leaves a matrix that is nearly singular once there are
+    several unknowns. The diagonal is raised instead, until all pivots are positive, and as much again.
+    """
+    if not chart.is_minimised or len(step) < 3:
+        return step
+    diagonal = jnp.diag(jnp.abs(jnp.diag(stiffness)) + jnp.abs(force) / length + noise)
+
+    def raised(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        shift, _, left = carry
+        step, pivots, _ = linear.descend(stiffness + shift * diagonal, force, noise, LONGEST_STEP)
+        return 2 * shift, step, left - ((pivots > 0).all() | (shift > _MOST_RAISED))
+
+    far = (pivots < -noise).any() & (jnp.abs(step) > _NEAR * length).any()
+    start = jnp.asarray(_LEAST_RAISED), step, 2 * far
+    return lax.while_loop(lambda carry: carry[2] > 0, raised, start)[1]
 
 
 def unhinged(

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from jaxrs._numerics import rules
-from jaxrs._solve import locate, starts
-from jaxrs._solve.candidate import DUPLICATE, PENDING, REPEATED, Candidate
+from jaxrs._solve import starts
+from jaxrs._solve.candidate import LASTING, PENDING, REPEATED, Candidate
 from jaxrs._solve.machine import Machine
 from jaxrs._solve.tasks import Task, span
 
@@ -40,6 +40,20 @@ class Lanes:
         self.rows[chosen, columns.rule] = levels
         for field in (columns.start, columns.walk.origin, columns.position):
             self.rows[chosen, span(field)] = starts
+
+    def begin_again(self, chosen: np.ndarray, starts: np.ndarray, levels: Any) -> None:
+        """The same, for lanes that keep what lasts of a candidate."""
+        lasting = np.hstack([getattr(self.columns, name) for name in LASTING])
+        kept = self.rows[chosen[:, None], lasting]
+        self.begin(chosen, starts, levels)
+        self.rows[chosen[:, None], lasting] = kept
+
+    def add(self, points: np.ndarray) -> np.ndarray:
+        """Make room for more lanes at these points, and return their numbers."""
+        before = len(self.points)
+        self.points = np.append(self.points, points)
+        self.rows = np.vstack([self.rows, np.tile(self.rows[-1], (len(points), 1))])
+        return np.arange(before, len(self.points))
 
     def __getitem__(self, chosen: Any) -> Candidate:
         """Some candidates, with the axes of their indices.
@@ -97,38 +111,15 @@ def own_starts(machine: Machine, points: np.ndarray) -> np.ndarray:
 
 
 def placed(
-    machine: Machine, points: np.ndarray, values: np.ndarray, defaults: np.ndarray, complete: bool
+    machine: Machine,
+    points: np.ndarray,
+    values: np.ndarray,
+    defaults: np.ndarray,
+    complete: bool = False,
+    guessed: bool = False,
 ) -> np.ndarray:
     """A position at each point for each row of default coordinates. The first few have `values`."""
     values = starts.filled(values, len(defaults)).reshape(len(points) * len(defaults), -1)
     rows = np.hstack([values, np.tile(defaults, (len(points), 1))])
-    positions = machine.place(points.repeat(len(defaults)), rows, complete)
+    positions = machine.place(points.repeat(len(defaults)), rows, complete, guessed)
     return positions.reshape(len(points), len(defaults), -1)
-
-
-def search(
-    machine: Machine, points: np.ndarray, positions: np.ndarray, admission: np.ndarray
-) -> tuple[Lanes, np.ndarray]:
-    """Follow every start to a verdict, in the waves of `locate`.
-
-    Returns the lanes, and a table with a row of them for each point.
-    """
-    lanes = Lanes(machine, points.repeat(positions.shape[1]))
-    table, columns = np.arange(len(lanes.points)).reshape(positions.shape[:2]), lanes.columns
-    lanes.begin(slice(-1), positions.reshape(table.size, -1), machine.ladder.first)
-    status, steps = lanes.field(columns.status), lanes.field(columns.steps)
-    status[table] = locate.first_status(positions, admission)
-    while len(open_ := table[(status[table] == PENDING).any(axis=1)]):
-        wave, level = locate.next_wave(status[open_], lanes.levels[open_])
-        # A candidate that is alone can meet no other, and need not stop after each round.
-        if machine.walks and (status[open_] >= 0).sum() == len(open_):
-            lanes.run(open_[wave], Task.FINISH)
-            break
-        lanes.end_round(open_[wave], Task.CONCLUDE)
-        met, restart = locate.merge(machine.chart, machine.ladder, lanes[open_], wave, level)
-        status[open_[met]] = DUPLICATE
-        if len(again := open_[restart]):
-            taken, levels = steps[again], level[restart.nonzero()[0]] + 1
-            lanes.begin(again, lanes.field(columns.start)[again], levels)
-            steps[again] = taken
-    return lanes, table

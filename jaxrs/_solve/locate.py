@@ -1,72 +1,28 @@
-"""Locate: from many starts at one point to its distinct roots, each with a verdict.
+"""Locate: from many starts at one point to its distinct roots.
 
 The candidates go in waves. In a wave each takes one round, and then those that have met are merged.
-`search` runs the waves in one traced loop, for `solve` under `jit` or `vmap`. `lanes.search` runs
-the same waves on the host, so the functions that compare candidates take NumPy or JAX arrays with
-any leading axes.
+`search.py` runs the waves on the host and `traced.py` in one traced loop, so these functions take
+NumPy or JAX arrays with any leading axes.
 """
 
+import enum
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-from jax import Array, lax
-
 from jaxrs._numerics import rules
-from jaxrs._numerics.layout import ravel, unravel
-from jaxrs._problem.landscape import Values
 from jaxrs._problem.status import Status
-from jaxrs._solve import track, verify
-from jaxrs._solve.candidate import DUPLICATE, PENDING, REPEATED, Candidate, Ladder, unstarted
+from jaxrs._solve.candidate import DUPLICATE, PENDING, REPEATED, Candidate, Ladder
 from jaxrs._solve.chart import Chart
-from jaxrs._solve.system import SaddleSystem
 from jaxrs._solve.tolerances import SAME_WHEN_LOCATED, SAME_WHEN_TRACKED
 
 _FAR_FROM_ITS_START, _TRUSTED = 6.0, rules.level_with(96)
 
 
-def search(system: SaddleSystem, ladder: Ladder, starts: Array, params: Values) -> Candidate:
-    """Follow every start to a verdict. The candidates are returned stacked."""
-    chart = system.chart
-    like = unstarted(chart, starts[0], ladder.first)
+class Aim(enum.Enum):
+    """Which states a search is for."""
 
-    def rows_from(level: Any, status: Array, steps: Array) -> Array:
-        def row(start: Array, status: Array, steps: Array) -> Array:
-            return ravel(unstarted(chart, start, level)._replace(status=status, steps=steps))
-
-        return jax.vmap(row)(starts, status, steps)
-
-    def run_round(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        rows, waiting = carry
-        chosen = jnp.arange(len(rows)) == jnp.argmax(waiting)
-        candidate = unravel(like, rows[jnp.argmax(waiting)])
-        # Under `vmap` a point that is done still runs this, and must not hold up the others.
-        rule = jnp.where(waiting.any(), candidate.rule, rules.IDLE)
-        candidate = lax.while_loop(
-            lambda one: one.walk.going & waiting.any(),
-            lambda one: track.step(system, ladder, one, params, rule),
-            candidate,
-        )
-        rule = jnp.where(verify.needs_outputs(chart, ladder, candidate, params), rule, rules.IDLE)
-        row = ravel(verify.conclude(chart, ladder, candidate, params, rule))
-        return jnp.where(chosen[:, None], row, rows), waiting & ~chosen
-
-    def run_wave(rows: Array) -> Array:
-        wave, level = next_wave((old := unravel(like, rows)).status, old.level)
-        rows, _ = lax.while_loop(lambda carry: carry[1].any(), run_round, (rows, wave))
-        candidates = unravel(like, rows)
-        met, restart = merge(chart, ladder, candidates, wave, level)
-        status = jnp.where(met, DUPLICATE, candidates.status)
-        rows = jax.vmap(ravel)(candidates._replace(status=status))
-        afresh = rows_from(level + 1, jnp.full_like(status, PENDING), candidates.steps)
-        return jnp.where(restart[:, None], afresh, rows)
-
-    status = first_status(starts, chart.landscape.admission(params))
-    rows = rows_from(ladder.first, status, jnp.zeros_like(status))
-    rows = lax.while_loop(
-        lambda rows: (unravel(like, rows).status == PENDING).any(), run_wave, rows
-    )
-    return unravel(like, rows)
+    GIVEN = enum.auto()  # Those that its first starts lead to.
+    BEST = enum.auto()
+    EVERY = enum.auto()
 
 
 def first_status(starts: Any, admission: Any) -> Any:
@@ -102,7 +58,8 @@ def coincide(candidates: Candidate, radius: Any, flat: bool = False) -> Any:
     position, held, blur = candidates.position, candidates.root.held, candidates.root.blur
     blur = xp.where(flat & candidates.root.flat, xp.inf, blur)
     apart = xp.abs(position[..., :, None, :] - position[..., None, :, :])
-    near = apart < (radius[..., None] + blur)[..., :, None, :] + blur[..., None, :, :]
+    radius = radius[..., None] * candidates.root.length
+    near = apart < (radius + blur)[..., :, None, :] + blur[..., None, :, :]
     own = held[..., :, None, :]
     return xp.where(own != 0, own == held[..., None, :, :], near).all(axis=-1)
 

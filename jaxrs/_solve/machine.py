@@ -92,11 +92,13 @@ class Machine:
         """What the parameters of some points say."""
         return self.tasks.surveyed(self.apply(self.tasks.survey, points))
 
-    def place(self, points: np.ndarray, rows: np.ndarray, complete: bool) -> np.ndarray:
+    def place(
+        self, points: np.ndarray, rows: np.ndarray, complete: bool, guessed: bool
+    ) -> np.ndarray:
         """The positions of some starts. If they are `complete`, no conjugate need be implied."""
         # One kernel serves both cases, since a rule with no nodes takes no time.
         level = rules.IDLE if complete else self.ladder.first
-        return self.apply(self.tasks.placing(False), points, rows, [level])
+        return self.apply(self.tasks.placing(False), points, rows, [level, guessed])
 
     def run(self, rows: np.ndarray, points: np.ndarray, chosen: np.ndarray, task: Task) -> None:
         """Do a task on the chosen rows, in place. `points` says where each row belongs."""

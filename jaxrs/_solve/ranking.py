@@ -15,7 +15,14 @@ from jaxrs._problem.landscape import Landscape, Values
 from jaxrs._problem.status import Status
 from jaxrs._solve.candidate import Candidate
 from jaxrs._solve.chart import Chart
-from jaxrs._solve.tolerances import AHEAD, EQUAL_VARIABLES, OUTPUT_ROUNDING, TIE, UNDETERMINED
+from jaxrs._solve.tolerances import (
+    AHEAD,
+    EQUAL_VARIABLES,
+    OUTPUT_ROUNDING,
+    SCORE_ROUNDING,
+    TIE,
+    UNDETERMINED,
+)
 
 # With no stable state, the verdict is the first of these that some start ended in.
 _FAILURES = (
@@ -92,6 +99,8 @@ def rank(chart: Chart, candidates: Candidate, declared: Boundaries, own: int, co
     score, doubt = outputs[..., -1], joined(0.0, candidates.doubt)
     status = joined(xp.where(declared.exist, _OK, _ABSENT), candidates.status)
     status = xp.where((status == _OK) & xp.isnan(score), _ABSENT, status)
+    finite = xp.where(xp.isfinite(declared.outputs[..., -1]), declared.outputs[..., -1], 0)
+    sizes = xp.concatenate([abs(finite), size_of_scores(chart, candidates)], axis=-1)
     flat = candidates.root.flat
     vague = joined(False, flat.any(axis=-1))
     direct = outputs[..., chart.columns(chart.direct)]
@@ -100,16 +109,20 @@ def rank(chart: Chart, candidates: Candidate, declared: Boundaries, own: int, co
         failure = xp.where((status == verdict).any(axis=-1), int(verdict), failure)
     failure = xp.where((status == _OK).any(axis=-1), int(Status.NO_SOLUTION), failure)
     threat = joined(xp.inf, _threats(chart, candidates, own))
-    # An m that has no effect, at q₁ = q₀, has no value.
+    # An m that has no effect, at q₁ = q₀, or too little to be resolved, has no value.
     idle = np.arange(outputs.shape[-1]) == chart.columns(chart.unknowns)[chart.sizes, None]
-    idle_m = [joined(False, flat[..., k]) for k in np.flatnonzero(chart.sizes)]
+    lost = flat | candidates.root.unresolved if chart.steps else flat
+    idle_m = [joined(False, lost[..., k]) for k in np.flatnonzero(chart.sizes)]
 
     def next_best(carry: tuple[Any, Any], _: None) -> tuple[tuple[Any, Any], Choice]:
         left, threat = carry
         lowest = xp.argmin(xp.where(left, score, xp.inf), axis=-1, keepdims=True)
-        least, its_doubt = (xp.take_along_axis(x, lowest, axis=-1) for x in (score, doubt))
-        size = 1 + xp.where(xp.isfinite(least), xp.abs(least), 0)
-        tied = left & (score <= least + TIE * size + doubt + its_doubt)
+        least, its_doubt, its_size = (
+            xp.take_along_axis(x, lowest, axis=-1) for x in (score, doubt, sizes)
+        )
+        size = xp.maximum(sizes, its_size)
+        rounding = SCORE_ROUNDING * xp.where(xp.isfinite(least), xp.abs(least), 0)
+        tied = left & (score <= least + TIE * size + rounding + doubt + its_doubt)
         best = _largest(outputs[..., : chart.variables.size], tied)[..., None]
 
         def chosen(values: Any) -> Any:
@@ -117,13 +130,17 @@ def rank(chart: Chart, candidates: Candidate, declared: Boundaries, own: int, co
                 return xp.take_along_axis(values, best, axis=-1)
             return xp.take_along_axis(values, best[..., None], axis=-2)
 
-        ahead = threat < chosen(score) - AHEAD * size
+        ahead = threat < chosen(score) - AHEAD * size - rounding
         first = xp.take_along_axis(status, xp.argmax(ahead, axis=-1, keepdims=True), axis=-1)
         verdict = xp.where(ahead.any(axis=-1), first[..., 0], _OK)
+        coincident = (direct == chosen(direct)).all(axis=-1)
+        # A constant that was added to f has swamped the difference between two states.
+        swamped = (tied & ~coincident & ~vague & (rounding > AHEAD * size)).any(axis=-1)
+        verdict = xp.where(swamped, int(Status.DEGENERATE), verdict)
         verdict = xp.where(left.any(axis=-1), verdict, failure)
 
         # Along a flat direction the starts end at different values. Those are not determined.
-        level = xp.abs(score - chosen(score)) <= OUTPUT_ROUNDING * size + doubt
+        level = xp.abs(score - chosen(score)) <= OUTPUT_ROUNDING * size + rounding + doubt
         peers = chosen(vague) & vague & level & ((status == _OK) | (status == Status.DEGENERATE))
         values = chosen(outputs)
         undetermined = (verdict != _OK)[..., None]
@@ -134,13 +151,21 @@ def rank(chart: Chart, candidates: Candidate, declared: Boundaries, own: int, co
             undetermined = undetermined | (chosen(flags) & column)
         values = xp.where(undetermined, xp.nan, values[..., 0, :])
         choice = Choice(verdict, values, best[..., 0], left.any(axis=-1), threat.min(axis=-1))
-        coincident = (direct == chosen(direct)).all(axis=-1)
         # The failures that are about as good were heading for this state.
         threat = xp.where(score > chosen(score) + UNDETERMINED * size, threat, xp.inf)
         return (left & ~peers & ~coincident, threat), choice
 
     with np.errstate(invalid="ignore"):
         return _scan(xp, next_best, (status == _OK, threat), None, count)[1]
+
+
+def size_of_scores(chart: Chart, candidates: Candidate) -> Any:
+    """That of the terms of each candidate's score, to which a tie is relative."""
+    xp, size = candidates.status.__array_namespace__(), candidates.root.size
+    if chart.landscape.model._ranks_by_free_energy:
+        return size
+    score = candidates.outputs[..., -1]
+    return xp.minimum(size, 1) + xp.where(xp.isfinite(score), abs(score), 0)
 
 
 def _unrivalled(chart: Chart, candidates: Candidate, declared: Boundaries) -> Choice | None:
@@ -163,32 +188,24 @@ def _threats(chart: Chart, candidates: Candidate, own: int) -> Any:
     """
     xp, status = candidates.status.__array_namespace__(), candidates.status
     failures = [Status.INACCURATE, Status.DEGENERATE, Status.NOT_CONVERGED]
-    failures += [Status.NO_SOLUTION] if set(chart.roles.values()) == {"min"} else []
+    failures += [Status.NO_SOLUTION] if chart.is_minimised else []
     failed = (status[..., None] == np.array(failures)).any(axis=-1)
-    if own:  # They suffice, so a further one that strays is no sign.
-        failed &= (xp.arange(status.shape[-1]) < own) | (candidates.rounds > 0)
-    rounding = _rounding_at_small_m(chart, candidates) * (status == Status.NOT_CONVERGED)
-    score = candidates.outputs[..., -1] - candidates.doubt + rounding
+    # A start that was only a further guess may stray, and that is no sign.
+    meant = (candidates.tried == 0) & (chart.is_minimised or not chart.wide_variables.any())
+    if own:
+        meant &= xp.arange(status.shape[-1]) < own
+    elif chart.is_minimised:  # Any place with a lower free energy disproves a minimum.
+        meant |= status != Status.NO_SOLUTION
+    failed &= meant | (candidates.rounds > 0)
+    score = candidates.outputs[..., -1] - candidates.doubt
     return xp.where(failed & ~xp.isnan(score), score, xp.inf)
-
-
-def _rounding_at_small_m(chart: Chart, candidates: Candidate) -> Any:
-    """A start that lost its way as m → 0 has the rounding of terms like ln(1 − q)/m, up to 37 ε/m.
-
-    Its score is taken at the root ahead of it, where m may be far smaller than at its position.
-    """
-    xp, order = candidates.status.__array_namespace__(), chart.landscape.model.order
-    maximised = chart.unknowns.each(lambda name: order[name].role == "max")
-    from_zero = chart.unknowns.each(lambda name: np.array_equal(order[name].lower, 0))
-    m = xp.exp(xp.clip(candidates.position, -700, 0))
-    ahead = candidates.outputs[..., chart.columns(chart.unknowns)]
-    m = xp.where(from_zero & (ahead > 0) & (candidates.root.held == 0), xp.minimum(m, ahead), m)
-    return 1e-14 / xp.where(maximised, m, 1).min(axis=-1)
 
 
 def _largest(variables: Any, tied: Any) -> Any:
     """The tied row with the largest first element, then second, and so on. The first, if equal."""
-    xp, (relative, absolute) = tied.__array_namespace__(), EQUAL_VARIABLES
+    xp, (relative, beside_all) = tied.__array_namespace__(), EQUAL_VARIABLES
+    largest = xp.where(tied[..., None] & xp.isfinite(variables), abs(variables), 0)
+    absolute = beside_all * xp.minimum(largest.max(axis=(-2, -1)), 1)[..., None]
 
     def narrow(tied: Any, column: Any) -> tuple[Any, None]:
         top = xp.where(tied, column, -xp.inf).max(axis=-1, keepdims=True)

@@ -11,7 +11,7 @@ from jaxrs._solve.candidate import DUPLICATE, REPEATED, Candidate
 from jaxrs._solve.chart import Chart
 from jaxrs._solve.ranking import Choice
 
-_FATES = {int(code): code.name for code in Status} | {DUPLICATE: "DUPLICATE", REPEATED: "REPEATED"}
+FATES = {int(code): code.name for code in Status} | {DUPLICATE: "DUPLICATE", REPEATED: "REPEATED"}
 
 EFFORT = COLUMNS[1:]
 
@@ -23,13 +23,17 @@ def effort(chart: Chart, candidates: Candidate) -> Any:
     return xp.stack([candidates.steps, nodes, candidates.root.residual], axis=-1)
 
 
+def nearest(candidates: Candidate) -> Any:
+    """Which candidate has the least residual."""
+    xp, residual = candidates.status.__array_namespace__(), candidates.root.residual
+    return xp.argmin(xp.where(xp.isnan(residual), xp.inf, residual), axis=-1)
+
+
 def effort_of_choice(chart: Chart, candidates: Candidate, choice: Choice) -> Any:
     """That of the candidate which gave a state or, if it is flagged, had the least residual."""
     xp, efforts = candidates.status.__array_namespace__(), effort(chart, candidates)
-    residual = candidates.root.residual
-    nearest = xp.argmin(xp.where(xp.isnan(residual), xp.inf, residual), axis=-1)
     source = choice.source - len(chart.landscape.model._boundary_states)
-    index = xp.where(choice.status == Status.OK, source, nearest)[..., None]
+    index = xp.where(choice.status == Status.OK, source, nearest(candidates))[..., None]
     own = xp.take_along_axis(efforts, xp.maximum(index, 0)[..., None], axis=-2)[..., 0, :]
     return xp.where(index < 0, 0, own)
 
@@ -48,4 +52,4 @@ def table(chart: Chart, candidates: Candidate, choice: Choice) -> Array:
 def evidence(chart: Chart, numbers: Array) -> Evidence:
     """A `table` with its names."""
     names = [*chart.variables.shapes, chart.landscape.model._potential]
-    return Evidence(numbers, chart.landscape.layout(names), _FATES)
+    return Evidence(numbers, chart.landscape.layout(names), FATES)

@@ -1,10 +1,9 @@
-"""`solve` and `states`: one point of parameter space."""
+"""`solve`, `states` and `check`: one point of parameter space."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
-import jax
-import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -16,8 +15,9 @@ from jaxrs._problem.model import Model
 from jaxrs._problem.options import Options
 from jaxrs._problem.state import State
 from jaxrs._solve import record, starts
-from jaxrs._solve.candidate import Candidate
-from jaxrs._solve.ranking import Choice
+from jaxrs._solve.inquiry.deferred import Deferred
+from jaxrs._solve.inquiry.diagnosis import Diagnosis, diagnosed
+from jaxrs._solve.inquiry.searches import Search, searched
 from jaxrs._solve.solver import Solver, solver_for
 
 
@@ -63,8 +63,7 @@ def solve(
             start = starts.packed(solver.chart, given) if given else None
             return _with_evidence(solver, *solver.traced_state(values, start, options.state))
         start = starts.packed(solver.chart, numbers[1], (1,)) if given else None
-        choices, candidates = _ranked(solver, numbers[0], start, options.state + 1)
-        return _with_evidence(solver, *solver.attached(values, numbers[0], choices[-1], candidates))
+        return _state(searched(solver, numbers[0], start, options.state + 1)[-1], values, options)
 
 
 def states(
@@ -89,19 +88,42 @@ def states(
     shapes = {name: value.shape for name, value in values.items()}
     with waiting(f"finding the states of {model.name}", options.progress):
         solver = solver_for(model, shapes, options, thorough=True, sharing=True)
-        choices, candidates = _ranked(solver, numbers, None, None)
-        found = (solver.attached(values, numbers, x, candidates) for x in choices if x.present)
-        return [_with_evidence(solver, *parts) for parts in found]
+        found = searched(solver, numbers, None, None)
+        return [_state(one, values, options, True) for one in found if one.choice.present]
 
 
-def _ranked(
-    solver: Solver, params: Values, init: np.ndarray | None, count: int | None
-) -> tuple[list[Choice], Candidate]:
-    """So many of the best states of one point, or all of them, and its candidates."""
-    machine = solver.machine(lambda _: params, init is not None)
-    choices, candidates = solver.ranked(machine, np.zeros(1, int), init, count)
-    each = [Choice(*fields) for fields in zip(*(x[:, 0] for x in choices), strict=True)]
-    return each, jax.tree.map(lambda leaf: leaf[0], candidates)
+def check(
+    model: Model,
+    /,
+    *,
+    params: Mapping[str, Any] | None = None,
+    options: Options | None = None,
+    **parameters: Any,
+) -> Diagnosis:
+    """Check the sign of a model's free energy and the roles of its order parameters, at one point.
+
+    It solves the model, and compares the curvatures at the stationary points with the roles. Where
+    anything looks wrong, it tries the opposite sign and other roles, and names those that work. Each
+    of those is compiled, which takes a few seconds. The arguments are those of `solve`: choose a
+    point at which you expect a stable state.
+    """
+    model = arguments.posed(model, params, parameters)
+    options = arguments.checked_options(model, options, None)
+    if (numbers := numbers_of(_values(model, params, parameters))) is None:
+        raise TypeError("check cannot run under jit or vmap: give it plain numbers")
+    with waiting(f"checking {model.name}", options.progress):
+        solver = solver_for(model, {k: x.shape for k, x in numbers.items()}, options, sharing=True)
+        return diagnosed(searched(solver, numbers)[0])
+
+
+def _state(search: Search, values: Values, options: Options, thorough: bool = False) -> State:
+    """The state that a search has chosen, as a function of the parameters' `values`."""
+    solver, numbers, candidates, choice = search
+    state = _with_evidence(solver, *solver.attached(values, numbers, choice, candidates))
+    shapes = {name: value.shape for name, value in numbers.items()}
+    rebuild = functools.partial(solver_for, shapes=shapes, options=options, thorough=thorough)
+    state._deferred = Deferred(search, rebuild, options.progress)
+    return state
 
 
 def _with_evidence(solver: Solver, state: State, table: Array) -> State:

@@ -1,7 +1,7 @@
 """A model made ready to solve, kept for as long as the model is."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import jax
@@ -18,13 +18,17 @@ from jaxrs._problem.model import Model
 from jaxrs._problem.options import Options
 from jaxrs._problem.state import State
 from jaxrs._problem.status import Status
-from jaxrs._solve import implicit, lanes, locate, ranking, record, starts
+from jaxrs._solve import implicit, lanes, ranking, record, starts, traced
 from jaxrs._solve.candidate import Candidate, Ladder, ladder_from
 from jaxrs._solve.chart import Chart
+from jaxrs._solve.locate import Aim
 from jaxrs._solve.machine import Machine, Parameters
 from jaxrs._solve.ranking import Boundaries, Choice
+from jaxrs._solve.search import search
 from jaxrs._solve.system import SaddleSystem
 from jaxrs._solve.tasks import Tasks
+
+_MOST_UNKNOWNS = 1000
 
 
 class Solver:
@@ -36,10 +40,16 @@ class Solver:
     """
 
     def __init__(
-        self, tasks: Tasks, outputs: tuple[str, ...], count: int | None, level: int, thorough: bool
+        self,
+        tasks: Tasks,
+        outputs: tuple[str, ...],
+        count: int | None,
+        level: int,
+        thorough: bool,
+        version: Hashable,
     ) -> None:
         self.tasks, self.system, self.chart = tasks, tasks.system, tasks.system.chart
-        self.landscape, self.outputs = self.chart.landscape, outputs
+        self.landscape, self.outputs, self.version = self.chart.landscape, outputs, version
         model = self.landscape.model
         needed = {*outputs, *model._unknowns, model._potential, Landscape.SCORE}
         self._wanted = self.landscape.outputs.each(needed.__contains__)
@@ -54,12 +64,17 @@ class Solver:
         self._shapes = tuple(self.landscape.outputs.shapes.items())
         self._defaults = starts.default_coordinates(self.chart, scattered)
         self.is_guided, self.start_count = not scattered, len(self._defaults)
+        self._aim = Aim.GIVEN if self.is_guided else Aim.EVERY if thorough else Aim.BEST
         self.has_complete_starts = self.is_guided and starts.are_complete(self.chart)
         self.traced_state = jax.jit(self._traced_state, static_argnums=2)
 
     def ladder(self, from_init: bool) -> Ladder:
         """The levels of a search."""
         return ladder_from(self._fine_level if from_init else self._level, self.landscape.depth)
+
+    def aim(self, from_init: bool) -> Aim:
+        """Which states a search is for."""
+        return Aim.GIVEN if from_init else self._aim
 
     def machine(self, parameters: Parameters, from_init: bool) -> Machine:
         """The one for a few points."""
@@ -68,7 +83,8 @@ class Solver:
     def starts(self, machine: Machine, points: np.ndarray, init: np.ndarray | None) -> np.ndarray:
         """The positions at which the search of each point begins."""
         if init is not None:
-            return lanes.placed(machine, points, init[:, None], self._defaults[:1] * 0, False)
+            given = lanes.placed(machine, points, init[:, None], self._defaults[:1] * 0)
+            return starts.parted(self.chart, given)
         own = lanes.own_starts(machine, points)
         return lanes.placed(machine, points, own, self._defaults, self.has_complete_starts)
 
@@ -78,7 +94,7 @@ class Solver:
         """The `count` best states of some points, or all, along a first axis, and the lanes."""
         machine.prepare()
         survey, begun = machine.survey(points), self.starts(machine, points, init)
-        found, table = lanes.search(machine, points, begun, survey.admission)
+        found, table = search(machine, points, begun, survey, self.aim(init is not None))
         candidates = found[table]
         if count is None:
             stable = np.hstack([candidates.status == Status.OK, survey.declared.exist])
@@ -106,7 +122,7 @@ class Solver:
         return _split(self._shapes, self.outputs, packed, status, ())[0]
 
     def _traced_state(self, params: Values, init: Array | None, place: int) -> tuple[State, Array]:
-        def search(params: Values, init: Array | None) -> tuple[Choice, Candidate]:
+        def searched(params: Values, init: Array | None) -> tuple[Choice, Candidate]:
             ladder = self.ladder(init is not None)
             if init is None:
                 values, defaults = starts.own_values(self.chart, params), self._defaults
@@ -120,13 +136,15 @@ class Solver:
 
             rows = starts.filled(values, len(defaults))
             positions = jax.vmap(position)(rows, jnp.asarray(defaults))
-            candidates = locate.search(self.system, ladder, positions, params)
+            positions = positions if init is None else starts.parted(self.chart, positions)
+            aim = self.aim(init is not None)
+            candidates = traced.search(self.system, ladder, positions, params, aim)
             declared = ranking.boundaries(self.landscape, params)
             choices = self.rank(candidates, declared, init, place + 1)
             return Choice(*(field[place] for field in choices)), candidates
 
         found_at, init = lax.stop_gradient((params, init))
-        return self.attached(params, found_at, *compact(search)(found_at, init))
+        return self.attached(params, found_at, *compact(searched)(found_at, init))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
@@ -136,6 +154,16 @@ def _split(
     """One call makes all the arrays of a state, in the time that making one or two would take."""
     outputs = Layout(dict(shapes), dict(shapes)).unpack(packed)
     return State({name: outputs[name] for name in names}, status), table
+
+
+def _check_size(landscape: Landscape) -> None:
+    if (count := landscape.layout(landscape.model.order).size) > _MOST_UNKNOWNS:
+        raise ValueError(
+            f"{landscape.model.name} has {count:,} order parameters, and the limit is "
+            f"{_MOST_UNKNOWNS:,}, since each Newton step takes time as the cube of their number. "
+            "Elements that meet only through a few sums can be extremised one by one inside the "
+            "free energy, which leaves those sums as the order parameters"
+        )
 
 
 def solver_for(
@@ -151,6 +179,8 @@ def solver_for(
     need no deeper integrals. That spares a compilation, but computes the others in vain.
     """
     version = fingerprint([*model._formulas(), *model._origins])
+    if version is None:
+        version = Landscape(model, dict(shapes), model.outputs).as_traced()
     problem = model._fixed, version, tuple(sorted(shapes.items()))
     outputs = computed = tuple(options.outputs or model.outputs)
     whole = sharing and model._kept.find((problem, model.outputs))
@@ -158,8 +188,10 @@ def solver_for(
         computed = model.outputs
 
     def tasks() -> Tasks:
-        return Tasks(SaddleSystem(Chart(Landscape(model, dict(shapes), computed))))
+        landscape = Landscape(model, dict(shapes), computed)
+        _check_size(landscape)
+        return Tasks(SaddleSystem(Chart(landscape)))
 
     shared = model._kept.get((problem, computed), tasks)
-    search = outputs, options.starts, rules.level_with(options.nodes), thorough or options.state > 0
-    return model._kept.get((shared, search), lambda: Solver(shared, *search))
+    how = outputs, options.starts, rules.level_with(options.nodes), thorough or options.state > 0
+    return model._kept.get((shared, how), lambda: Solver(shared, *how, version))

@@ -7,20 +7,24 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from scipy.special import logit
 
 from jaxrs._numerics.interval import Interval, Place
 from jaxrs._numerics.rules import IDLE
 from jaxrs._numerics.staging import is_traced
+from jaxrs._problem.declarations import bounds, is_centred, is_wide
 from jaxrs._problem.formulas import COMPLEMENT, evaluate
 from jaxrs._problem.landscape import Values
 from jaxrs._solve.chart import Chart
 from jaxrs._solve.system import SaddleSystem
 from jaxrs._solve.tolerances import EDGE
 
+_PARTED = 0.01
+
 
 def usual_count(chart: Chart) -> int:
     """How many scattered starts a model with none of its own is given."""
-    return min(3 + 6 * chart.direct.size, 39)
+    return min(3 + 6 * chart.direct.size, 39) * (1 + bool(chart.wide_variables.any()))
 
 
 def own_values(chart: Chart, params: Values) -> Array:
@@ -66,32 +70,45 @@ def position(
     params: Values,
     level: Array,
     complete: bool,
+    guessed: Array | bool = False,
 ) -> Array:
     """That of one start. A conjugate that determines an overlap, and that has no value, begins at
-    the one which the overlaps imply. A `complete` start is spared that computation."""
+    the one which the overlaps imply. A `complete` start is spared that computation.
+
+    A value beyond a bound is moved onto it or, if it was only `guessed`, gives way to the default.
+    """
     chart = system.chart
     wanted = chart.points.unpack(values)
-    coordinates, point = _locate(system, wanted, chart.variables.unpack(default), params)
+    coordinates, point = _locate(system, wanted, chart.variables.unpack(default), params, guessed)
     if chart.pairing.found and not complete:
         for name, implied in system.implied(point, params, level)[0].items():
             implied = jnp.where(level == IDLE, jnp.nan, implied)
             wanted[name] = jnp.where(jnp.isfinite(wanted[name]), wanted[name], implied)
-        coordinates, _ = _locate(system, wanted, coordinates, params)
+        coordinates, _ = _locate(system, wanted, coordinates, params, False)
     return chart.unknowns.pack(coordinates)
 
 
-def with_detours(chart: Chart, position: Array) -> Array:
+def parted(chart: Chart, position: Any) -> Any:
+    """A start with q₁ = q₀ is given a small gap. It closes again if the collapsed state is stable,
+    whereas with no gap the equation of m is all rounding, and would lead m astray."""
+    collapsed = chart.merging & (position < np.log(EDGE))
+    return position.__array_namespace__().where(collapsed, np.log(_PARTED), position)
+
+
+def with_detours(chart: Chart, position: Array, home: Array) -> Array:
     """A position, then those to try if the free energy is not finite there.
 
     They lie nearer the middle of each interval, and alternately at larger variances, since an
-    overlap that is too small is the usual cause.
+    overlap that is too small is the usual cause. A leap falls back towards its `home` instead.
     """
     shrinking, raising = np.array([[1, 0.6, 0.8, 0.3, 0.15], [0, 0, 2, 0, 4]])[:, :, None]
+    if chart.metric:
+        return home + shrinking ** (1 + (home != 0).any()) * (position - home)
     return shrinking * position + raising * chart.variances
 
 
 def _locate(
-    system: SaddleSystem, wanted: Values, defaults: Values, params: Values
+    system: SaddleSystem, wanted: Values, defaults: Values, params: Values, guessed: Array | bool
 ) -> tuple[Values, Values]:
     """The coordinates of all order parameters, nearest to the wanted values, and their point."""
     landscape = system.chart.landscape
@@ -103,34 +120,56 @@ def _locate(
         if complement is not None:
             value = jnp.where(jnp.isnan(value), 1 - complement, value)
             complement = jnp.where(jnp.isnan(complement), 1 - value, complement)
-        coordinate = interval.coordinate(_inside(interval, interval.measure(value, complement)))
-        coordinates[name] = jnp.where(jnp.isfinite(value), coordinate, default)
+        unit = jnp.ones(()) if is_wide(landscape.model.order[name]) else None
+        place = interval.measure(value, complement)
+        usable = jnp.isfinite(value) & ~(guessed & ((place.above <= 0) | (place.below <= 0)))
+        coordinate = interval.coordinate(_inside(interval, place, unit))
+        coordinates[name] = jnp.where(usable, coordinate, default)
         point |= landscape.entries(name, interval, interval.place(coordinates[name]))
     return coordinates, point
 
 
-def _inside(interval: Interval, place: Place) -> Place:
-    least = EDGE / 2 * interval.scale(place.value)
+def _inside(interval: Interval, place: Place, unit: Array | None) -> Place:
+    least = EDGE / 2 * interval.scale(place.value, unit)
     keep = interval.exact_upper & (place.below > interval.margins()[1])
     below = jnp.where(keep, place.below, jnp.maximum(place.below, least))
     return Place(place.value, jnp.maximum(place.above, least), below)
 
 
-def _scatter(chart: Chart, count: int) -> np.ndarray:
-    """Coordinates: the centre, then pairs of opposites, on the diagonal and then quasi-random."""
-    size = chart.variables.size
+def even_fractions(size: int, count: int, offset: float = 0.5) -> np.ndarray:
+    """Rows of numbers in (0, 1), any run of which is spread evenly over the cube."""
     ratio = 2.0
     for _ in range(60):  # The root of x^(size+1) = x + 1 gives an additive sequence that is even.
         ratio = (1 + ratio) ** (1 / (size + 1))
-    fractions = (0.5 + np.arange(1, count + 1)[:, None] / ratio ** np.arange(1, size + 1)) % 1
-    halves = np.vstack(
-        [np.outer([5.0, 1.5], np.ones(size)), 2 * np.log(fractions / (1 - fractions))]
-    )
+    return (offset + np.arange(1, count + 1)[:, None] / ratio ** np.arange(1, size + 1)) % 1
+
+
+def _scatter(chart: Chart, count: int) -> np.ndarray:
+    """Coordinates: the centre, then pairs of opposites, on the diagonal and then quasi-random."""
+    size = chart.variables.size
+    fractions = even_fractions(size, count)
+    halves = np.vstack([np.outer([5.0, 1.5], np.ones(size)), 2 * logit(fractions)])
     pairs = np.stack([halves, -halves], axis=1).reshape(-1, size)
-    bounded = chart.variables.each(
-        lambda name: all(
-            getattr(chart.landscape.model.order[name], side) is not None
-            for side in ("lower", "upper")
-        )
-    )
-    return np.vstack([np.zeros(size), pairs])[:count] * np.where(bounded, 1, 0.6)
+    spread = np.vstack([np.zeros(size), pairs])[:count]
+    filling = spread * np.where(chart.bounded, 1, 0.6)
+    if not chart.wide_variables.any():
+        return filling
+    # A wide bound may stand for "no bound", or be the variable's true scale. Both are tried.
+    modest = np.where(chart.wide_variables, _of_order_one(chart, 0.6 * spread), filling)
+    return np.stack([modest, filling], axis=1).reshape(-1, size)[:count]
+
+
+def _of_order_one(chart: Chart, coordinates: np.ndarray) -> np.ndarray:
+    """Those of the values which these coordinates would have if the wide bounds were absent."""
+    parts = []
+    for name, own in chart.variables.unpack(coordinates).items():
+        order = chart.landscape.model.order[name]
+        lower, upper = (0 if callable(x) else x for x in bounds(order))
+        if is_centred(order):
+            slope = sum(1 / np.abs(x) for x in (lower, upper) if x is not None)
+            own = np.sinh(own) * slope
+        elif lower is not None and upper is not None:
+            inward = np.where(np.abs(lower) <= np.abs(upper), 1, -1)
+            own = own - inward * np.log(np.abs(np.subtract(upper, lower)) + 1)
+        parts.append(own.reshape(len(coordinates), -1))
+    return np.hstack(parts)

@@ -17,20 +17,24 @@ from jax.typing import ArrayLike
 from jaxrs._numerics import linear
 from jaxrs._numerics.newton import LONGEST_STEP, Proposal
 from jaxrs._problem.landscape import Values
+from jaxrs._solve import sizes
 from jaxrs._solve.chart import Chart, Geometry
-from jaxrs._solve.elimination import breaking_last, descend, maxima_first, unhinged
+from jaxrs._solve.elimination import breaking_last, descend, levenberg, maxima_first, unhinged
 from jaxrs._solve.stability import has_its_curvatures, is_stable, upright_variables
 from jaxrs._solve.system import Linearisation, SaddleSystem
 from jaxrs._solve.tolerances import (
     ACCURACY,
+    CANCELLED,
     DERIVATIVE_GAP,
     EDGE,
     FADED,
     MAGNIFIED,
     NEAR_A_BOUND,
     ON_A_BOUND,
+    OUTPUT_ROUNDING,
     REGULAR,
     RESIDUAL_ROUNDING,
+    USUAL_ROUNDING,
 )
 
 
@@ -46,10 +50,14 @@ class Root(NamedTuple):
     pinned: Array  # It would cross it.
     flat: Array
     blur: Array  # The uncertainty of the coordinate from rounding.
+    unresolved: Array  # It is an m that rounding leaves uncertain. Empty unless `Chart.steps`.
     stable: Array
-    blocked: Array  # A bound stops it short of any stationary point.
+    blocked: Array  # A bound, or the rounding beside one, stops it short of a stationary point.
     uncertainty: Array  # The largest blur of a value, over its scale.
     residual: Array  # The largest of an equation that no bound overrules.
+    size: Array  # Of the terms of the free energy, which sets its rounding.
+    length: Array  # A change of the coordinate that counts as large: 1, unless its scale is small.
+    hessian: Array  # In the values, over `size`. It is empty unless `Chart.metric`.
 
 
 def blank_root(chart: Chart) -> Root:
@@ -58,18 +66,27 @@ def blank_root(chart: Chart) -> Root:
     numbers, flags = np.zeros(chart.unknowns.size), np.zeros(chart.unknowns.size, bool)
     zero, no = np.zeros(()), np.asarray(False)
     vectors = point, variables, variables, numbers, numbers, flags, flags, flags, numbers
-    fields: Any = *vectors, no, no, zero, zero + np.nan
+    vectors += (flags[: len(flags) * bool(chart.steps)],)
+    hessian = np.zeros(chart.metric**2)
+    fields: Any = *vectors, no, no, zero, zero + np.nan, zero, numbers + 1, hessian
     return Root(*fields)
 
 
 def propose(
-    system: SaddleSystem, position: Array, params: Values, level: Array, wait: Array | bool = True
+    system: SaddleSystem,
+    position: Array,
+    params: Values,
+    level: Array,
+    units: Array,
+    wait: Array | bool = True,
 ) -> Proposal:
     """The next step from a position. With `wait`, the "max" unknowns settle first."""
     chart = system.chart
-    local = system.linearise(position, params, level)
-    side, gap, _, slope, resolution, fall, rise = local.geometry
-    size, room = _size(local, chart.paired), jnp.where(side < 0, fall, rise)
+    local = system.linearise(position, params, level, units=units)
+    side, gap, scale, slope, resolution, fall, rise = local.geometry
+    size, room = sizes.of_slopes(chart, local), jnp.where(side < 0, fall, rise)
+    of_f = sizes.of_free_energy(chart, local)
+    length = sizes.lengths(chart, local, of_f)
     noise = RESIDUAL_ROUNDING * jnp.where(chart.paired, 1, size)
     regular = _regular(system, local, params)
     pinned = _pinned(system, local, regular, size)
@@ -85,6 +102,14 @@ def propose(
     step, pivots, flat = unhinged(system, descent, stiffness, force, noise, stable)
 
     blur = jnp.where(flat, 0, noise / jnp.maximum(jnp.abs(pivots), noise)) + resolution
+    doubt, unresolved = blur - resolution, jnp.zeros(0, bool)
+    if chart.steps:
+        # Near a continuous breaking the rounding of m's equation outweighs all others. It counts by
+        # how far it moves the overlaps, and m itself has no value if it is uncertain.
+        sway = jnp.abs(descend(system, stiffness, noise * chart.parting * ~flat, noise).step)
+        unresolved = chart.parting & (USUAL_ROUNDING * sway * slope > ACCURACY)
+        doubt = jnp.where(unresolved, 0, USUAL_ROUNDING * jnp.maximum(doubt, sway))
+        blur = jnp.maximum(blur, jnp.where(sway.max() < 0.1, sway, 0))  # Else it is collapsing.
     outward = side * step
     # A critical point on the bound.
     lost = regular & (gap < 100 * EDGE) & (flat | (blur > 0.25)) & (jnp.abs(step) < 2)
@@ -94,11 +119,18 @@ def propose(
     if chart.merging.any():  # So small a q₁ − q₀ is rounding, which its square root magnifies.
         merged = held & chart.merging & (side < 0)
         touching |= merged | (merged.any() & held & (1 - outward < MAGNIFIED * blur))
-    curvature = jnp.abs(pivots) / jnp.where(chart.paired, 1, slope)
+    curvature = jnp.abs(pivots) / jnp.where(chart.paired, 1, slope * jnp.minimum(size, 1))
     stiff = jnp.minimum(curvature, 1)
     offset = jnp.where(held & ~pinned, -side * (EDGE / 10 + DERIVATIVE_GAP * stiff) / gap, 0)
     tangent = chart.part(chart.variables, local.tangent)
     wall = jnp.minimum(jnp.where(regular, jnp.log(2 * gap / EDGE), jnp.inf), room)
+    hessian = local.stiffness / scale[:, None] / (slope * scale) / of_f
+    uncertainty = jnp.where(touching, 0, doubt * slope).max()
+    # Terms that grow without limit and cancel, as ln(1 − q)/m does at m → 0, leave only rounding.
+    swamped = local.terms.size > CANCELLED * (1 + jnp.abs(local.free_energy))
+    swamped &= ((flat | held) & ~chart.paired).any() | (
+        uncertainty > ACCURACY
+    ) & ~chart.paired.all()
     root = Root(
         point=local.point + linear.product(local.tangent, step),
         scale=jnp.abs(tangent).sum(axis=1),
@@ -109,14 +141,19 @@ def propose(
         pinned=pinned,
         flat=flat | (lost & ~pinned) | chart.idle(local.geometry.on_lower),
         blur=jnp.where(held, 0, blur),
+        unresolved=unresolved,
         stable=stable,
-        blocked=(pinned & regular & ~chart.closed(side)).any(),
-        uncertainty=jnp.where(touching, 0, (blur - resolution) * slope).max(),
+        blocked=(pinned & regular & ~chart.closed(side)).any() | swamped,
+        uncertainty=uncertainty,
         residual=jnp.where(held, 0, jnp.abs(local.force)).max(),
+        size=of_f,
+        length=length,
+        hessian=hessian[: chart.metric, : chart.metric].ravel(),
     )
 
     step = jnp.where(held, 0, step)
-    error = jnp.maximum(jnp.abs(step) - blur, 0).sum()
+    error = (jnp.maximum(jnp.abs(step) - blur, 0) / length).sum()
+    step = jnp.where(held, 0, levenberg(chart, step, pivots, stiffness, force, noise, length))
     if chart.sizes.any() or chart.merging.any():
         step = breaking_last(system, step, stiffness, force, noise, local.geometry, held)
     else:
@@ -125,10 +162,13 @@ def propose(
     escaped = (((step < 0) & (fall < 0.01)) | ((step > 0) & (rise < 0.01))) & (error > ACCURACY)
     escaped |= _on_a_far_plateau(position, gap, flat, blur)
     step = _hurried(chart, local, step, outward)
+    step = _towards_a_multiple_root(chart, position, step, length)
     step = _leaving_linearly(chart, side, step)
     step = jnp.clip(_stopping_at_the_edge(local.geometry, step), -fall, rise)
     finite = jnp.isfinite(local.free_energy + local.force.sum() + local.stiffness.sum())
-    return Proposal(step, jnp.where(finite, error, jnp.nan), escaped.any(), root)
+    rounding = OUTPUT_ROUNDING * size + RESIDUAL_ROUNDING * jnp.abs(local.free_energy)
+    height = (local.free_energy, rounding) if chart.is_minimised else None
+    return Proposal(step, jnp.where(finite, error, jnp.nan), escaped.any(), height, root)
 
 
 def _on_a_far_plateau(position: Array, gap: Array, flat: Array, blur: Array) -> Array:
@@ -137,13 +177,24 @@ def _on_a_far_plateau(position: Array, gap: Array, flat: Array, blur: Array) -> 
 
 
 def _hurried(chart: Chart, local: Linearisation, step: Array, outward: Array) -> Array:
-    """A k-fold root on a bound makes every step in the logarithm 1/k, however far it has to go."""
+    """A k-fold root on a bound makes every step in the logarithm 1/k, however far it has to go.
+    So it is for the way out of a simple root that is unstable."""
     if chart.paired.all():
         return step
     alone = local.geometry.side * local.force / jnp.diag(local.stiffness)
     k = jnp.clip(jnp.round(1 / alone), 2, 4)
-    k = jnp.where(jnp.abs(k * alone - 1) < 0.03, k, jnp.abs(outward - 1) < 0.03)
+    k = jnp.where(jnp.abs(k * alone - 1) < 0.03, k, jnp.abs(jnp.abs(outward) - 1) < 0.03)
     return jnp.where(~chart.paired & (local.geometry.gap < 0.02) & (k > 0), 3 * k * step, step)
+
+
+def _towards_a_multiple_root(chart: Chart, position: Array, step: Array, length: Array) -> Array:
+    """From far away, the wells of a polynomial look like one k-fold root at 0, to which Newton's
+    method goes only 1/k of the way. This goes nearly all of it."""
+    if chart.paired.all():
+        return step
+    k = jnp.round(-position / step)
+    multiple = (k >= 2) & (k <= 9) & (jnp.abs(k * step + position) < 0.01 * jnp.abs(position))
+    return jnp.where(~chart.paired & (length < 1) & multiple, -0.97 * position, step)
 
 
 def _reach(chart: Chart, geometry: Geometry, pinned: Array) -> ArrayLike:
@@ -188,7 +239,7 @@ class Footing(NamedTuple):
 def footing(system: SaddleSystem, local: Linearisation, held: Array, params: Values) -> Footing:
     """Judge a root at which the `held` unknowns do not move."""
     chart = system.chart
-    size = _size(local, chart.paired)
+    size = sizes.of_slopes(chart, local)
     noise = RESIDUAL_ROUNDING * jnp.where(chart.paired, 1, size)
     upright = upright_variables(system, local, held, RESIDUAL_ROUNDING * size)
     stiffness = jnp.where(held[:, None], jnp.eye(len(held)), local.stiffness)
@@ -202,14 +253,6 @@ def footing(system: SaddleSystem, local: Linearisation, held: Array, params: Val
         ~chart.paired * jnp.abs(jnp.diag(local.stiffness)) * local.geometry.slope / size,
         is_stable(system, local, upright, curved, descent.pivots),
     )
-
-
-def _size(local: Linearisation, paired: Array) -> Array:
-    """The size of the free energy's terms: 1 + |f|, unless everything in sight is far smaller."""
-    f = jnp.abs(local.free_energy)
-    slopes = jnp.abs(local.force) + jnp.abs(local.stiffness).sum(axis=1)
-    seen = f + jnp.where(paired, 0, slopes).sum()
-    return jnp.minimum(1 + f, 1e4 * seen + 1e-200)
 
 
 def _untied(
@@ -230,7 +273,8 @@ def _untied(
 def _regular(system: SaddleSystem, local: Linearisation, params: Values) -> Array:
     """Which unknowns could go to their bound with the equations staying linear."""
     chart = system.chart
-    slopes_stay = jnp.abs(jnp.diag(local.stiffness)) < REGULAR * (1 + jnp.abs(local.free_energy))
+    size = local.terms.size + (not local.terms.has_unit)
+    slopes_stay = jnp.abs(jnp.diag(local.stiffness)) < REGULAR * size
     slopes_stay |= chart.closed(local.geometry.side)
     if not chart.pairing.found:
         return slopes_stay

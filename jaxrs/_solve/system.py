@@ -14,6 +14,7 @@ from jax import Array, lax
 from jaxrs._numerics import linear
 from jaxrs._numerics.interval import Place
 from jaxrs._numerics.staging import Staged, once
+from jaxrs._numerics.terms import Terms
 from jaxrs._problem.landscape import Values
 from jaxrs._solve.chart import Chart, Geometry
 from jaxrs._solve.tolerances import EDGE
@@ -23,6 +24,7 @@ class Linearisation(NamedTuple):
     """The equations at a position. Derivatives are in the coordinates."""
 
     free_energy: Array
+    terms: Terms  # Of the free energy.
     point: Array
     geometry: Geometry
     force: Array
@@ -45,7 +47,12 @@ class SaddleSystem:
         self._signs = {name: 1.0 if role == "max" else -1.0 for name, role in chart.roles.items()}
 
     def linearise(
-        self, position: Array, params: Values, level: Array, varied: Sequence[str] = ()
+        self,
+        position: Array,
+        params: Values,
+        level: Array,
+        varied: Sequence[str] = (),
+        units: Array | None = None,
     ) -> Linearisation:
         """Differentiate the forces, in the coordinates and in the `varied` scalar parameters.
 
@@ -57,7 +64,7 @@ class SaddleSystem:
 
         def evaluate(both: Array) -> Any:
             moved = {name: both[count + k] for k, name in enumerate(varied)}
-            return self._evaluate(both[:count], params | moved, level)
+            return self._evaluate(both[:count], params | moved, level, units)
 
         both = jnp.concatenate([position, *(params[name][None] for name in varied)])
         derivatives, (force, point, geometry) = jax.jacfwd(evaluate, has_aux=True)(both)
@@ -74,12 +81,18 @@ class SaddleSystem:
             moves /= jnp.abs(moves).sum(axis=1, keepdims=True)
             slopes = linear.solve(moves.T, slopes.T).T
         scales = {x: chart.measure(x, values, params)[0].scale(values[x]) for x in chart.roles}
+        own = chart.unknowns.unpack(geometry.scale)
+        scales |= {name: own[name] for name in own if chart.roles[name] != "conjugate"}
         rows = -chart.direct.pack(self._signs) * chart.direct.pack(scales)
-        # Only the rounding of the slopes needs f, and paired conjugates have no slopes for forces.
+        # Paired conjugates are found with no need of f itself.
         needed = not chart.paired.all()
-        size = chart.landscape.free_energy(values, params, level) if needed else jnp.ones(())
+        f = chart.landscape.free_energy(values, params, level) if needed else jnp.ones(())
+        terms = chart.landscape.terms(values, params)
+        terms = terms._replace(size=jnp.where(jnp.isfinite(terms.size), terms.size, 1 + jnp.abs(f)))
         curvature = rows[:, None] * slopes
-        local = Linearisation(size, point, geometry, force, stiffness, drift, tangent, curvature)
+        local = Linearisation(
+            f, terms, point, geometry, force, stiffness, drift, tangent, curvature
+        )
         return self._parked(local, position) if chart.steps else local
 
     def _parked(self, local: Linearisation, position: Array) -> Linearisation:
@@ -119,10 +132,10 @@ class SaddleSystem:
         return stiffness[:free, :free] + jnp.diag(sign * 1e-10 * size)
 
     def _evaluate(
-        self, position: Array, params: Values, level: Array
+        self, position: Array, params: Values, level: Array, units: Array | None
     ) -> tuple[tuple[Array, Array, Array], tuple[Array, Array, Geometry]]:
         chart, pairing = self.chart, self.chart.pairing
-        point, geometry = chart.unfold(position, params)
+        point, geometry = chart.unfold(position, params, units)
         if pairing.found:
             point = pairing.complete(point, params, level)
             implied, slopes = self.implied(point, params, level)

@@ -17,7 +17,7 @@ from jax import Array, lax
 from jaxrs._numerics import rules
 from jaxrs._numerics.layout import ravel, unravel
 from jaxrs._problem.landscape import Values
-from jaxrs._solve import ranking, starts, track, verify
+from jaxrs._solve import ranking, starts, track, units, verify
 from jaxrs._solve.candidate import PENDING, Candidate, Ladder, unstarted
 from jaxrs._solve.system import SaddleSystem
 
@@ -57,6 +57,7 @@ class Tasks:
         columns: A `Candidate` that holds the columns of each field.
         survey: Gives a row that `surveyed` reads.
         own_starts: Gives the values of the model's own starts, one after another.
+        measuring: From a position and its point to what `units.measured` gives.
         work: Does a `Task` on a candidate, with the `settings`.
     """
 
@@ -75,6 +76,7 @@ class Tasks:
             "survey", self._survey, 2 + self._declared[0] + math.prod(self._declared)
         )
         self.own_starts = Stage("own starts", self._own_starts, own * chart.points.size)
+        self.measuring = Stage("measuring", self._measured, 2 * chart.unknowns.size)
         self.work = Stage("work", self._work, len(self.blank))
 
     def unpacked(self, rows: Any) -> Candidate:
@@ -83,13 +85,14 @@ class Tasks:
         return jax.tree.unflatten(self._structure, fields)
 
     def placing(self, complete: bool) -> Stage:
-        """From a start's values and default coordinates to its position, given the level."""
+        """From a start's values and default coordinates to its position, given the level and
+        whether the values are guesses."""
         chart = self.system.chart
 
-        def place(row: Array, params: Values, level: Array) -> Array:
+        def place(row: Array, params: Values, given: Array) -> Array:
             values, default = row[: chart.points.size], row[chart.points.size :]
-            rule = level[0].astype(int)
-            return starts.position(self.system, values, default, params, rule, complete)
+            rule, guessed = given[0].astype(int), given[1] != 0
+            return starts.position(self.system, values, default, params, rule, complete, guessed)
 
         return Stage(("placing", complete), place, chart.unknowns.size)
 
@@ -106,6 +109,11 @@ class Tasks:
 
     def _own_starts(self, _: Array, params: Values, __: Array) -> Array:
         return starts.own_values(self.system.chart, params).ravel()
+
+    def _measured(self, row: Array, params: Values, _: Array) -> Array:
+        chart = self.system.chart
+        position, point = jnp.split(row, [chart.unknowns.size])
+        return ravel(units.measured(chart, position, point, params))
 
     def _work(self, row: Array, params: Values, settings: Array) -> Array:
         system, chart = self.system, self.system.chart
@@ -148,4 +156,6 @@ def settings(task: Task, ladder: Ladder, wanted: np.ndarray) -> np.ndarray:
 
 def span(columns: Any) -> slice | int:
     """The columns of a field, as an index that makes no copy."""
-    return slice(int(columns[0]), int(columns[-1]) + 1) if columns.ndim else int(columns)
+    if not columns.ndim:
+        return int(columns)
+    return slice(int(columns[0]), int(columns[-1]) + 1) if columns.size else slice(0)

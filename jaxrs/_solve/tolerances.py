@@ -1,8 +1,9 @@
 """Every tolerance of the engine: what counts as converged, equal, tied or on a bound.
 
 A length is measured in the chart, where each unknown is a logit, a logarithm or an arcsinh. It is
-therefore relative for a variable with a bound. An error of a score or an output is relative to its
-size, 1 + |f|. The numbers that only steer a search, and decide nothing about an answer, stand
+therefore relative for a variable with a bound. It is divided by `Root.length` where the variable's
+scale is far below that of its chart. An error of a score or an equation is relative to the size of
+the free energy's terms, which `sizes.py` finds. So none depends on units. The numbers that only steer a search, and decide nothing about an answer, stand
 beside the rule that uses them.
 """
 
@@ -46,8 +47,14 @@ against the rounding of second derivatives."""
 RESIDUAL_ROUNDING = 4e-15
 """The rounding error of a saddle equation: some twenty operations in float64."""
 
+USUAL_ROUNDING = 1 / 16
+"""The share of that which is usual: about one unit in the last place."""
+
 OUTPUT_ROUNDING = 1e-12
 """That of an output, which may be a difference of terms as large as f."""
+
+LARGEST_PURE_TERM = 1e4
+"""An observable is taken to be a sum of terms as large as those of f, but between 1 and this."""
 
 EDGE_ROUNDING = 1e-10
 """That of an output which is extrapolated to a bound."""
@@ -59,11 +66,17 @@ divisor is empirical: the SK model shows a quarter of this."""
 FLAT_IN_M = 1e-4
 """At the edge of a collapsed step, m keeps less than this share of its usual effect on f."""
 
+CANCELLED = 1e6
+"""Where the terms of f exceed their sum by this factor, an equation may only seem to be flat."""
+
 FADED = 1e8
 """An equation whose slopes are below this many times its rounding vanishes with a bound's gap."""
 
 TIE = 1e-13
 """Scores this close are equal, and the larger order parameters win."""
+
+SCORE_ROUNDING = 1e-15
+"""That of a score, relative to itself. It matters only if a large constant has been added."""
 
 EQUAL_VARIABLES = 1e-7, 1e-10
 """The relative and absolute difference within which order parameters cannot break such a tie."""

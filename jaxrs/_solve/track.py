@@ -12,6 +12,7 @@ from jaxrs._solve.system import SaddleSystem
 from jaxrs._solve.tolerances import ACCURACY, TRACKED
 
 _PATIENCE = 100  # The most steps of a round.
+_PATIENCE_DOWNHILL = 400  # Each of these makes progress, however long the valley.
 _WAITING_TRIES = 2
 
 
@@ -22,9 +23,11 @@ def step(
     walk, rounds = candidate.walk, candidate.rounds
     tolerance = jnp.where(rounds == 0, ladder.located, jnp.where(rounds == 1, TRACKED, ACCURACY))
     hasty = (candidate.level < ladder.last_start) | candidate.guessed
-    proposal = propose(system, walk.position, params, rule, _waits(ladder, candidate))
-    tries = with_detours(system.chart, walk.origin)
-    patience = jnp.where(hasty, ladder.short_patience, _PATIENCE)
+    wait = _waits(ladder, candidate)
+    proposal = propose(system, walk.position, params, rule, candidate.units, wait)
+    tries = with_detours(system.chart, walk.origin, candidate.home)
+    usual = _PATIENCE_DOWNHILL if system.chart.is_minimised else _PATIENCE
+    patience = jnp.where(hasty, ladder.short_patience, usual)
     return candidate._replace(walk=newton.advance(walk, proposal, tries, tolerance, patience))
 
 

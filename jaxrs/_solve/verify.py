@@ -10,11 +10,12 @@ from jaxrs._numerics import newton, rules
 from jaxrs._problem.landscape import Values
 from jaxrs._problem.status import Status
 from jaxrs._solve import edges
-from jaxrs._solve.candidate import PENDING, Candidate, Ladder, unstarted
+from jaxrs._solve.candidate import PENDING, Candidate, Ladder, restarted
 from jaxrs._solve.chart import Chart
 from jaxrs._solve.tolerances import (
     ACCURACY,
     EDGE_ROUNDING,
+    LARGEST_PURE_TERM,
     OUTPUT_ROUNDING,
     SETTLED,
     TWIN_AGREEMENT,
@@ -66,7 +67,7 @@ def judge(
     """The rest of `conclude`, given what was observed."""
     walk, root = candidate.walk, candidate.root
     outputs = jnp.where(needs_outputs(chart, ladder, candidate, params), outputs, jnp.nan)
-    distance = jnp.abs(walk.position - walk.origin) - root.blur - candidate.blur
+    distance = (jnp.abs(walk.position - walk.origin) - root.blur - candidate.blur) / root.length
     moved = jnp.where((root.held != 0) & (candidate.held != 0), 0, jnp.maximum(distance, 0)).max()
     status = _verdict(chart, ladder, candidate, outputs, inside, moved)
 
@@ -85,8 +86,8 @@ def judge(
         walk=newton.begin(walk.position, root),
     )
     again = _deserves_a_finer_rule(chart, ladder, candidate, params)
-    restarted = unstarted(chart, candidate.start, candidate.level + 1)
-    result: Candidate = jax.tree.map(lambda a, b: jnp.where(again, a, b), restarted, judged)
+    afresh = restarted(chart, candidate, candidate.level + 1)
+    result: Candidate = jax.tree.map(lambda a, b: jnp.where(again, a, b), afresh, judged)
     return result._replace(steps=candidate.steps + walk.steps)
 
 
@@ -102,11 +103,15 @@ def _verdict(
     walk, root, landscape = candidate.walk, candidate.root, chart.landscape
     free_energy = landscape.outputs.unpack(outputs)[landscape.model._potential]
     rounding = jnp.where(root.held.any(), EDGE_ROUNDING, OUTPUT_ROUNDING)
-    rounding = rounding * (1 + jnp.abs(free_energy)) + jnp.minimum(root.uncertainty, ACCURACY)
+    # Only the outputs that share the unit of f can be a difference of terms as large as its own.
+    size = jnp.where(landscape.energies, root.size, jnp.clip(root.size, 1, LARGEST_PURE_TERM))
+    rounding = (rounding + jnp.minimum(root.uncertainty, ACCURACY) / jnp.maximum(size, 1)) * size
     agreement = jnp.where(candidate.rule >= rules.TWIN, TWIN_AGREEMENT, ACCURACY)
     old = candidate.outputs
     close = jnp.isfinite(outputs) & (jnp.abs(outputs - old) <= agreement * abs(outputs) + rounding)
     same = close | (outputs == old) | (jnp.isnan(outputs) & jnp.isnan(old))
+    if chart.steps:
+        same = same.at[chart.columns(chart.unknowns)].max(root.unresolved)
     checked = candidate.rounds >= 2
     finest = (candidate.level >= ladder.last) & ~(candidate.guessed & (candidate.rounds == 1))
     verdicts = {  # The first that holds is the status.

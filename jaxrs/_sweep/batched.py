@@ -47,8 +47,10 @@ class Batched(Machine):
         plan, rows = np.zeros((self.call // self.batch, 2), int), self._blank(self.call)
         yield "work", self._work(), (*rows, np.array(self.ladder, float), plan, np.asarray(0))
 
-    def place(self, points: np.ndarray, rows: np.ndarray, complete: bool) -> np.ndarray:
-        return self.apply(self.tasks.placing(complete), points, rows, [self.ladder.first])
+    def place(
+        self, points: np.ndarray, rows: np.ndarray, complete: bool, guessed: bool
+    ) -> np.ndarray:
+        return self.apply(self.tasks.placing(complete), points, rows, [self.ladder.first, guessed])
 
     def run(self, rows: np.ndarray, points: np.ndarray, chosen: np.ndarray, task: Task) -> None:
         if not len(chosen):

@@ -4,6 +4,7 @@
 states that could be the answer.
 """
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,11 @@ from jaxrs._problem.options import Options
 from jaxrs._problem.status import Status
 from jaxrs._solve import locate, ranking, record
 from jaxrs._solve.candidate import PENDING, REPEATED, Candidate
-from jaxrs._solve.lanes import Lanes, search
+from jaxrs._solve.inquiry import errors
+from jaxrs._solve.lanes import Lanes
 from jaxrs._solve.machine import Machine
 from jaxrs._solve.ranking import Boundaries, Choice
+from jaxrs._solve.search import search
 from jaxrs._solve.solver import Solver
 from jaxrs._solve.tasks import Task
 from jaxrs._solve.tolerances import AHEAD, NEAR_TIE, SAME_WHEN_LOCATED
@@ -31,7 +34,10 @@ class Stages:
         outputs = solver.landscape.outputs
         columns = outputs.unpack(np.arange(outputs.size))
         self._wanted = np.concatenate([columns[name].ravel() for name in solver.outputs])
-        size = len(self._wanted) + options.evidence * (len(record.EFFORT) + 1)
+        self._errors = options.errors
+        size = len(self._wanted) * (1 + options.errors) + options.evidence * (
+            len(record.EFFORT) + 1
+        )
         self.findings = Findings(grid.count, self._chart.unknowns.size, size)
 
     def search(self, points: np.ndarray) -> None:
@@ -39,7 +45,8 @@ class Stages:
         machine, found = self._machine, self.findings
         survey, init = machine.survey(points), self._grid.packed_inits(self._chart, points)
         positions = self._solver.starts(machine, points, init)
-        lanes, table = search(machine, points, positions, survey.admission)
+        aim = self._solver.aim(init is not None)
+        lanes, table = search(machine, points, positions, survey, aim)
         candidates = lanes[table]
         choices = self._solver.rank(candidates, survey.declared, init, self._place + 1)
         choice = Choice(*(field[-1] for field in choices))
@@ -157,7 +164,9 @@ class Stages:
 
         Most do, and ranking them would take a tenth of the time of a cheap model.
         """
-        if self._evidence or self._chart.sizes.any():  # These change what is written.
+        if (
+            self._evidence or self._errors or self._chart.sizes.any()
+        ):  # These change what is written.
             return np.zeros(len(table), bool)
         status, scores = lanes.field(lanes.columns.status), lanes.field(lanes.columns.outputs[-1])
         verified = (status[table[:, 0]] == Status.OK) & ~np.isnan(scores[table[:, 0]])
@@ -191,6 +200,10 @@ class Stages:
         self, points: np.ndarray, candidates: Candidate, choice: Choice, chosen: Any = ...
     ) -> None:
         found, values = self.findings, choice.outputs[:, self._wanted]
+        if self._errors:
+            parameters = functools.partial(self._grid.gather, self._grid.fields)
+            estimate = errors.estimated(self._solver, parameters, points, candidates, choice)
+            values = np.hstack([values, estimate[:, self._wanted]])
         if self._evidence:
             effort = record.effort_of_choice(self._chart, candidates, choice)
             values = np.column_stack([values, effort, found.searched[points]])

@@ -54,10 +54,13 @@ class Work:
         posed = arguments.posed(model, like.fields)
         with waiting(f"sweeping {model.name}", options.progress):
             self.solver = solver_for(posed, shapes, options, sharing=self.is_small)
-        extra = dict.fromkeys(EVIDENCE if options.evidence else (), ())
+        shapes, outputs = self.solver.landscape.shapes, self.solver.outputs
+        extra = {f"error_of_{name}": shapes[name] for name in outputs if options.errors}
+        extra |= dict.fromkeys(EVIDENCE if options.evidence else (), ())
         for name in extra.keys() & {*model.outputs, *model.parameters, *like.coords, *like.sizes}:
-            raise ValueError(f"Options(evidence=True) adds a variable {name!r}: rename yours")
-        self.layout = Layout(self.solver.landscape.shapes | extra, [*self.solver.outputs, *extra])
+            option = "evidence" if name in EVIDENCE else "errors"
+            raise ValueError(f"Options({option}=True) adds a variable {name!r}: rename yours")
+        self.layout = Layout(shapes | extra, [*outputs, *extra])
         self.size = options.batch_size or device.batch_size(self.solver, count)
 
     def machine(self, grid: Grid) -> Machine:

@@ -51,16 +51,22 @@ def _sk_replicon(q: Array, temperature: Array, field: Array) -> Array:
 def _tilted(f: Any, field: Array, m: Array, gap: Array) -> tuple[Array, Array]:
     """(1/m) ln ∫Dy (2cosh h)ᵐ at h = field + √gap y, and the mean of f(h) under that weight.
 
-    Each of the two exponentials in 2cosh h shifts the Gaussian, and leaves a bounded factor.
+    Where the weight is strong, each of the two exponentials in 2cosh h shifts the Gaussian, and
+    leaves a bounded factor. Where it is weak, as near the onset of breaking, only its excess over its
+    value at y = 0 is integrated, so that the logarithm keeps its digits as m goes to 0.
     """
+    weak, centre = m**2 * gap < 0.1, log2cosh(field)
 
-    def rest(h: Array) -> Array:
-        return jnp.exp((m - 1) * (log2cosh(h) - h)) * jnp.stack([1, f(h)])
+    def excess(h: Array) -> Array:
+        exponent = jnp.where(weak, m * (log2cosh(h) - centre), (m - 1) * (log2cosh(h) - h))
+        weight = jnp.exp(exponent)
+        return jnp.stack([jnp.where(weak, jnp.expm1(exponent), weight), weight * f(h)])
 
     sides = jnp.stack([field, -field])
-    weights = jax.vmap(lambda side: _spin_mean(rest, side + m * gap, gap))(sides)
-    total, moment = (jax.nn.softmax(m * sides)[:, None] * weights).sum(axis=0)
-    return m * gap / 2 + (log2cosh(m * field) + jnp.log(total)) / m, moment / total
+    weights = jax.vmap(lambda side: _spin_mean(excess, side + ~weak * m * gap, gap))(sides)
+    total, moment = (jax.nn.softmax(~weak * m * sides)[:, None] * weights).sum(axis=0)
+    strong = m * gap / 2 + (log2cosh(m * field) + jnp.log(jnp.where(weak, 1, total))) / m
+    return jnp.where(weak, centre + jnp.log1p(total) / m, strong), moment / (total + weak)
 
 
 def _sk_broken(q0: Array, q1: Array, m: Array, temperature: Array, field: Any = 0.0) -> Array:
@@ -80,6 +86,11 @@ def _sk_broken_replicon(q0: Array, q1: Array, m: Array, temperature: Array, fiel
         return _tilted(_sech4, h, m, gap)[1]
 
     return 1 - _spin_mean(cluster, field / temperature, q0 / temperature**2) / temperature**2
+
+
+def _sk_distance(temperature: Array, field: Array) -> Array:
+    """From the critical point, near which q₀, q₁ and m are all about that small."""
+    return jnp.clip(jnp.abs(1 - temperature) + jnp.abs(field), 1e-3, 0.7)
 
 
 def _sk_ground(response: Array, q_hat: Array, field: Any = 0.0) -> Array:
@@ -123,7 +134,13 @@ _SK_GIBBS = {
             "complexity": _sk_complexity,
         },
         "equilibrium": lambda beta_f: -beta_f,
-        "starts": [{"q0": 0.3, "q1": 0.7, "m": 0.3}],
+        "starts": [
+            {
+                "q0": lambda temperature, field: 0.43 * _sk_distance(temperature, field),
+                "q1": _sk_distance,
+                "m": lambda temperature, field: jnp.minimum(_sk_distance(temperature, field), 0.3),
+            }
+        ],
         "breaking": [Breaking("q1", "m", replicon="replicon")],
     },
 }

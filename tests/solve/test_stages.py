@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from jaxrs import Breaking, Model, Options, Order, Status, solve, sweep
-from jaxrs._solve import locate, ranking, track, verify
+from jaxrs._solve import ranking, traced, track, verify
 from jaxrs._solve.candidate import DUPLICATE, PENDING, REPEATED, unstarted
 from jaxrs._solve.solver import solver_for
 from tests.examples import MAGNET, SK, close, magnetisation, quickly_compiled, sk_overlap
@@ -20,7 +20,7 @@ UP = magnetisation(0.5, 0.1)
 
 step = quickly_compiled(lambda one: track.step(SOLVER.system, LADDER, one, PARAMS, one.rule))
 conclude = quickly_compiled(lambda one: verify.conclude(CHART, LADDER, one, PARAMS, one.rule))
-search = quickly_compiled(lambda starts: locate.search(SOLVER.system, LADDER, starts, PARAMS))
+search = quickly_compiled(lambda starts: traced.search(SOLVER.system, LADDER, starts, PARAMS))
 
 
 def position(m):

@@ -1,0 +1,89 @@
+"""Finding the line of a user's function at which a NaN or an infinity first arises."""
+
+import linecache
+import os
+import sysconfig
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.extend.core import Jaxpr, Literal
+
+from jaxrs._numerics.staging import called, evaluated
+
+_NOT_THE_USERS = (
+    os.path.dirname(os.path.dirname(__file__)) + os.sep,
+    *(sysconfig.get_path(kind) + os.sep for kind in ("stdlib", "purelib", "platlib")),
+)
+
+
+class Blame(NamedTuple):
+    """An operation that made a number which is not finite out of some that are."""
+
+    operation: str
+    inputs: tuple[float, ...]
+    result: float
+    file: str | None = None
+    line: int = 0
+
+    def __str__(self) -> str:
+        shown = ", ".join(f"{x:.6g}" for x in self.inputs)
+        cause = f"{self.operation}({shown}) gives {self.result}"
+        if self.file is None:
+            return cause
+        source = linecache.getline(self.file, self.line).strip()
+        return f"{cause}, in {self.file}, line {self.line}" + f":\n    {source}" * bool(source)
+
+
+def blame(function: Callable[..., Any], *arguments: Any) -> Blame | None:
+    """What spoils the results of a function that has no loop, or None if they are finite."""
+    program = jax.make_jaxpr(function)(*arguments)
+    return _blame(program.jaxpr, program.consts, jax.tree.leaves(arguments))
+
+
+def _blame(jaxpr: Jaxpr, constants: Sequence[Any], arguments: Sequence[Any]) -> Blame | None:
+    known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *arguments], strict=True))
+    makers: dict[Any, Any] = {}
+
+    def read(variables: Sequence[Any]) -> list[Any]:
+        return [v.val if isinstance(v, Literal) else known[v] for v in variables]
+
+    def spoilt(variables: Sequence[Any]) -> list[Any]:
+        made = [v for v in variables if not isinstance(v, Literal) and v in makers]
+        return [v for v in made if not np.isfinite(known[v]).all()]
+
+    for equation in jaxpr.eqns:
+        results = evaluated(jaxpr, equation, read(equation.invars))
+        known |= zip(equation.outvars, results, strict=True)
+        makers |= dict.fromkeys(equation.outvars, equation)
+
+    # A NaN that a `where` discards does no harm, so the trail is followed back from the results.
+    trail, equation = spoilt(jaxpr.outvars), None
+    while trail:
+        variable, equation = trail[0], makers[trail[0]]
+        trail = spoilt(equation.invars)
+    if equation is None:
+        return None
+    result, inputs = np.asarray(known[variable]), read(equation.invars)
+    place = np.unravel_index(np.argmin(np.isfinite(result)), result.shape)
+    own = [np.asarray(x) for x in inputs if np.shape(x) in ((), result.shape)]
+    inner = called(equation)
+    name = equation.primitive.name if inner is None else inner.jaxpr.debug_info.func_name
+    numbers = tuple(float(x[place] if x.ndim else x) for x in own)
+    found = Blame(name.lstrip("_"), numbers, float(result[place]), *_users_line(equation))
+    within = None if inner is None else _blame(inner.jaxpr, inner.consts, inputs)
+    is_users = inner is not None and not (inner.jaxpr.debug_info.func_filename or "").startswith(
+        _NOT_THE_USERS
+    )
+    return within if within and is_users else found
+
+
+def _users_line(equation: Any) -> tuple[Any, ...]:
+    traceback = equation.source_info.traceback
+    for frame in traceback.frames if traceback else ():
+        if frame.function_name == "blame" and frame.file_name == __file__:
+            break  # The frames beyond this one are those of whoever asked.
+        if not frame.file_name.startswith(_NOT_THE_USERS):
+            return frame.file_name, frame.line_num
+    return ()

@@ -1,0 +1,96 @@
+"""How large the terms of a formula are, read from its traced program.
+
+Rounding is relative to the terms of a sum, and not to the sum. The size that is found here is
+proportional to the formula's unit, and takes no notice of an added constant, so a tolerance that is
+relative to it depends on neither.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, jaxpr_as_fun
+
+from jaxrs._numerics.staging import apply, called, evaluated
+
+_DIMENSIONLESS = (
+    *("log", "logaddexp", "softplus", "_log2cosh", "_log_tail", "_floored_tail"),
+    *("log_ndtr", "xlogy", "entr", "lgamma", "sin", "cos", "asin", "acos", "atan", "tanh", "erf"),
+)
+"""These take and give pure numbers. They and their slopes are rounded beside 1 even where they are
+near 0, as ln cosh x is."""
+
+_LINEAR = (
+    *("add", "add_any", "concatenate", "stack", "reduce_sum", "broadcast_in_dim", "reshape"),
+    *("squeeze", "transpose", "slice", "rev", "copy", "copy_p", "convert_element_type"),
+)
+
+
+class Terms(NamedTuple):
+    """A value that varies, and the sum of the absolute values of its terms that do."""
+
+    value: Array
+    size: Array
+    has_unit: bool = False  # One of them is a multiple of a pure number, so `size` is never 0.
+
+
+def variable(value: Array) -> Terms:
+    """An argument that varies."""
+    return Terms(value, jnp.abs(value))
+
+
+def terms(program: ClosedJaxpr, arguments: Sequence[Any]) -> Terms:
+    """Those of a program with one result. An argument that is not a `variable` is a constant."""
+    (result,) = _run(program.jaxpr, program.consts, arguments)
+    return result if isinstance(result, Terms) else Terms(result, jnp.zeros_like(result))
+
+
+def _run(jaxpr: Jaxpr, constants: Sequence[Any], arguments: Sequence[Any]) -> list[Any]:
+    known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *arguments], strict=True))
+
+    def read(variables: Sequence[Any]) -> list[Any]:
+        return [v.val if isinstance(v, Literal) else known[v] for v in variables]
+
+    for equation in jaxpr.eqns:
+        inputs, inner = read(equation.invars), called(equation)
+        name = equation.primitive.name if inner is None else inner.jaxpr.debug_info.func_name
+        values = [x.value if isinstance(x, Terms) else x for x in inputs]
+        if not any(isinstance(x, Terms) for x in inputs):
+            results = evaluated(jaxpr, equation, values)
+        elif inner is None:
+            results = [
+                _sized(name, equation, inputs, x) for x in evaluated(jaxpr, equation, values)
+            ]
+        elif name in _DIMENSIONLESS or "custom" in equation.primitive.name:
+            results = [_sized(name, equation, inputs, x) for x in jaxpr_as_fun(inner)(*values)]
+        else:
+            results = _run(inner.jaxpr, inner.consts, inputs)
+        known |= zip(equation.outvars, results, strict=True)
+    return read(jaxpr.outvars)
+
+
+def _sized(name: str, equation: Any, inputs: list[Any], value: Array) -> Any:
+    """The result of an equation, some of whose inputs vary."""
+    if not jnp.issubdtype(value.dtype, jnp.floating):
+        return value  # A comparison or an index, which has no slope.
+    varying = [x for x in inputs if isinstance(x, Terms)]
+    sizes = [x.size if isinstance(x, Terms) else jnp.zeros_like(x) for x in inputs]
+    if name in ("sub", "neg"):
+        size = sum(sizes[1:], sizes[0])
+    elif name in _LINEAR:
+        (size,) = apply(equation, sizes)
+    elif name == "select_n":
+        (size,) = apply(equation, [inputs[0], *sizes[1:]])
+    elif name in ("mul", "dot_general") or (name == "div" and isinstance(inputs[0], Terms)):
+        if len(varying) > 1:
+            # A factor counts as it stands, so (1 − q)² is small near q = 1. The rounding of a pure
+            # number is magnified by the other, as in ln(…)/m.
+            keeps = varying[0].has_unit, varying[1].has_unit and name != "div"
+            inputs = [x if kept else x.value for x, kept in zip(varying, keeps, strict=True)]
+            varying = []
+        (size,) = apply(equation, [x.size if isinstance(x, Terms) else jnp.abs(x) for x in inputs])
+    else:
+        pure = name in _DIMENSIONLESS
+        return Terms(value, pure + jnp.abs(value), pure)
+    return Terms(value, size, any(x.has_unit for x in varying))

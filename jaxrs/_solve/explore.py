@@ -1,0 +1,163 @@
+"""Explore: how long a search goes on, and where its later starts begin.
+
+The first starts know only the bounds. The later ones also leap from the best roots so far, by
+distances that the Hessian there sets. That follows a thin domain along its length, reaches the next
+well of a rugged one, and does not depend on the units of any variable.
+
+These functions take JAX arrays for one point, or NumPy arrays with a leading axis over many.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import logit, ndtri
+
+from jaxrs._problem.status import Status
+from jaxrs._solve import ranking, starts
+from jaxrs._solve.candidate import Candidate
+from jaxrs._solve.chart import Chart
+from jaxrs._solve.tolerances import AHEAD
+
+MOST_STARTS = 2000
+"""A search that still finds better states after so many cannot vouch for its best."""
+
+BEST = 16
+"""A search for the equilibrium goes on only for a new state among this many of the best."""
+
+FIRST_RADIUS = 0.1
+"""The first step of a later start is short, so that it stays in the well where it begins."""
+
+_STARTS_A_STATE = 12
+_HOMES = 4  # The best roots, from which the leaps are made.
+_LEAPS = 0.7, 12.0  # In units of the distance over which f changes by the size of its terms.
+_SOFTEST = 1e-4  # An eigenvalue of the Hessian, over its diagonal, counts as at least this.
+_DECADES = (-14.0, 14.0, -28.0, 28.0)  # Coordinates, for a variable whose scale is far from 1.
+
+
+class Later(NamedTuple):
+    """Some later starts. Their `values` and `defaults` are as `starts.position` takes them."""
+
+    values: Any
+    defaults: Any
+    homes: Any  # The position that each leapt from, or 0.
+    units: Any
+
+
+def generation_size(chart: Chart) -> int:
+    """The fewest later starts that are tried together."""
+    return 2 * (starts.usual_count(chart) // 2 + 4)
+
+
+def wanted(chart: Chart, candidates: Candidate, first: int, every: bool) -> Any:
+    """How many starts a point deserves, of which the `first` were tried before any was explored.
+
+    That is twice as many as it took to find the last new state, and a dozen for each state. Mirror
+    images and the states of a continuum count as one, unless `every` state is asked for.
+    """
+    xp, score = candidates.status.__array_namespace__(), candidates.outputs[..., -1]
+    is_state = (candidates.status == Status.OK) & ~xp.isnan(score)
+    score = xp.where(is_state, score, xp.inf)
+    order = xp.argsort(score, axis=-1)
+    score, is_state, tried, size, vague = (
+        xp.take_along_axis(x, order, axis=-1)
+        for x in (
+            score,
+            is_state,
+            xp.maximum(candidates.tried, first),
+            ranking.size_of_scores(chart, candidates),
+            candidates.root.flat.any(axis=-1),
+        )
+    )
+    with np.errstate(invalid="ignore"):
+        rises = xp.diff(score, axis=-1, prepend=-xp.inf) > AHEAD * size
+    level = xp.cumsum(is_state & (rises | (every & ~vague)), axis=-1) * is_state
+    count = level.max(axis=-1)
+    if every:
+        earlier = (level[..., None, :] == level[..., None]) & (
+            tried[..., None, :] < tried[..., None]
+        )
+        latest = xp.where(is_state & ~earlier.any(axis=-1), tried, 0).max(axis=-1)
+    else:
+        of_level = level[..., None, :] == np.arange(1, BEST + 1)[:, None]
+        found_at = xp.where(of_level, tried[..., None, :], 2 * MOST_STARTS).min(axis=-1)
+        latest = xp.where(of_level.any(axis=-1), found_at, 0).max(axis=-1)
+        count = xp.minimum(count, BEST)
+    deserved = xp.maximum(xp.maximum(2 * latest, _STARTS_A_STATE * count), first + 1)
+    # With no Hessian to leap by, more of the same starts would find the same lone state.
+    return deserved if chart.metric else xp.where((count == 1) & (latest == first), 0, deserved)
+
+
+def later_starts(chart: Chart, candidates: Candidate, serial: Any, count: int) -> Later:
+    """The next `count` of them, after `serial` earlier ones. Every other one is a leap."""
+    xp, root = candidates.status.__array_namespace__(), candidates.root
+    rows = (serial + xp.arange(count)) // (2 if chart.metric else 1) % MOST_STARTS
+    marks = tuple(chart.bounded), tuple(chart.among_variables(chart.unscaled))
+    scattered = xp.asarray(_scattered(*marks))[rows]
+    lead = candidates.status.shape[:-1]
+    defaults = xp.broadcast_to(scattered, (*lead, *scattered.shape))
+
+    # A state is the best home. With none, a saddle or the end of a failed walk will do.
+    reached = (candidates.status >= 0) & xp.isfinite(root.residual)
+    reached &= candidates.status != Status.NO_SOLUTION
+    is_state = candidates.status == Status.OK
+    score = xp.nan_to_num(candidates.outputs[..., -1], nan=1e300, posinf=1e300)
+    best = xp.argsort(xp.where(is_state, score, xp.where(reached, 1e301, xp.inf)), axis=-1)
+    homes = xp.clip(xp.maximum(is_state.sum(axis=-1), reached.any(axis=-1)), 1, _HOMES)
+    home = xp.take_along_axis(best, rows // 2 % homes[..., None], axis=-1)
+
+    def at_home(field: Any) -> Any:
+        return xp.take_along_axis(field, home[..., None], axis=-2)
+
+    values = xp.full((*lead, count, chart.points.size), xp.nan)
+    if not chart.metric:
+        return Later(values, defaults, at_home(candidates.home), at_home(candidates.units))
+    leaping = (xp.arange(count) % 2 == 1) & xp.take_along_axis(reached, home, axis=-1)
+    hessian = at_home(root.hessian).reshape(*lead, count, chart.metric, chart.metric)
+    columns = chart.columns(chart.unknowns)
+    landed = at_home(root.point)[..., columns] + _leaps(
+        hessian, xp.asarray(_directions(chart.metric))[rows]
+    )
+    place = np.arange(chart.points.size) == columns[:, None]
+    landed = xp.where(place.any(axis=0), landed[..., place.argmax(axis=0)], xp.nan)
+    return Later(
+        xp.where(leaping[..., None], landed, values),
+        defaults,
+        xp.where(leaping[..., None], at_home(candidates.position), 0),
+        at_home(candidates.units),
+    )
+
+
+def _leaps(hessian: Any, directions: Any) -> Any:
+    """|H|^(−1/2) z, with the elements of z along the eigenvectors, the softest first."""
+    xp = hessian.__array_namespace__()
+    with np.errstate(all="ignore"):
+        diagonal = xp.sqrt(abs(xp.diagonal(hessian, axis1=-2, axis2=-1)))
+        diagonal = xp.where((diagonal > 1e-100) & (diagonal < 1e100), diagonal, 1)
+        scaled = hessian / diagonal[..., None] / diagonal[..., None, :]
+    scaled = xp.where(abs(scaled) < 1e100, scaled, 0)
+    curvatures, axes = xp.linalg.eigh((scaled + scaled.mT) / 2)
+    along = directions / xp.sqrt(xp.maximum(abs(curvatures), _SOFTEST))
+    return (axes * along[..., None, :]).sum(axis=-1) / diagonal
+
+
+@functools.lru_cache(maxsize=32)
+def _scattered(bounded: tuple[bool, ...], unscaled: tuple[bool, ...]) -> np.ndarray:
+    """Coordinates of the order parameters, for the starts that are no leaps."""
+    fractions = starts.even_fractions(len(bounded), MOST_STARTS, offset=0.2)
+    # These are even in the value between two bounds, and reach over several decades otherwise.
+    scattered = logit(fractions) * np.where(bounded, 1, 1.5)
+    if any(unscaled):
+        scattered[1 : 2 * len(_DECADES) : 2] = np.outer(_DECADES, unscaled)
+    return scattered
+
+
+@functools.cache
+def _directions(size: int) -> np.ndarray:
+    """Pairs of opposites. Every other pair lies along the softest axis, where a barrier is lowest."""
+    fractions = starts.even_fractions(size + 1, MOST_STARTS // 2, offset=0.4)
+    z = ndtri(fractions[:, 1:])
+    z[::2] = np.arange(size) == 0
+    lengths = _LEAPS[0] * (_LEAPS[1] / _LEAPS[0]) ** fractions[:, :1]
+    z *= lengths / np.maximum(np.linalg.norm(z, axis=1, keepdims=True), 1e-300)
+    return np.stack([z, -z], axis=1).reshape(MOST_STARTS, size)

@@ -1,0 +1,119 @@
+"""The whole search at some points, led by the host. `traced.py` does the same under `jit`."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxrs._problem.status import Status
+from jaxrs._solve import explore, locate, units
+from jaxrs._solve.candidate import DUPLICATE, PENDING
+from jaxrs._solve.lanes import Lanes, placed
+from jaxrs._solve.machine import Machine
+from jaxrs._solve.tasks import Survey, Task
+
+_LARGEST_GENERATION = 512
+_MOST_COMPARED = 2**23  # Pairs of coordinates that are compared at once, for their memory.
+
+
+def search(
+    machine: Machine, points: np.ndarray, positions: np.ndarray, survey: Survey, aim: locate.Aim
+) -> tuple[Lanes, np.ndarray]:
+    """Follow the starts at these positions to their verdicts, and then as many more as are wanted.
+
+    Returns the lanes, and a table with a row of them for each point, filled up with −1.
+    """
+    lanes = Lanes(machine, points.repeat(positions.shape[1]))
+    table = np.arange(len(lanes.points)).reshape(positions.shape[:2])
+    lanes.begin(slice(-1), positions.reshape(table.size, -1), machine.ladder.first)
+    lanes.field(lanes.columns.status)[table] = locate.first_status(positions, survey.admission)
+    _settle(machine, lanes, table)
+    if aim is locate.Aim.GIVEN:
+        return lanes, table
+    is_done = survey.unique & (lanes.field(lanes.columns.status)[table] == Status.OK).any(axis=1)
+    open_ = np.flatnonzero((survey.admission == Status.OK) & ~is_done)
+    return lanes, _explored(machine, lanes, table, open_, aim is locate.Aim.EVERY)
+
+
+def _explored(
+    machine: Machine, lanes: Lanes, table: np.ndarray, open_: np.ndarray, every: bool
+) -> np.ndarray:
+    """The table with the later starts of the `open_` rows, in generations that double in size."""
+    chart, first = machine.chart, table.shape[1]
+    tried, count = first, explore.generation_size(chart)
+    while True:
+        known = _distinct(lanes, table[open_])
+        going = explore.wanted(chart, lanes[known], first, every) > tried
+        open_, known = open_[going], known[going]
+        if not len(open_):
+            return table
+        if tried >= max(explore.MOST_STARTS, 4 * first):
+            status = lanes.field(lanes.columns.status)
+            status[known[status[known] == Status.OK]] = Status.NOT_CONVERGED
+            return table
+        new = np.full((len(table), count), -1)
+        pairs = len(open_) * (known.shape[1] + count) ** 2 * chart.unknowns.size
+        for part in np.array_split(
+            np.arange(len(open_)), min(-(-pairs // _MOST_COMPARED), len(open_))
+        ):
+            new[open_[part]] = _generation(machine, lanes, known[part], first, tried, count)
+        # Only a lone point is asked for the fate of every start.
+        table = np.hstack([table, new if len(table) == 1 else _distinct(lanes, new)])
+        tried, count = tried + count, min(2 * count, _LARGEST_GENERATION)
+
+
+def _generation(
+    machine: Machine, lanes: Lanes, known: np.ndarray, first: int, tried: int, count: int
+) -> np.ndarray:
+    """Try `count` later starts beside each row of known candidates, and return their lanes."""
+    points, columns = lanes.points[known[:, 0]], lanes.columns
+    later = explore.later_starts(machine.chart, lanes[known], tried - first, count)
+    positions = placed(machine, points, later.values, later.defaults[0], guessed=True)
+    new = lanes.add(points.repeat(count))
+    lanes.begin(new, positions.reshape(len(new), -1), machine.ladder.first)
+    new = new.reshape(len(points), count)
+    lanes.field(columns.tried)[new] = tried + count
+    lanes.field(columns.home)[new], lanes.field(columns.units)[new] = later.homes, later.units
+    lanes.field(columns.walk.radius)[new] = explore.FIRST_RADIUS
+    _settle(machine, lanes, np.hstack([known, new]))
+    return new
+
+
+def _distinct(lanes: Lanes, table: np.ndarray) -> np.ndarray:
+    """The same rows, without the candidates that met another or were never tried."""
+    kept = lanes.field(lanes.columns.status)[table] >= 0
+    order = np.argsort(~kept, axis=1, kind="stable")[:, : kept.sum(axis=1).max(initial=1)]
+    return np.take_along_axis(np.where(kept, table, -1), order, axis=1)
+
+
+def _settle(machine: Machine, lanes: Lanes, table: np.ndarray) -> None:
+    """Bring the candidates of a table to their verdicts, in other units where that is needed."""
+    _run_waves(machine, lanes, table)
+    chart, columns = machine.chart, lanes.columns
+    if not chart.unscaled.any() or not len(
+        doubted := table[units.are_in_doubt(chart, lanes[table])]
+    ):
+        return
+    ends = np.hstack([lanes.field(x)[doubted] for x in (columns.position, columns.root.point)])
+    found, positions = np.hsplit(
+        machine.apply(machine.tasks.measuring, lanes.points[doubted], ends), 2
+    )
+    misjudged: Any = found.any(axis=1)
+    lanes.field(columns.units)[doubted[misjudged]] = found[misjudged]
+    lanes.begin_again(doubted[misjudged], positions[misjudged], machine.ladder.first)
+    _run_waves(machine, lanes, table)
+
+
+def _run_waves(machine: Machine, lanes: Lanes, table: np.ndarray) -> None:
+    status = lanes.field(lanes.columns.status)
+    while len(open_ := table[(status[table] == PENDING).any(axis=1)]):
+        wave, level = locate.next_wave(status[open_], lanes.levels[open_])
+        # A candidate that is alone can meet no other, and need not stop after each round.
+        if machine.walks and (status[open_] >= 0).sum() == len(open_):
+            lanes.run(open_[wave], Task.FINISH)
+            break
+        lanes.end_round(open_[wave], Task.CONCLUDE)
+        met, restart = locate.merge(machine.chart, machine.ladder, lanes[open_], wave, level)
+        status[open_[met]] = DUPLICATE
+        if len(again := open_[restart]):
+            starts = lanes.field(lanes.columns.start)[again]
+            lanes.begin_again(again, starts, level[restart.nonzero()[0]] + 1)

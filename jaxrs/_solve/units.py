@@ -1,0 +1,54 @@
+"""Finding the scale of a variable whose bounds do not tell it.
+
+Such a variable is first taken to be of order 1. If it is not, the rounding of its equation is
+misjudged, so a root seems flat or uncertain, or is never reached. The scale is then measured, and
+the candidate goes on in that unit.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxrs._problem.landscape import Values, shift
+from jaxrs._problem.status import Status
+from jaxrs._solve.candidate import Candidate
+from jaxrs._solve.chart import Chart
+
+_DISTANCES = 10.0 ** np.arange(-40, 41)
+_MISJUDGED = 1e3  # A scale within this factor of the assumed one does no harm.
+_CLEARANCE = 1e-3  # Of a bound, in the new unit, for the place from which a candidate goes on.
+
+
+def are_in_doubt(chart: Chart, candidates: Candidate) -> Any:
+    """Which candidates have ended as one with a misjudged scale does."""
+    xp, status, root = candidates.status.__array_namespace__(), candidates.status, candidates.root
+    troubled = (status == Status.DEGENERATE) | (status == Status.NOT_CONVERGED)
+    troubled |= (status >= 0) & (root.flat & chart.unscaled).any(axis=-1)
+    return troubled & xp.isfinite(root.residual) & (candidates.units == 0).all(axis=-1)
+
+
+def measured(chart: Chart, position: Array, point: Array, params: Values) -> tuple[Array, Array]:
+    """The unit of each unknown whose scale was misjudged, else 0, and a position to go on from.
+
+    A scale is the shortest distance, away from the nearest bound, over which the terms of the free
+    energy double or halve. Unlike the curvature, that stays finite at a critical point.
+    """
+    geometry, values = chart.unfold(position, params)[1], chart.points.unpack(point)
+    here = chart.landscape.terms(values, params).size
+
+    def scale_along(axis: Array) -> Array:
+        def differs(distance: Array) -> Array:
+            moved = shift(values, chart.unknowns.unpack(-geometry.side * axis * distance))
+            there = chart.landscape.terms(moved, params).size
+            return ~((there <= 2 * here) & (2 * there >= here))
+
+        return jnp.where(jax.vmap(differs)(_DISTANCES), _DISTANCES, jnp.inf).min()
+
+    scales = lax.map(scale_along, jnp.eye(len(position)))
+    misjudged = jnp.abs(jnp.log(scales / geometry.scale)) > np.log(_MISJUDGED)
+    units = jnp.where(chart.unscaled & misjudged & jnp.isfinite(scales), scales, 0)
+    inward = jnp.log(jnp.maximum(_CLEARANCE * units / (geometry.gap * geometry.scale), 1))
+    return units, position - geometry.side * inward

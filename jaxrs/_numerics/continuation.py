@@ -13,6 +13,7 @@ _TURN = 0.15  # Radians that the tangent should turn in a step. Thrice as many a
 _SHORTEST = 1e-9
 _CROSSING = 1e-5  # Curves that come this near are taken to cross.
 _MARGINAL = 5e-4  # Samples this near a crossing served only to find it.
+_OVERSHOOT = 1.3  # Of a step towards a zero, so that it is passed and not crept up to.
 _MOST_STEPS = 3000
 
 
@@ -36,6 +37,7 @@ class Course(NamedTuple):
     limits: Callable[[Sample], Vector]  # The path ends where one of them falls through zero.
     escaped: Callable[[Sample], bool]
     matters: Callable[[Sample], bool] = lambda sample: True  # Elsewhere a crossing just ends it.
+    wary: bool = False  # Whether to look for two crossings or limits that lie within one step.
 
 
 class Path(NamedTuple):
@@ -47,18 +49,18 @@ class Path(NamedTuple):
     reason: str = ""
 
 
-def follow(system: System, start: Sample, course: Course) -> Path:
+def follow(system: System, start: Sample, course: Course, step: float = 0.05) -> Path:
     """Follow the curve along the tangent of `start`. What was found is kept if it is lost."""
     samples = [start]
     try:
-        return _walk(system, samples, course)
+        return _walk(system, samples, course, step)
     except Failure as failure:
         return Path(samples, End.LOST, reason=str(failure))
 
 
-def _walk(system: System, samples: list[Sample], course: Course) -> Path:
+def _walk(system: System, samples: list[Sample], course: Course, step: float) -> Path:
     limits = course.limits(samples[0])
-    step, suspect, hard = 0.05, np.inf, 0
+    suspect, hard = np.inf, 0
     for _ in range(_MOST_STEPS):
         here = samples[-1]
         if _room(here, course)[0] < 1e-13:
@@ -92,10 +94,24 @@ def _walk(system: System, samples: list[Sample], course: Course) -> Path:
         samples.append(new)
         if course.escaped(new):
             return Path(samples, End.ESCAPE)
+        ahead = _to_the_next_zero(here, new, limits, reached) if course.wary else np.inf
         limits, suspect = reached, suspect - step if suspect > 1.01 * step else np.inf
         step *= np.clip(_TURN / (turn + 1e-9), 0.5, 2.5)
-        step = min(step, max(suspect / 2, 0.9 * _CROSSING))
+        step = min(step, max(suspect / 2, 0.9 * _CROSSING), max(_OVERSHOOT * ahead, 2 * _CROSSING))
     raise Failure(f"it had not ended after {_MOST_STEPS} steps")
+
+
+def _to_the_next_zero(last: Sample, new: Sample, before: Vector, now: Vector) -> float:
+    """How far ahead the determinant or a limit would vanish, if it went on falling as it has.
+
+    A step that goes little farther cannot pass two zeros, since the secant of a dip falls short of
+    its first. Where the parameter stands still, they fall only as a logarithm runs to its bound.
+    """
+    if abs(new.tangent[-1]) < 0.1:
+        return np.inf
+    with np.errstate(all="ignore"):
+        ratios = np.append(np.where(now > 0, before / now, 0), np.exp(last.volume - new.volume))
+        return curves.distance(last, new) / np.fmax.reduce(ratios - 1, initial=1e-300)
 
 
 def _crossing(system: System, a: Sample, b: Sample) -> Sample:

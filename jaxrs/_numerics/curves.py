@@ -35,6 +35,7 @@ class Local(NamedTuple):
     jacobian: Vector
     noise: Vector
     data: Any
+    finite: bool = True  # So is whatever else it needs of the point.
 
 
 class System(Protocol):
@@ -56,6 +57,7 @@ class Sample(NamedTuple):
     level: int
     data: Any
     orientation: float = 0.0  # The sign of det [G′; tangent], which flips where curves cross.
+    volume: float = np.nan  # The logarithm of its size.
 
     def reversed(self) -> "Sample":
         """The same point, heading the other way."""
@@ -79,7 +81,7 @@ def correct(system: System, guess: Vector, normal: Vector, level: int, reach: fl
     for _ in range(40):
         local = system.linearise(z, level)
         rows = np.abs(local.jacobian).sum(axis=1)
-        if not np.isfinite(rows.sum() + local.residual.sum()):
+        if not (local.finite and np.isfinite(rows.sum() + local.residual.sum())):
             raise Failure(NOT_FINITE)
         bordered = np.vstack([local.jacobian / (rows[:, None] + 1e-300), normal])
         try:
@@ -102,7 +104,9 @@ def correct(system: System, guess: Vector, normal: Vector, level: int, reach: fl
         moved = np.abs(response @ (residual - local.residual)) - _SLACK * blur
         if agreed and (moved <= _TOLERANCE).all():
             tangent = inverse[:, -1] / np.linalg.norm(inverse[:, -1])
-            return Sample(z + step, tangent, level, local.data, np.linalg.slogdet(bordered)[0])
+            sign, volume = np.linalg.slogdet(bordered)
+            volume += np.log(rows).sum() + np.log(np.linalg.norm(inverse[:, -1]))
+            return Sample(z + step, tangent, level, local.data, sign, volume)
         if level + 1 >= system.finest:
             raise Failure(INACCURATE)
         level, last = level + 1, np.inf

@@ -1,5 +1,6 @@
 """Coordinates that map the whole line onto an interval: logit, logarithm or arcsinh."""
 
+import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -34,6 +35,7 @@ class Interval(NamedTuple):
     upper: Array | None
     exact_upper: bool = False
     centred: bool = False
+    unit: float = 1.0  # Of a value that has no two bounds.
 
     def place(self, coordinate: Array) -> Place:
         """The point with this coordinate."""
@@ -46,10 +48,12 @@ class Interval(NamedTuple):
             value = jnp.where(coordinate < 0, self.lower + above, self.upper - below)
             return Place(value, above, below)
         if self.lower is not None:
-            return Place(self.lower + jnp.exp(coordinate), jnp.exp(coordinate), far)
+            above = self.unit * jnp.exp(coordinate)
+            return Place(self.lower + above, above, far)
         if self.upper is not None:
-            return Place(self.upper - jnp.exp(-coordinate), far, jnp.exp(-coordinate))
-        return Place(jnp.sinh(coordinate), far, far)
+            below = self.unit * jnp.exp(-coordinate)
+            return Place(self.upper - below, far, below)
+        return Place(self.unit * jnp.sinh(coordinate), far, far)
 
     def measure(self, value: Array, complement: Array | None = None) -> Place:
         """The distances of a value from the bounds. `complement` is 1 − value, if known better."""
@@ -63,21 +67,27 @@ class Interval(NamedTuple):
     def coordinate(self, place: Place) -> Array:
         """The inverse of `place`."""
         if self.lower is None and self.upper is None:
-            return jnp.arcsinh(place.value)
+            return jnp.arcsinh(place.value / self.unit)
         if self.centred:
             return _log_ratio(place.above, place.value, self.lower) - _log_ratio(
                 place.below, place.value, self.upper
             )
-        rise = 0.0 if self.lower is None else jnp.log(place.above)
-        return jnp.asarray(rise - (0.0 if self.upper is None else jnp.log(place.below)))
+        rise = math.log(self.unit) if self.lower is None else jnp.log(place.above)
+        fall = math.log(self.unit) if self.upper is None else jnp.log(place.below)
+        return jnp.asarray(rise - fall)
 
     def scale(self, value: Array, unit: Array | None = None) -> Array:
         """A change of the value that counts as large.
 
-        That is the width or, with no width, 1 or the value. A positive `unit` replaces both.
+        That is the width or, with no width, the interval's unit or the value. A positive `unit`
+        replaces both.
         """
         width = None if self.lower is None or self.upper is None else self.upper - self.lower
-        usual = jnp.maximum(jnp.abs(value), 1) if width is None else width + jnp.zeros_like(value)
+        usual = (
+            jnp.maximum(jnp.abs(value), self.unit)
+            if width is None
+            else width + jnp.zeros_like(value)
+        )
         if unit is None:
             return usual
         own = jnp.maximum(jnp.abs(value), unit)
@@ -86,7 +96,7 @@ class Interval(NamedTuple):
     def slope(self, place: Place) -> Array:
         """d value / d coordinate."""
         if self.lower is None and self.upper is None:
-            return jnp.sqrt(1 + place.value**2)
+            return jnp.sqrt(self.unit**2 + place.value**2)
         return 1 / (1 / place.above + 1 / place.below)
 
     def resolution(self, place: Place) -> Array:

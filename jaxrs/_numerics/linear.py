@@ -9,6 +9,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 _LARGEST_UNROLLED = 6
+_VISIBLE = 1e-6
 
 
 def solve(matrix: Array, right: Array) -> Array:
@@ -59,6 +60,23 @@ def relax(matrix: Array, force: Array) -> Array:
     return solve(matrix + shift * jnp.eye(size), force[:, None])[:, 0]
 
 
+def pivots(matrix: Array, noise: Array) -> Array:
+    """Those of an elimination in the given order. One within `noise` of zero counts as that."""
+    index = jnp.arange(len(matrix))
+
+    def eliminate(k: int, rows: Array) -> Array:
+        pivot = rows[k, k]
+        used = jnp.where(pivot < -noise, pivot, jnp.maximum(jnp.abs(pivot), noise))
+        lead = jnp.where((jnp.abs(pivot) <= noise) & (jnp.abs(rows[k]) <= noise), 0, rows[k] / used)
+        return jnp.where(index[:, None] <= k, rows, rows - rows[:, k, None] * lead)
+
+    if len(matrix) > _LARGEST_UNROLLED:
+        return jnp.diag(lax.fori_loop(0, len(matrix) - 1, eliminate, matrix))
+    for k in range(len(matrix) - 1):
+        matrix = eliminate(k, matrix)
+    return jnp.diag(matrix)
+
+
 class Descent(NamedTuple):
     """A step, the pivots met on the way to it, and which of them were flat."""
 
@@ -67,13 +85,18 @@ class Descent(NamedTuple):
     flat: Array
 
 
-def descend(matrix: Array, force: Array, noise: ArrayLike, longest: ArrayLike) -> Descent:
+def descend(
+    matrix: Array, force: Array, noise: ArrayLike, longest: ArrayLike, calm: bool = False
+) -> Descent:
     """Solve matrix · step = force in the given order, with every pivot made positive.
 
     Where the pivots are positive already, this is Newton's step. Elsewhere each variable, with the
     earlier ones following it, moves along its force. No variable is sent farther than `longest` by
     its own force, and one whose pivot and force are both within `noise` of zero stays put.
     `longest` is one number, or two rows: how far each variable may fall, and how far it may rise.
+
+    With `calm`, a force within `noise` is ignored where the pivot is so small that it would cause a
+    visible step. Along a curved valley of equal states, that step would lead out of the valley.
     """
     size = len(matrix)
     noise = jnp.broadcast_to(noise, size)
@@ -86,6 +109,9 @@ def descend(matrix: Array, force: Array, noise: ArrayLike, longest: ArrayLike) -
         flat = (jnp.abs(pivot) <= noise[k]) & (jnp.abs(push) <= noise[k])
         limit = jnp.where(push < 0, fall[k], rise[k])
         used = jnp.maximum(jnp.maximum(jnp.abs(pivot), noise[k]), jnp.abs(push) / limit)
+        if calm:
+            idle = (jnp.abs(push) <= noise[k]) & (jnp.abs(pivot) * _VISIBLE <= noise[k])
+            rows = jnp.where(idle & (index[:, None] == k) & (jnp.arange(size + 1) == size), 0, rows)
         lead = jnp.where(flat & (jnp.abs(rows[k]) <= noise[k]), 0, rows[k] / used)
         rows = jnp.where(index[:, None] == k, lead, rows - rows[:, k, None] * lead)
         return rows, jnp.where(index == k, pivot, pivots), jnp.where(index == k, flat, flats)

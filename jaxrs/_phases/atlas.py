@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxrs._numerics import curves
-from jaxrs._numerics.continuation import End
+from jaxrs._numerics.continuation import End, passes
 from jaxrs._numerics.curves import Failure, Sample
 from jaxrs._phases import critical, lines
-from jaxrs._phases.equilibrium import EQUILIBRIUM, METASTABLE, same_state
+from jaxrs._phases.equilibrium import EQUILIBRIUM, METASTABLE, margin, same_state
 from jaxrs._phases.frame import Frame
 from jaxrs._phases.lines import Line
 from jaxrs._phases.locus import Locus
@@ -27,6 +27,7 @@ _SEEDS = 7
 _BOX = 0.007  # Half its side, as a fraction of the ranges.
 _SMALLEST_BOX = 0.002
 _SAME = 1e-4  # Ends this close, as such a fraction, meet.
+_SAG = 0.1
 _MOST_LINES = 100
 _CHECKED = 6  # One sample in so many is compared with the equilibrium.
 
@@ -52,11 +53,11 @@ class Atlas:
         self.cusps: list[tuple[Locus, Sample]] = []
         self._kinds: list[str] = []
         self._lines: list[Line] = []
-        self._pieces: list[Piece] = []
+        self._pieces: list[tuple[Line, Piece]] = []
         self._slices: list[tuple[Section, np.ndarray, int]] = []
         self._ends: list[tuple[str, np.ndarray, str]] = []  # Kind, place, and why it is lost there.
         self._boxed: list[np.ndarray] = []
-        self._notes: list[str] = []
+        self._notes: dict[str, np.ndarray | None] = {}  # Each with its place.
         lower, upper = np.transpose([axis.ends for axis in frame.axes])
         self._spans = upper - lower
         for along, count in enumerate(_SLICES):
@@ -66,7 +67,7 @@ class Atlas:
     def pieces(self, kind: str) -> list[Piece]:
         """The lines of a kind, found first if they are not known."""
         self.find([kind])
-        own = [self._closed(piece) for piece in self._pieces if piece.kind == kind]
+        own = [self._closed(piece) for _, piece in self._pieces if piece.kind == kind]
         whole = _joined(own, self._spans)
         return [
             piece for piece in whole if (np.ptp(piece.places, axis=0) > _SAME * self._spans).any()
@@ -84,12 +85,20 @@ class Atlas:
     @property
     def lost(self) -> list[str]:
         """The lines that stop with nothing to go on from them, and the slices' lost branches."""
-        loose = [
-            f"the {kind} line was lost at {self.frame.describe(place)}: {reason}"
+        return list(self._losses())
+
+    @property
+    def lost_at(self) -> list[np.ndarray]:
+        """Their places, as far as those are known."""
+        return [place for place in self._losses().values() if place is not None]
+
+    def _losses(self) -> dict[str, np.ndarray | None]:
+        loose = {
+            f"the {kind} line was lost at {self.frame.describe(place)}: {reason}": place
             for kind, place, reason in self._ends
             if reason and sum(self._near(place, other, _BOX) for _, other, _ in self._ends) == 1
-        ]
-        return list(dict.fromkeys(loose + self._notes))
+        }
+        return {**loose, **self._notes}
 
     def _loose(self) -> Iterator[np.ndarray]:
         """The places from which an unknown line may go on."""
@@ -111,7 +120,10 @@ class Atlas:
         where = f"{other.name} = {other.value(place[1 - along]):.8g}"
         lost = [message for message in section.lost if not message.startswith(UNSTABLE_BRANCH)]
         if 0.01 < self.frame.shares(place)[1 - along] < 0.99:  # An edge is often a singular limit.
-            self._notes += [f"at {where}, {message}" for message in lost]
+            for message in lost:
+                end = section.lost_at.get(message)
+                there = None if end is None else np.where(np.arange(2) == along, end, place)
+                self._notes[f"at {where}, {message}"] = there
         self._slices.append((section, place, along))
         self._harvest(section, place, along)
 
@@ -132,7 +144,7 @@ class Atlas:
                 if self._known(point.kind, place, along):
                     continue
                 if len(self._lines) >= _MOST_LINES:
-                    self._notes.append(f"stopped after {_MOST_LINES} lines: narrow the ranges")
+                    self._notes[f"stopped after {_MOST_LINES} lines: narrow the ranges"] = None
                     return
                 self._add(lines.continued(point, self.frame, place, 1 - along))
             except Failure as failure:
@@ -142,7 +154,7 @@ class Atlas:
                 if past and str(failure) == lines.CHANGES_KIND:
                     continue
                 where = self.frame.describe(place)
-                self._notes.append(f"the {point.kind} at {where} cannot be continued: {failure}")
+                self._notes[f"the {point.kind} at {where} cannot be continued: {failure}"] = place
 
     def _known(self, kind: str, place: np.ndarray, along: int) -> bool:
         """Whether a line of this kind crosses the slice at this place."""
@@ -165,6 +177,8 @@ class Atlas:
             if not any(self._near(cusp.z[-2:], x.z[-2:], _SAME) for _, x in self.cusps):
                 self.cusps.append((line.locus, cusp))
         parts = list(self._by_state(line := line._replace(samples=samples)))
+        for old in [old for old in self._lines if _covers(line, old)]:
+            self._drop(old)
         self._lines.append(line)
         for state, whole in parts:
             if line.kind != critical.FIRST_ORDER or state == EQUILIBRIUM:
@@ -172,7 +186,7 @@ class Atlas:
                 outputs = np.array([sample.data[0].outputs for sample in part]) + line.divergent
                 outputs *= np.nan if line.kind == critical.FIRST_ORDER else 1
                 places = np.array([sample.z[-2:] for sample in part])
-                self._pieces.append(Piece(line.kind, state, places, outputs))
+                self._pieces.append((line, Piece(line.kind, state, places, outputs)))
         ends = [(x.samples[-1].z[-2:], x.reason) for x in line.ends if x.end is not End.LOOP]
         if line.kind == critical.FIRST_ORDER:
             ends += [(part[0].z[-2:], "") for _, part in parts[1:]]
@@ -180,6 +194,17 @@ class Atlas:
             # A line that is lost just short of an edge is running into a singular limit there.
             if (np.abs(self.frame.shares(place) - 0.5) < 0.5 - (2e-3 if reason else 1e-5)).all():
                 self._ends.append((line.kind, place, reason))
+
+    def _drop(self, line: Line) -> None:
+        """Forget a line that stopped short, now that it is part of a longer one."""
+        tips = [end.samples[-1].z[-2:] for end in line.ends]
+        self._lines = [other for other in self._lines if other is not line]
+        self._pieces = [pair for pair in self._pieces if pair[0] is not line]
+        self._ends = [
+            (kind, place, reason)
+            for kind, place, reason in self._ends
+            if kind != line.kind or not any((place == tip).all() for tip in tips)
+        ]
 
     def _by_state(self, line: Line) -> Iterator[tuple[str, list[Sample]]]:
         """A line in parts, on each of which its state is the equilibrium or is not."""
@@ -195,7 +220,7 @@ class Atlas:
                 others = [x.data[0] for x in rivals if not same_state(line.locus, x, sample)]
             best = min((reading.outputs[-1] for reading in others), default=np.inf)
             own = min((reading.outputs + line.divergent)[-1] for reading in sample.data)
-            return 1.0 if own <= best + 1e-7 * (1 + abs(best)) else -1.0
+            return 1.0 if own <= best + margin(1e-7, *sample.data, *others[:1]) else -1.0
 
         checked = sorted({*range(1, len(samples) - 1, _CHECKED), len(samples) - 2})
         start, part, now = checked[0], samples[: checked[0] + 1], leads(samples[checked[0]])
@@ -219,7 +244,7 @@ class Atlas:
         except Failure as failure:
             if not self._near(a.z[-2:], b.z[-2:], _SAME):
                 where = self.frame.describe(b.z[-2:])
-                self._notes.append(f"the {line.kind} line is inexact before {where}: {failure}")
+                self._notes[f"the {line.kind} line is inexact before {where}: {failure}"] = b.z[-2:]
             return b
 
     def _merged(self) -> list[np.ndarray]:
@@ -252,6 +277,37 @@ class Atlas:
 
     def _near(self, a: np.ndarray, b: np.ndarray, within: float) -> bool:
         return bool((np.abs(a - b) <= within * self._spans).all())
+
+
+def _covers(line: Line, other: Line) -> bool:
+    """Whether all of another line lies on this one, in the plane."""
+    if line.kind != other.kind or min(len(line.samples), len(other.samples)) < 3:
+        return False
+    places = np.array([sample.z[-2:] for sample in line.samples])
+    chords = np.diff(places, axis=0)
+    lengths = np.linalg.norm(chords, axis=1) + 1e-300
+
+    def lies_on_it(place: np.ndarray) -> bool:
+        offsets = place - places[:-1]
+        shares = np.clip((offsets * chords).sum(axis=1) / lengths / lengths, 0, 1)
+        # A chord misses its arc by a small part of its length.
+        misses = np.linalg.norm(offsets - shares[:, None] * chords, axis=1)
+        return bool((misses <= _SAG * lengths + 1e-6).any())
+
+    return all(lies_on_it(sample.z[-2:]) for sample in other.samples) and _meet(line, other)
+
+
+def _meet(line: Line, other: Line) -> bool:
+    """Whether two lines that run together have the same state, and are not merely close."""
+    middle = other.samples[len(other.samples) // 2]
+    if [face.key for face in line.locus.faces] != [face.key for face in other.locus.faces]:
+        return False
+    # The sign of a null vector is a matter of chance.
+    flipped = middle.z.copy()
+    flipped[other.locus.auxiliary] *= -1
+    return len(middle.z) == len(line.samples[0].z) and any(
+        passes(line.samples, z) for z in (middle.z, flipped)
+    )
 
 
 def _reversed(piece: Piece) -> Piece:

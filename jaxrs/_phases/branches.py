@@ -7,6 +7,7 @@ further arcs, and seeds across the range lead to the branches that no node does.
 
 import enum
 import functools
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from jaxrs._numerics.curves import Failure, Sample
 from jaxrs._phases.frame import Axis, Face, Frame
 from jaxrs._phases.locus import Locus, null_vector, reading_of
 from jaxrs._phases.seeds import Seeder, exists, places
+from jaxrs._phases.symmetry import suits
 from jaxrs._solve.tolerances import MAGNIFIED
 
 FAR = 20.0
@@ -28,6 +30,8 @@ BLURRED = 0.02
 
 _ARRIVED = 5e-8  # At this speed the rest of the way there is extrapolated, before rounding grows.
 _MERGED = 1e-4  # A gap q₁ − q₀ that is followed no further.
+_OFF_A_CROSSING = [1e-3, 1e-4, 1e-5]  # The shorter steps are for a branch that soon bends back.
+_FIRST_STEP = 0.005
 _MOST_ARCS = 200
 _MOST_VISITS = 6
 _MOST_HOPS = 8
@@ -86,8 +90,8 @@ def explore(frame: Frame, seeder: Seeder, seeds: int, margin: float) -> tuple[li
         same = (arc for arc in arcs if arc.locus.faces[0].key == face.key)
         return any(passes(arc.samples, z, tangent) for arc in same)
 
-    def run(locus: Locus, start: Sample) -> tuple[list[Sample], Tip]:
-        path = follow(locus, start, _course(locus, window))
+    def run(locus: Locus, start: Sample, step: float = _FIRST_STEP) -> tuple[list[Sample], Tip]:
+        path = follow(locus, start, _course(locus, window), step)
         return path.samples, _tip(locus, path, window)
 
     unconfirmed = len(seeder.failures)
@@ -110,7 +114,7 @@ def explore(frame: Frame, seeder: Seeder, seeds: int, margin: float) -> tuple[li
                 for lead in [] if crowded else leads(origin, node, tip):
                     inside = window[0] <= lead.first.z[-1] <= window[1]
                     if inside and not known(lead.locus.faces[0], *lead.first[:2]):
-                        ahead, last = run(lead.locus, lead.first)
+                        ahead, last = run(lead.locus, lead.first, _first_step(lead, tip))
                         arcs.append(Arc(lead.locus, [lead.node, *ahead], (tip, last)))
                         nodes.append((lead.locus, ahead[-1], last))
             if len(arcs) >= _MOST_ARCS:
@@ -121,6 +125,11 @@ def explore(frame: Frame, seeder: Seeder, seeds: int, margin: float) -> tuple[li
         f"a state at {frame.describe(at)} could not be followed: {reason}"
         for at, reason in seeder.failures[unconfirmed:]
     ]
+
+
+def _first_step(lead: Lead, tip: Tip) -> float:
+    """It has no earlier step to judge by, so it is no longer than that off its crossing."""
+    return curves.distance(lead.node, lead.first) if tip.cause is Cause.CROSSING else _FIRST_STEP
 
 
 def _only_seems_flat(locus: Locus, seed: Sample) -> bool:
@@ -189,7 +198,9 @@ def _course(locus: Locus, window: tuple[float, float]) -> Course:
         return converged or max(speed, left) < 1e-9
 
     stride = functools.partial(strides, locus)
-    return Course(np.array(window[:1]), np.array(window[1:]), stride, limits, escaped, matters)
+    return Course(
+        np.array(window[:1]), np.array(window[1:]), stride, limits, escaped, matters, wary=True
+    )
 
 
 def _to_border(axis: Axis, window: tuple[float, float], sample: Sample) -> float:
@@ -249,7 +260,7 @@ def leads(locus: Locus, node: Sample, tip: Tip) -> Iterator[Lead]:
         jacobian = locus.linearise(node.z, node.level).jacobian
         across = null_vector(np.vstack([jacobian, node.tangent]))
         for direction in (node.tangent, -node.tangent, across, -across):
-            yield from _lead(locus, node.z, direction, node.level, [1e-3])
+            yield from _off_a_crossing(locus, node, direction)
     elif tip.cause is Cause.JUNCTION:
         position, side = locus.position(node.z), reading_of(node).side[tip.unknown]
         for hold in (side, 0):
@@ -285,23 +296,48 @@ def _released(locus: Locus, node: np.ndarray, first: Sample) -> Lead | None:
     )
 
 
+def _off_a_crossing(locus: Locus, node: Sample, direction: np.ndarray) -> Iterator[Lead]:
+    """The lead in about this direction, by the longest step that leaves nothing out: its branch is
+    still straight, and a step a tenth as long is on the same side of any further crossing."""
+    (face,), z, chart = locus.faces, node.z, locus.frame.probe.chart
+    found = [*_steps(locus, z, direction, node.level, _OFF_A_CROSSING)]
+    for first, nearer in itertools.zip_longest(found, found[1:]):
+        if released := _released(locus, z, first):
+            yield released
+            return
+        straight = (first.z - z) @ first.tangent > 0.98 * curves.distance(node, first)
+        if nearer is None or (straight and first.orientation == nearer.orientation):
+            if exists(face, first) and suits(chart, face, reading_of(found[0])):
+                yield _led(locus, z, first, node.level)
+            return
+
+
 def _lead(
     locus: Locus, z: np.ndarray, direction: np.ndarray, level: int, steps: list[float]
 ) -> Iterator[Lead]:
     """The lead in about this direction, by the first of the steps that finds a state."""
+    for first in _steps(locus, z, direction, level, steps):
+        if exists(locus.faces[0], first):
+            yield _led(locus, z, first, level)
+            return
+
+
+def _steps(
+    locus: Locus, z: np.ndarray, direction: np.ndarray, level: int, steps: list[float]
+) -> Iterator[Sample]:
+    """The samples that steps of these lengths lead to, within the parameter's domain."""
     axis = locus.frame.axes[0]
     for step in steps:
         try:
             first = curves.correct(locus, z + step * direction, direction, level, 0.5)
         except Failure:
             continue
-        if abs(axis.coordinate(axis.value(first.z[-1])) - first.z[-1]) > 1e-13:
-            continue  # It is outside the domain.
-        if len(steps) == 1 and (released := _released(locus, z, first)):
-            yield released
-        elif exists(locus.faces[0], first):
-            chord = (first.z - z) / np.linalg.norm(first.z - z)
-            mirrored = 2 * (chord @ first.tangent) * chord - first.tangent
-            tangent = mirrored if chord @ first.tangent > 0.99 else first.tangent
-            yield Lead(locus, Sample(z, tangent, level, locus.linearise(z, level).data), first)
-            return
+        if abs(axis.coordinate(axis.value(first.z[-1])) - first.z[-1]) <= 1e-13:
+            yield first
+
+
+def _led(locus: Locus, z: np.ndarray, first: Sample, level: int) -> Lead:
+    chord = (first.z - z) / np.linalg.norm(first.z - z)
+    mirrored = 2 * (chord @ first.tangent) * chord - first.tangent
+    tangent = mirrored if chord @ first.tangent > 0.99 else first.tangent
+    return Lead(locus, Sample(z, tangent, level, locus.linearise(z, level).data), first)

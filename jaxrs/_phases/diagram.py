@@ -10,7 +10,7 @@ import xarray as xr
 import jaxrs
 from jaxrs._compile.waiting import waiting
 from jaxrs._numerics.curves import Failure
-from jaxrs._phases import cusps
+from jaxrs._phases import cusps, difficulty
 from jaxrs._phases import request as requests
 from jaxrs._phases.atlas import Atlas, Piece
 from jaxrs._phases.frame import Axis
@@ -102,6 +102,8 @@ class Diagram:
         `line` numbers the lines, `line_kind` and `line_state` are as for `lines`, and a cusp is a
         line of one point with the kind "cusp". `phase` indexes `phase_name`, and `stable_states`
         counts the stable states, mirror images once. The grid is for drawing, not for numbers.
+        For a model with an `uninformed` start, `difficulty` indexes `difficulty_name`. If lines were
+        lost, `lost_` and each parameter's name give the places.
         """
         pieces = self._pieces + [
             Piece("cusp", "", sample.z[None, -2:], sample.data[0].outputs[None])
@@ -109,7 +111,7 @@ class Diagram:
         ]
         counts, found = [len(piece.places) for piece in pieces], self._regions
         grids = {f"{x.name}_grid": grid for x, grid in zip(self._axes, found.grids, strict=True)}
-        variables = {
+        variables: dict[str, Any] = {
             "line": ("point", np.repeat(np.arange(len(counts)), counts)),
             "line_kind": ("point", np.repeat(np.array([x.kind for x in pieces], str), counts)),
             "line_state": ("point", np.repeat(np.array([x.state for x in pieces], str), counts)),
@@ -117,6 +119,12 @@ class Diagram:
             "phase_name": ("phase_index", np.array(found.names, str)),
             "stable_states": ([*grids][::-1], found.stable_states),
         }
+        if found.difficulty is not None:
+            variables["difficulty"] = [*grids][::-1], found.difficulty
+            variables["difficulty_name"] = "difficulty_index", np.array(difficulty.NAMES, str)
+        if places := self._atlas.lost_at:
+            columns = zip(self._axes, np.transpose(places), strict=True)
+            variables |= {f"lost_{x.name}": ("lost_index", _values(x, u)) for x, u in columns}
         result = self._table(pieces, variables).assign_coords(grids)
         return result.assign_attrs(
             x=self._axes[0].name, y=self._axes[1].name, lost="\n".join(self.lost)

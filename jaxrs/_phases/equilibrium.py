@@ -11,10 +11,14 @@ from scipy.optimize import brentq
 from jaxrs._numerics.curves import Sample
 from jaxrs._phases.branches import Cause
 from jaxrs._phases.locus import Locus, reading_of
+from jaxrs._phases.probe import Reading
 from jaxrs._phases.stretches import Stretch
 from jaxrs._phases.walls import NEAR
+from jaxrs._solve.tolerances import SCORE_ROUNDING
 
 EQUILIBRIUM, METASTABLE, UNSTABLE = "equilibrium", "metastable", "unstable"
+
+_NO_JUMP = 1e-6  # States are not known well enough to call a smaller difference a jump.
 
 
 class Reign(NamedTuple):
@@ -28,6 +32,12 @@ class Reign(NamedTuple):
 def score(sample: Sample) -> float:
     """The value of the model's rule for the equilibrium."""
     return float(reading_of(sample).outputs[-1])
+
+
+def margin(share: float, *readings: Reading) -> float:
+    """A difference of scores that is this share of their terms, or else is all rounding."""
+    scores = np.nan_to_num([reading.outputs[-1] for reading in readings], posinf=0, neginf=0)
+    return share * max(x.size for x in readings) + SCORE_ROUNDING * np.abs(scores).max()
 
 
 def _sharp_score(stretch: Stretch, sample: Sample, place: float, level: int) -> float:
@@ -46,7 +56,12 @@ def _mirrored(a: Stretch, b: Stretch, x: Sample, y: Sample) -> bool:
     sizes = [
         np.sort(
             np.abs(
-                np.hstack([frame.output(s.data[0], k) for k in frame.probe.chart.direct.shapes])
+                np.hstack(
+                    [
+                        np.ravel(frame.output(s.data[0], k)) / frame.unit(k)
+                        for k in frame.probe.chart.direct.shapes
+                    ]
+                )
             ),
             None,
         )
@@ -56,11 +71,11 @@ def _mirrored(a: Stretch, b: Stretch, x: Sample, y: Sample) -> bool:
     return same_extent or bool(np.allclose(sizes[0], sizes[1], rtol=1e-6, atol=1e-9))
 
 
-def same_state(locus: Locus, a: Sample, b: Sample) -> bool:
+def same_state(locus: Locus, a: Sample, b: Sample, within: float = 5e-4) -> bool:
     """Whether two samples have the same order parameters, the conjugates aside."""
     for name in locus.frame.probe.chart.direct.shapes:
         x, y = (locus.frame.output(reading_of(sample), name) for sample in (a, b))
-        if (np.abs(x - y) > 5e-4 * (1 + np.abs(x))).any():
+        if (np.abs(x - y) > within * (locus.frame.unit(name) + np.abs(x))).any():
             return False
     return True
 
@@ -102,7 +117,8 @@ def _contest(rivals: list[Stretch], low: float, high: float) -> Iterator[Reign]:
             # A quadrature rule is not symmetric, and nor is the last step of Newton's method.
             loose = _mirrored(x, best, state(x, place), state(best, place))
             slack = (1e-9 if x.locus.frame.probe.landscape.depth else 1e-12) if loose else 1e-14
-            tied += [x] if x is best or value(x, place) <= least + slack * (1 + abs(least)) else []
+            slack = margin(slack, *state(x, place).data, *state(best, place).data)
+            tied += [x] if x is best or value(x, place) <= least + slack else []
         return tied
 
     def settle(start: float, stop: float, depth: int) -> Iterator[Reign]:
@@ -115,7 +131,8 @@ def _contest(rivals: list[Stretch], low: float, high: float) -> Iterator[Reign]:
         )
         # The two are equal there by construction. A third may be lower than both.
         pair = [value(x[0], crossing) for x in (before, after)]
-        if min(value(x, crossing) for x in rivals) >= min(pair) - 1e-9 * (1 + abs(pair[0])):
+        slack = margin(1e-9, *state(before[0], crossing).data, *state(after[0], crossing).data)
+        if min(value(x, crossing) for x in rivals) >= min(pair) - slack:
             yield from (Reign(start, crossing, tuple(before)), Reign(crossing, stop, tuple(after)))
             return
         yield from settle(start, crossing, depth + 1)
@@ -150,12 +167,15 @@ def jumps(found: Sequence[Reign]) -> Iterator[tuple[tuple[Stretch, Sample], ...]
             [(x, x.at(after.low)) for x in _by_size(reign.leaders)] for reign in (before, after)
         )
         goes_on = any(
-            max(x.high - after.low, after.low - y.low) < 5 * NEAR and same_state(x.locus, a, b)
+            same_state(x.locus, a, b, _NO_JUMP)
+            or (max(x.high - after.low, after.low - y.low) < 5 * NEAR and same_state(x.locus, a, b))
             for (x, a), (y, b) in itertools.product(below, above)
         )
         level = max(below[0][1].level, above[0][1].level) + 1
         first, second = (_sharp_score(*side[0], after.low, level) for side in (below, above))
-        if not goes_on and abs(first - second) <= 1e-8 * (1 + abs(first)):
+        if not goes_on and abs(first - second) <= margin(
+            1e-8, *below[0][1].data, *above[0][1].data
+        ):
             yield below[0], above[0]
 
 
@@ -179,7 +199,12 @@ def _parts(stretch: Stretch, found: Sequence[Reign]) -> Iterator[tuple[Stretch, 
         own = [x for x in found if x.low - NEAR <= stretch.low <= x.high + NEAR]
         rivals = [score(x.leaders[0].at(stretch.low)) for x in own]
         mine = score(stretch.samples[0])
-        yield stretch, METASTABLE if min(rivals, default=mine) < mine - 1e-6 else EQUILIBRIUM
+        yield (
+            stretch,
+            METASTABLE
+            if min(rivals, default=mine) < mine - margin(1e-6, *stretch.samples[0].data)
+            else EQUILIBRIUM,
+        )
         return
     for leads, group in itertools.groupby(own, lambda reign: stretch in reign.leaders):
         span = list(group)

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxrs._phases.probe import FLAT, Probe, Reading
-from jaxrs._problem.declarations import Parameter, in_domain
+from jaxrs._problem.declarations import Parameter, bounds, in_domain
+from jaxrs._problem.formulas import evaluate
 
 DRAWN = 40
 """Steps across a range that make a smooth drawing."""
@@ -173,6 +174,14 @@ class Frame:
     def output(self, reading: Reading, name: str) -> Any:
         """One output of a reading."""
         return reading.outputs[self.probe.columns[name]]
+
+    def unit(self, name: str) -> float:
+        """The scale of an order parameter: the width of its interval, or else its unit."""
+        landscape = self.probe.landscape
+        lower, upper = bounds(landscape.model.order[name])
+        if lower is None or upper is None or landscape.bounded_by(name):
+            return landscape.model._units.get(name, 1.0)
+        return float(np.max(evaluate(upper, self.params) - evaluate(lower, self.params)))
 
     def potential(self, reading: Reading) -> float:
         """The free energy that is extremised."""

@@ -18,6 +18,7 @@ from jaxrs._numerics.curves import Local, Sample
 from jaxrs._phases.frame import Face, Frame
 from jaxrs._phases.probe import Reading
 from jaxrs._solve.candidate import finest_level
+from jaxrs._solve.tolerances import RESIDUAL_ROUNDING
 
 Look = Callable[..., Reading]
 """look(k, shift=0): the reading of state k, with its free coordinates shifted."""
@@ -72,8 +73,11 @@ class Locus:
         look = self.looker(z, level, seen)
         residual = np.concatenate(self.residual(look, z))
         readings = tuple(look(k) for k in range(len(self.faces)))
-        if not all(math.isfinite(self.frame.potential(reading)) for reading in readings):
-            residual = residual * np.nan
+        # An unknown that is held has no equation, but an overflow in its force would read as a flip.
+        finite = all(
+            math.isfinite(self.frame.potential(x) + x.force.sum() + np.trace(x.jacobian))
+            for x in readings
+        )
         jacobian, noise, row = np.zeros((len(residual), len(z))), np.zeros(len(residual)), 0
         for face, part, reading in zip(self.faces, self.parts, readings, strict=True):
             if not (count := int(face.equations.sum())):
@@ -88,14 +92,19 @@ class Locus:
             rounding = 1e-9 if self.conditions is cusp else 1e-13
             noise[row:] = rounding * np.abs(jacobian[row:]).sum(axis=1)
             if self.conditions is coexistence:
-                noise[row:] += 4e-15 * (1 + abs(readings[0].outputs[-1]))
-        return Local(residual, jacobian, noise, readings)
+                noise[row:] += RESIDUAL_ROUNDING * max(
+                    x.size + abs(x.outputs[-1]) for x in readings
+                )
+        return Local(residual if finite else residual * np.nan, jacobian, noise, readings, finite)
 
     def finer(self, z: np.ndarray, level: int, local: Local) -> tuple[np.ndarray, bool]:
         if not (self.frame.probe.landscape.depth and local.residual.size):
             return local.residual, True
         look = self.looker(z, level + 1, {})
-        agreed = all(_agree(face, look(k), local.data[k]) for k, face in enumerate(self.faces))
+        energies = self.frame.probe.landscape.energies
+        agreed = all(
+            _agree(face, look(k), local.data[k], energies) for k, face in enumerate(self.faces)
+        )
         return np.concatenate(self.residual(look, z)), agreed
 
     def _differences(
@@ -132,7 +141,7 @@ class Locus:
         return bool((np.abs(z[self.parts[0]] - z[self.parts[1]]) < _MERGING).all())
 
 
-def _agree(face: Face, fine: Reading, coarse: Reading) -> bool:
+def _agree(face: Face, fine: Reading, coarse: Reading, energies: np.ndarray) -> bool:
     """Whether two rules give the same outputs.
 
     Beside a capacity, terms as large as 1/(1 − q) cancel, and no rule removes their rounding.
@@ -141,6 +150,7 @@ def _agree(face: Face, fine: Reading, coarse: Reading) -> bool:
     relative, absolute = (1e-6, 1e-6) if face.receding.any() else (3e-9, 1e-11)
     with np.errstate(invalid="ignore"):
         change = np.abs(fine.outputs - coarse.outputs)
+    absolute *= np.where(energies, fine.size, 1)
     return not (change > relative * np.abs(fine.outputs) + absolute).any()
 
 

@@ -15,7 +15,7 @@ from jax import Array
 from jaxrs._compile.kernel import finished
 from jaxrs._numerics import linear
 from jaxrs._problem.landscape import Values
-from jaxrs._solve import edges, lanes, starts
+from jaxrs._solve import edges, lanes, sizes, starts
 from jaxrs._solve.candidate import Ladder
 from jaxrs._solve.machine import Machine
 from jaxrs._solve.step import footing
@@ -28,6 +28,8 @@ FLAT = 2
 
 _COARSEST = 1e-5  # The resolution of a coordinate at which a singular bound has its wall.
 _LOCATED, _PATIENCE = 1e-5, 30  # Of a descent.
+_POLISHING = 2
+_BESIDE, _SHORT_STEP, _MOST_SHORT_STEPS = 1e-3, 0.05, 5000  # Of a flow.
 
 
 class Reading(NamedTuple):
@@ -49,6 +51,7 @@ class Reading(NamedTuple):
     stable: Any = True
     gap: Any = np.zeros(0)
     firmness: Any = 1.0  # Positive while order parameters that have merged stay so.
+    size: Any = 0.0  # Of the terms of the score, to which a tie is relative.
 
 
 class Descent(NamedTuple):
@@ -96,9 +99,36 @@ class Probe:
         walked = lanes.Lanes(self._machine(params, level), np.zeros(len(positions), int))
         walked.begin(slice(-1), positions, level)
         walked.walk(np.arange(len(positions)))
+        if self.size > 1 and not self.chart.paired.all():
+            # A valley of equal states shows that it is flat only once the root has all its digits.
+            for _ in range(_POLISHING):
+                done = np.flatnonzero(walked.field(walked.columns.walk.converged)[:-1])
+                walked.field(walked.columns.walk.going)[done] = True
+                walked.walk(done)
         ends = walked[:-1]
         found = ends.walk.converged & ~ends.root.blocked
         return [*map(Descent, ends.position, found, ends.root.held, ends.root.flat)]
+
+    def flow(self, values: np.ndarray, params: Values, level: int) -> tuple[Descent, bool]:
+        """Where steps that are too short to jump over a state lead from some values, laid out as
+        a point, and whether they left the domain instead. They begin just beside the values, which
+        may be an unstable root."""
+        ladder = Ladder(level, level + 1, level + 1, _LOCATED, _MOST_SHORT_STEPS)
+        machine, point = (
+            Machine(self._tasks, ladder, self._outputs, lambda _: params),
+            np.zeros(1, int),
+        )
+        start = lanes.placed(
+            machine, point, values[None, None], np.zeros((1, self.chart.variables.size))
+        )
+        walked = lanes.Lanes(machine, point)
+        walked.begin(slice(-1), start[0] + _BESIDE * np.linspace(1, 2, self.size), level)
+        for radius in (walked.columns.walk.radius, walked.columns.walk.widest):
+            walked.field(radius)[:] = _SHORT_STEP
+        walked.walk(point)
+        end = walked[0]
+        found = end.walk.converged & ~end.root.blocked
+        return Descent(end.position, found, end.root.held, end.root.flat), bool(end.walk.escaped)
 
     def _read(self, numbers: Array, params: Values, names: tuple[str, ...]) -> Reading:
         chart, size = self.chart, self.size
@@ -158,6 +188,7 @@ class Probe:
             & (firmness > -1e-9),
             gap=gap,
             firmness=firmness,
+            size=sizes.of_score(chart, sizes.of_free_energy(chart, local), outputs[-1]),
         )
 
     def _smooth(self, position: Array, params: Values, level: Array) -> tuple[Array, Array, Array]:
@@ -172,7 +203,13 @@ class Probe:
             self.landscape.boundary(state, params),
             self.landscape.exists(state, params),
         )
-        return Reading(jnp.zeros(0), jnp.zeros((0, 0)), outputs, inside=exists)
+        return Reading(
+            jnp.zeros(0),
+            jnp.zeros((0, 0)),
+            outputs,
+            inside=exists,
+            size=jnp.nan_to_num(abs(outputs[-1]), posinf=0),
+        )
 
     def _machine(self, params: Values, level: int) -> Machine:
         ladder = Ladder(level, level + 1, level + 1, _LOCATED, _PATIENCE)

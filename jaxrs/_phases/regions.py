@@ -7,7 +7,8 @@ import numpy as np
 from scipy import ndimage
 
 from jaxrs._phases.atlas import Atlas, Piece
-from jaxrs._phases.equilibrium import EQUILIBRIUM
+from jaxrs._phases.difficulty import NAMES, difficulty
+from jaxrs._phases.equilibrium import EQUILIBRIUM, margin
 from jaxrs._phases.frame import Axis, Frame
 from jaxrs._phases.probe import Reading
 
@@ -22,6 +23,7 @@ class Regions(NamedTuple):
     phase: np.ndarray
     names: list[str]
     stable_states: np.ndarray
+    difficulty: np.ndarray | None  # An index into `difficulty.NAMES`, for a model that has them.
 
 
 def regions(atlas: Atlas, pieces: Sequence[Piece]) -> Regions:
@@ -32,20 +34,25 @@ def regions(atlas: Atlas, pieces: Sequence[Piece]) -> Regions:
     cells, depth = _enclosed(coordinates, pieces)
     phases, _ = _enclosed(coordinates, [piece for piece in pieces if piece.state == EQUILIBRIUM])
     counts, members = np.zeros(cells.max() + 1, np.int8), np.zeros(cells.max() + 1, int)
+    grades, is_graded = np.zeros_like(counts), bool(frame.probe.landscape.model._uninformed)
     found: dict[tuple[int, bool], Reading | None] = {}
     for cell in sorted(np.unique(cells), key=lambda cell: -(cells == cell).sum()):
         row, column = ndimage.maximum_position(depth, cells, cell)
         place = np.array([coordinates[0][column], coordinates[1][row]])
         states = atlas.seeder.stable_states(frame, place)
+        if is_graded:
+            grades[cell] = NAMES.index(difficulty(frame, place, states))
         key = phases[row, column], bool(states)
         found.setdefault(key, states[0] if states else None)
         scores = np.array([state.outputs[-1] for state in states])
-        distinct = np.diff(scores, prepend=-np.inf) > 1e-8 * (1 + np.abs(scores))
+        distinct = np.diff(scores, prepend=-np.inf) > [margin(1e-8, state) for state in states]
         counts[cell], members[cell] = distinct.sum(), list(found).index(key)
     names = _names(frame, list(found.values()))
     listed = sorted(set(names))
     index = np.array([listed.index(name) for name in names], np.int8)
-    return Regions(grids, index[members[cells]], listed, counts[cells])
+    return Regions(
+        grids, index[members[cells]], listed, counts[cells], grades[cells] if is_graded else None
+    )
 
 
 def _grid(axis: Axis) -> np.ndarray:
@@ -85,7 +92,8 @@ def _names(frame: Frame, states: Sequence[Reading | None]) -> list[str]:
         if not state.force.size:
             return ["boundary state"]
         found = [
-            f"{x} {'≠' if np.abs(frame.output(state, x)).max() > 1e-9 else '='} 0" for x in direct
+            f"{x} {'≠' if np.abs(frame.output(state, x)).max() > 1e-9 * frame.unit(x) else '='} 0"
+            for x in direct
         ]
         if "entropy" in shapes:
             entropy = frame.output(state, "entropy")

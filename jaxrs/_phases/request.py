@@ -11,6 +11,7 @@ from jaxrs._numerics.staging import is_traced, numbers_of
 from jaxrs._phases import critical
 from jaxrs._phases.frame import Axis, Frame
 from jaxrs._phases.probe import Probe
+from jaxrs._phases.scales import in_its_units
 from jaxrs._problem import arguments
 from jaxrs._problem.formulas import suggest
 from jaxrs._problem.model import Model
@@ -84,7 +85,10 @@ def read(
         ends = {axis.name: np.asarray(end) for axis, end in zip(axes, corner, strict=True)}
         arguments.check_together(model, values | ends)
     shapes = {name: value.shape for name, value in values.items()}
-    tasks = solver_for(model, shapes, Options(outputs=options.outputs)).tasks
+    solver = solver_for(model, shapes, Options(outputs=options.outputs))
+    if (scaled := in_its_units(solver, values, axes)) is not solver.landscape.model:
+        solver = solver_for(scaled, shapes, Options(outputs=options.outputs))
+    tasks = solver.tasks
     names = tuple(sorted(axis.name for axis in axes))
     probe = model._kept.get((Probe, tasks, names), lambda: Probe(tasks, names))
     return Request(model, Frame(probe, values, tuple(axes)), options, traced)

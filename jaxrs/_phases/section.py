@@ -29,6 +29,7 @@ class Section:
 
     Attributes:
         lost: What could not be followed, where and why.
+        lost_at: The place on the axis, for those of the messages that have one.
     """
 
     def __init__(self, frame: Frame, seeder: Seeder, seeds: int, steps: int, margin: float) -> None:
@@ -36,6 +37,7 @@ class Section:
         self.frame = frame = dataclasses.replace(frame, axes=(axis,))
         self._low, self._high = frame.axes[0].ends
         arcs, self.lost = explore(frame, seeder, seeds, margin)
+        self.lost_at: dict[str, float] = {}
         self._whole: list[Stretch] = []
         for arc in arcs:
             with self._noting("a branch was lost", arc.samples):
@@ -48,6 +50,7 @@ class Section:
                     )
                     which = "a branch" if stable else UNSTABLE_BRANCH
                     self.lost.append(f"{which} was lost at {where}: {tip.reason}")
+                    self.lost_at[self.lost[-1]] = float(sample.z[-1])
         self.lost += _too_fine(frame, arcs)
         self._found = list(critical.at_tips(self._whole))
         self._inside: list[Stretch] = []

@@ -9,6 +9,7 @@ from jaxrs._numerics.curves import Failure, Sample
 from jaxrs._phases.frame import Face, Frame
 from jaxrs._phases.locus import Locus, reading_of
 from jaxrs._phases.probe import Descent, Reading
+from jaxrs._phases.symmetry import in_one_gauge
 from jaxrs._problem.options import Options
 from jaxrs._solve.starts import usual_count
 
@@ -108,7 +109,7 @@ class Seeder:
         chosen = [*range(self._own + always), *(self._own + taken)]
         starts = np.unique(probe.starts(self._pool, chosen, values, level), axis=0)
         distinct: list[Descent] = []
-        for new in probe.descend(starts, values, level):
+        for new in in_one_gauge(probe, probe.descend(starts, values, level), values, level):
             if new.converged and not any(_same(new, old) for old in distinct):
                 distinct.append(new)
         return distinct

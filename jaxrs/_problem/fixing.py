@@ -30,6 +30,7 @@ def with_fixed(model: Model, names: tuple[str, ...]) -> Model:
     result.parameters = types.MappingProxyType({**model.parameters, **domains})
     for field in ("_unknowns", "_known", "outputs"):
         setattr(result, field, tuple(x for x in getattr(model, field) if x not in names))
+    result._uninformed = others(model._uninformed)
     result._starts = tuple(map(others, model._starts))
     result._boundary_states = tuple(
         dataclasses.replace(state, values=others(state.values)) for state in model._boundary_states

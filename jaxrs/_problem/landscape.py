@@ -122,7 +122,9 @@ class Landscape:
             )
         )
         centred = self._fitted and declarations.is_centred(order)
-        return Interval(lower, upper, self._is_exact_at_one(name), centred)
+        return Interval(
+            lower, upper, self._is_exact_at_one(name), centred, self.model._units.get(name, 1.0)
+        )
 
     def entries(self, name: str, interval: Interval, place: Place) -> Values:
         """What a point holds for an order parameter at this place."""
@@ -226,6 +228,7 @@ class Landscape:
                 model._fixed,
                 model._breaking,
             ),
+            model._units,
             dict(model.parameters),  # Their domains.
             whole=whole,
         )

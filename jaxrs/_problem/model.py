@@ -52,6 +52,8 @@ class Model:
         name: The default is the function's name.
         breaking: The steps of replica symmetry breaking. By default a step is recognised where the
             free energy ceases to depend on a `fixable` m once an overlap equals its lower bound.
+        uninformed: The values of order parameters for one who knows nothing of the signal, such as
+            `{"m": 0}`. A phase diagram is then shaded as easy, hard and impossible.
 
     Attributes:
         free_energy: As given.
@@ -80,6 +82,7 @@ class Model:
         labels: Mapping[str, str] | None = None,
         name: str | None = None,
         breaking: Sequence[Breaking] | None = None,
+        uninformed: Mapping[str, ArrayLike | Formula] | None = None,
     ) -> None:
         if not callable(free_energy):
             raise TypeError(f"the free energy must be a function, not {free_energy!r}")
@@ -92,6 +95,9 @@ class Model:
         self._boundary_states = tuple(boundary_states)
         self._equilibrium = equilibrium
         self._starts = tuple(dict(start) for start in starts)
+        if not (uninformed is None or (isinstance(uninformed, Mapping) and uninformed)):
+            raise TypeError(f"uninformed must map order parameters to values, not {uninformed!r}")
+        self._uninformed = dict(uninformed or {})
         if not (isinstance(unique, bool) or callable(unique)):
             raise TypeError(f"unique must be True, False or a function, not {unique!r}")
         self._unique = unique
@@ -103,6 +109,9 @@ class Model:
         self._breaking = None if breaking is None else tuple(breaking)
         self._built_in, self._kept = False, kept.Kept()
         self._fixed: tuple[str, ...] = ()  # Order parameters that a call has made parameters.
+        self._units: dict[
+            str, float
+        ] = {}  # Of order parameters, where continuation has measured them.
         self._origins: tuple[object, ...] = ()  # Formulas of a model that this one transforms.
 
         taken = {name for formula in self._formulas() for name in arguments(formula)}
@@ -217,6 +226,7 @@ class Model:
             _check_takes(condition, self.parameters, f"the requirement {message!r}")
         for start in self._starts:
             self._check_values(start, self._unknowns, "a start")
+        self._check_values(self._uninformed, self.order, "uninformed")
         for state in self._boundary_states:
             self._check_values(state.values, [*self.order, *self._observables], "a boundary state")
             if missing := [name for name in self.order if name not in state.values]:

@@ -34,7 +34,8 @@ def descend(
         rest -= linear.product(stiffness[free:, :free], follow)
         stiffness, force = rest[:, :-1], rest[:, -1]
     longest = jnp.broadcast_to(longest, (2, len(noise)))
-    step, pivots, flat = linear.descend(stiffness, force, noise[free:], longest[:, free:])
+    calm = len(force) > 1 and not (chart.paired.all() or chart.steps)
+    step, pivots, flat = linear.descend(stiffness, force, noise[free:], longest[:, free:], calm)
     if chart.pairing.total and 2 < len(force) <= _LARGEST_RELAXED and not chart.merging.any():
         step = _relaxed(linear.Descent(step, pivots, flat), stiffness, force)
     if free:

@@ -24,6 +24,9 @@ from jaxrs._solve.chart import Chart
 from jaxrs._solve.edges import nudge
 from jaxrs._solve.ranking import Choice
 from jaxrs._solve.system import SaddleSystem
+from jaxrs._solve.tolerances import OUTPUT_ROUNDING
+
+_GAUGE = 1e-8  # What may be left of a sum of terms that a symmetry makes cancel.
 
 
 class _Anchor(NamedTuple):
@@ -32,6 +35,7 @@ class _Anchor(NamedTuple):
     pinned: Array  # −1 or +1 on a bound.
     flat: Array
     level: Array
+    size: Array  # Of the terms of the free energy.
 
 
 class Found(NamedTuple):
@@ -132,6 +136,7 @@ def _anchor(chart: Chart, found: Found) -> _Anchor:
         pinned=chart.variables.pack(chart.spread(jnp.where(root.pinned, root.held, 0))),
         flat=chart.variables.pack(chart.spread(root.flat)),
         level=found.candidate.rule,
+        size=root.size,
     )
 
 
@@ -168,7 +173,12 @@ def _displacement(system: SaddleSystem) -> Function:
         hessian = jnp.where(flat, jnp.eye(size), parts[""])
         response = -linear.solve(hessian, jnp.where(flat, 0, drive))
         sizes = chart.variables.pack(chart.spread(jnp.asarray(chart.sizes)))[:, None]
-        response = jnp.where(flat & ~sizes & (jnp.abs(drive) > 1e-12), jnp.nan, response)
+        # A flat variable is held still. That is a choice of gauge if its own equation then goes on
+        # holding, as under a continuous symmetry. Otherwise the state has no derivative.
+        left = jnp.abs(drive + linear.product(parts[""], response)) * anchor.scale[:, None]
+        terms = linear.product(jnp.abs(parts[""]), jnp.abs(response)) * anchor.scale[:, None]
+        holds = left <= _GAUGE * terms + OUTPUT_ROUNDING * anchor.size
+        response = jnp.where(flat & ~sizes & ~holds, jnp.nan, response)
         return Layout({name: params[name].shape for name in names}, names).unpack(response)
 
     displacement = with_jacobian(lambda _, anchor: jnp.zeros_like(anchor.scale), slopes)

@@ -15,6 +15,7 @@ from jaxrs._problem.landscape import Landscape, Values
 from jaxrs._problem.status import Status
 from jaxrs._solve.candidate import Candidate
 from jaxrs._solve.chart import Chart
+from jaxrs._solve.sizes import of_score
 from jaxrs._solve.tolerances import (
     AHEAD,
     EQUAL_VARIABLES,
@@ -161,11 +162,7 @@ def rank(chart: Chart, candidates: Candidate, declared: Boundaries, own: int, co
 
 def size_of_scores(chart: Chart, candidates: Candidate) -> Any:
     """That of the terms of each candidate's score, to which a tie is relative."""
-    xp, size = candidates.status.__array_namespace__(), candidates.root.size
-    if chart.landscape.model._ranks_by_free_energy:
-        return size
-    score = candidates.outputs[..., -1]
-    return xp.minimum(size, 1) + xp.where(xp.isfinite(score), abs(score), 0)
+    return of_score(chart, candidates.root.size, candidates.outputs[..., -1])
 
 
 def _unrivalled(chart: Chart, candidates: Candidate, declared: Boundaries) -> Choice | None:

@@ -94,9 +94,8 @@ def _settle(machine: Machine, lanes: Lanes, table: np.ndarray) -> None:
     ):
         return
     ends = np.hstack([lanes.field(x)[doubted] for x in (columns.position, columns.root.point)])
-    found, positions = np.hsplit(
-        machine.apply(machine.tasks.measuring, lanes.points[doubted], ends), 2
-    )
+    measured = machine.apply(machine.tasks.measuring, lanes.points[doubted], ends)
+    _, found, positions = np.hsplit(measured, 3)
     misjudged: Any = found.any(axis=1)
     lanes.field(columns.units)[doubted[misjudged]] = found[misjudged]
     lanes.begin_again(doubted[misjudged], positions[misjudged], machine.ladder.first)

@@ -4,6 +4,8 @@ Every tolerance of a step is relative to one of these, and each changes with the
 that it measures does.
 """
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array
 
@@ -21,6 +23,14 @@ def of_free_energy(chart: Chart, local: Linearisation) -> Array:
         return local.terms.size + 1e-300
     reach = jnp.minimum(local.geometry.resolution / _EPSILON, 1)
     return local.terms.size + (_curvatures(chart, local) * reach**2).sum() + 1e-300
+
+
+def of_score(chart: Chart, size: Any, score: Any) -> Any:
+    """That of the terms of a score, given that of the free energy's. It takes NumPy arrays too."""
+    if chart.landscape.model._ranks_by_free_energy:
+        return size
+    xp = score.__array_namespace__()
+    return xp.minimum(size, 1) + xp.where(xp.isfinite(score), abs(score), 0)
 
 
 def of_slopes(chart: Chart, local: Linearisation) -> Array:

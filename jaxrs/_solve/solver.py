@@ -181,7 +181,7 @@ def solver_for(
     version = fingerprint([*model._formulas(), *model._origins])
     if version is None:
         version = Landscape(model, dict(shapes), model.outputs).as_traced()
-    problem = model._fixed, version, tuple(sorted(shapes.items()))
+    problem = model._fixed, tuple(model._units.items()), version, tuple(sorted(shapes.items()))
     outputs = computed = tuple(options.outputs or model.outputs)
     whole = sharing and model._kept.find((problem, model.outputs))
     if whole and not whole.system.chart.landscape.outputs_nest_deeper:

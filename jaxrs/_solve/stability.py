@@ -16,8 +16,7 @@ def upright_variables(
     fixed = chart.direct.pack(chart.spread(pinned))
     identity = jnp.eye(chart.direct.size)
     curvature = jnp.where(fixed[:, None] | fixed, identity, local.curvature)
-    pivots = linear.descend(curvature, jnp.zeros(len(fixed)), noise, 1.0).pivots
-    return pivots >= -2 * noise
+    return linear.pivots(curvature, noise) >= -2 * noise
 
 
 def has_its_curvatures(system: SaddleSystem, upright: Array, stiffness: Array) -> Array:

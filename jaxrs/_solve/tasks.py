@@ -76,7 +76,7 @@ class Tasks:
             "survey", self._survey, 2 + self._declared[0] + math.prod(self._declared)
         )
         self.own_starts = Stage("own starts", self._own_starts, own * chart.points.size)
-        self.measuring = Stage("measuring", self._measured, 2 * chart.unknowns.size)
+        self.measuring = Stage("measuring", self._measured, 3 * chart.unknowns.size)
         self.work = Stage("work", self._work, len(self.blank))
 
     def unpacked(self, rows: Any) -> Candidate:

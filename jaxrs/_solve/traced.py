@@ -97,7 +97,7 @@ def _settled(system: SaddleSystem, ladder: Ladder, found: Candidate, params: Val
         found, doubted = carry
         k = jnp.argmax(doubted)
         one = jax.tree.map(lambda leaf: leaf[k], found)
-        own, position = units.measured(chart, one.position, one.root.point, params)
+        _, own, position = units.measured(chart, one.position, one.root.point, params)
         again = restarted(chart, one._replace(start=position, units=own), ladder.first)
         one = _where(own.any(), again, one)
         return jax.tree.map(lambda x, y: x.at[k].set(y), found, one), doubted.at[k].set(False)

@@ -30,8 +30,8 @@ def are_in_doubt(chart: Chart, candidates: Candidate) -> Any:
     return troubled & xp.isfinite(root.residual) & (candidates.units == 0).all(axis=-1)
 
 
-def measured(chart: Chart, position: Array, point: Array, params: Values) -> tuple[Array, Array]:
-    """The unit of each unknown whose scale was misjudged, else 0, and a position to go on from.
+def measured(chart: Chart, position: Array, point: Array, params: Values) -> tuple[Array, ...]:
+    """The scale of each unknown; the same where it was misjudged, else 0; a position to go on from.
 
     A scale is the shortest distance, away from the nearest bound, over which the terms of the free
     energy double or halve. Unlike the curvature, that stays finite at a critical point.
@@ -51,4 +51,4 @@ def measured(chart: Chart, position: Array, point: Array, params: Values) -> tup
     misjudged = jnp.abs(jnp.log(scales / geometry.scale)) > np.log(_MISJUDGED)
     units = jnp.where(chart.unscaled & misjudged & jnp.isfinite(scales), scales, 0)
     inward = jnp.log(jnp.maximum(_CLEARANCE * units / (geometry.gap * geometry.scale), 1))
-    return units, position - geometry.side * inward
+    return scales, units, position - geometry.side * inward

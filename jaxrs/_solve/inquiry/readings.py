@@ -169,8 +169,10 @@ def _fits(search: Search, one: Candidate, roles: np.ndarray, sign: int = 1) -> b
         size = np.sqrt(np.where(np.diag(block) != 0, abs(np.diag(block)), abs(block).max(axis=1)))
         size = np.where(size > 0, size, 1)
         values, vectors = np.linalg.eigh(block / size / size[:, None])
-        if (wanted * values < -_FLAT).any():
-            return role == "max" and _is_past_a_pole(search, one, roles)
+        if (wanted * values < -_FLAT).any() and not (
+            role == "max" and _is_past_a_pole(search, one, roles)
+        ):
+            return False
         if role == "conjugate" and (abs(values) < 1e-12).any():
             return True  # A Lagrange multiplier leaves the verdict to the search.
         inverse = (vectors / np.where(abs(values) > 1e-12, values, np.inf)) @ vectors.T

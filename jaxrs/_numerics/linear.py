@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 _LARGEST_UNROLLED = 6
 _VISIBLE = 1e-6
+_NEGLIGIBLE = 1e-4
 
 
 def solve(matrix: Array, right: Array) -> Array:
@@ -61,12 +62,17 @@ def relax(matrix: Array, force: Array) -> Array:
 
 
 def pivots(matrix: Array, noise: Array) -> Array:
-    """Those of an elimination in the given order. One within `noise` of zero counts as that."""
+    """Those of an elimination in the given order.
+
+    A pivot that is negligible beside its row, as a Lagrange multiplier's is, has no sign of its own.
+    The later ones are found as if it were positive.
+    """
     index = jnp.arange(len(matrix))
 
     def eliminate(k: int, rows: Array) -> Array:
         pivot = rows[k, k]
-        used = jnp.where(pivot < -noise, pivot, jnp.maximum(jnp.abs(pivot), noise))
+        negative = pivot < -jnp.maximum(noise, _NEGLIGIBLE * jnp.abs(rows[k]).sum())
+        used = jnp.where(negative, pivot, jnp.maximum(jnp.abs(pivot), noise))
         lead = jnp.where((jnp.abs(pivot) <= noise) & (jnp.abs(rows[k]) <= noise), 0, rows[k] / used)
         return jnp.where(index[:, None] <= k, rows, rows - rows[:, k, None] * lead)
 

@@ -77,6 +77,8 @@ def advance(walk: Walk, proposal: Proposal, tries: Array, tolerance: Any, patien
     converged = finite & (error <= tolerance)
     taken = step * jnp.where(converged | (length <= radius), 1, radius / length)
     setbacks = walk.setbacks + broken
+    if height is not None:  # Going downhill along a narrow valley, it may meet the sides often.
+        setbacks = jnp.where(finite, 0, setbacks)
     stalls = walk.stalls + (overshot & (last < _STALLED))
     strayed = walk.strayed | _is_far(walk)
     spent = (stalls >= _MOST_STALLS) | (walk.steps + 1 >= patience)

@@ -58,6 +58,7 @@ class Chart:
         wide: The unknowns with a bound so far away that it may stand for "no bound".
         wide_variables: The same among all order parameters.
         unscaled: The unknowns that are no conjugates, and whose bounds do not tell their scale.
+        box: The lower and the upper bounds of the unknowns, infinite unless they are numbers.
         is_minimised: Whether the free energy is simply minimised in every order parameter.
         metric: How many unknowns a root's Hessian is kept for: all or none.
     """
@@ -91,6 +92,10 @@ class Chart:
         self.unscaled = self.wide | self.unknowns.each(
             lambda x: order[x].role != "conjugate" and not all(_sides(order[x]))
         )
+        self.box = [
+            np.hstack([_fixed(order[x], side, shape) for x, shape in self.unknowns.shapes.items()])
+            for side in (0, 1)
+        ]
         self.is_minimised = set(self.roles.values()) == {"min"}
         keeps_hessian = not by_role["conjugate"] and self.unknowns.size <= _LARGEST_KEPT_HESSIAN
         self.metric = self.unknowns.size * keeps_hessian
@@ -168,6 +173,12 @@ class Chart:
 def _sides(order: Order) -> tuple[bool, ...]:
     """Whether it has a lower bound, and whether an upper."""
     return tuple(bound is not None for bound in bounds(order))
+
+
+def _fixed(order: Order, side: int, shape: tuple[int, ...]) -> np.ndarray:
+    bound = bounds(order)[side]
+    number = (-np.inf, np.inf)[side] if bound is None or callable(bound) else bound
+    return np.broadcast_to(np.asarray(number, float), shape).ravel()
 
 
 def _geometry(interval: Interval, place: Place, coordinate: Array, unit: Array | None) -> Geometry:

@@ -32,6 +32,8 @@ _STARTS_A_STATE = 12
 _HOMES = 4  # The best roots, from which the leaps are made.
 _LEAPS = 0.7, 12.0  # In units of the distance over which f changes by the size of its terms.
 _SOFTEST = 1e-4  # An eigenvalue of the Hessian, over its diagonal, counts as at least this.
+_SHARES = 0.97 - 0.6 * starts.even_fractions(1, MOST_STARTS, offset=0.5)[:, 0]
+_IN_THE_DARK = 500  # The starts of a point at which the free energy has not yet been finite.
 _DECADES = (-14.0, 14.0, -28.0, 28.0)  # Coordinates, for a variable whose scale is far from 1.
 
 
@@ -84,6 +86,8 @@ def wanted(chart: Chart, candidates: Candidate, first: int, every: bool) -> Any:
         latest = xp.where(of_level.any(axis=-1), found_at, 0).max(axis=-1)
         count = xp.minimum(count, BEST)
     deserved = xp.maximum(xp.maximum(2 * latest, _STARTS_A_STATE * count), first + 1)
+    in_the_dark = ~xp.isfinite(candidates.root.residual).any(axis=-1)
+    deserved = xp.where(in_the_dark, _IN_THE_DARK, deserved)
     # With no Hessian to leap by, more of the same starts would find the same lone state.
     return deserved if chart.metric else xp.where((count == 1) & (latest == first), 0, deserved)
 
@@ -118,6 +122,9 @@ def later_starts(chart: Chart, candidates: Candidate, serial: Any, count: int) -
     landed = at_home(root.point)[..., columns] + _leaps(
         hessian, xp.asarray(_directions(chart.metric))[rows]
     )
+    landed = _within_bounds(
+        chart, at_home(root.point)[..., columns], landed, xp.asarray(_SHARES)[rows]
+    )
     place = np.arange(chart.points.size) == columns[:, None]
     landed = xp.where(place.any(axis=0), landed[..., place.argmax(axis=0)], xp.nan)
     return Later(
@@ -126,6 +133,15 @@ def later_starts(chart: Chart, candidates: Candidate, serial: Any, count: int) -
         xp.where(leaping[..., None], at_home(candidates.position), 0),
         at_home(candidates.units),
     )
+
+
+def _within_bounds(chart: Chart, homes: Any, landed: Any, shares: Any) -> Any:
+    """A leap that would pass a fixed bound keeps its direction, and goes a share of the way there."""
+    xp, leaps = landed.__array_namespace__(), landed - homes
+    with np.errstate(all="ignore"):
+        room = xp.where(leaps > 0, chart.box[1] - homes, chart.box[0] - homes) / leaps
+    room = xp.where(leaps != 0, room, xp.inf).min(axis=-1)
+    return homes + xp.where(room > 1, 1, shares * room)[..., None] * leaps
 
 
 def _leaps(hessian: Any, directions: Any) -> Any:

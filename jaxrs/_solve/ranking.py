@@ -23,6 +23,7 @@ from jaxrs._solve.tolerances import (
     SCORE_ROUNDING,
     TIE,
     UNDETERMINED,
+    WITHIN_SIGHT,
 )
 
 # With no stable state, the verdict is the first of these that some start ended in.
@@ -193,6 +194,8 @@ def _threats(chart: Chart, candidates: Candidate, own: int) -> Any:
         meant &= xp.arange(status.shape[-1]) < own
     elif chart.is_minimised:  # Any place with a lower free energy disproves a minimum.
         meant |= status != Status.NO_SOLUTION
+    else:  # The free energy of a saddle is no bound at all, unless a root was within sight.
+        meant &= candidates.root.distance < WITHIN_SIGHT
     failed &= meant | (candidates.rounds > 0)
     score = candidates.outputs[..., -1] - candidates.doubt
     return xp.where(failed & ~xp.isnan(score), score, xp.inf)

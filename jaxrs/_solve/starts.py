@@ -103,7 +103,8 @@ def with_detours(chart: Chart, position: Array, home: Array) -> Array:
     """
     shrinking, raising = np.array([[1, 0.6, 0.8, 0.3, 0.15], [0, 0, 2, 0, 4]])[:, :, None]
     if chart.metric:
-        return home + shrinking ** (1 + (home != 0).any()) * (position - home)
+        falling_back = np.array([1, 0.5, 0.2, 0.05, 0.01])[:, None]
+        return home + jnp.where(home.any(), falling_back, shrinking) * (position - home)
     return shrinking * position + raising * chart.variances
 
 

@@ -55,6 +55,7 @@ class Root(NamedTuple):
     blocked: Array  # A bound, or the rounding beside one, stops it short of a stationary point.
     uncertainty: Array  # The largest blur of a value, over its scale.
     residual: Array  # The largest of an equation that no bound overrules.
+    distance: Array  # The length of the step to it.
     size: Array  # Of the terms of the free energy, which sets its rounding.
     length: Array  # A change of the coordinate that counts as large: 1, unless its scale is small.
     hessian: Array  # In the values, over `size`. It is empty unless `Chart.metric`.
@@ -68,7 +69,7 @@ def blank_root(chart: Chart) -> Root:
     vectors = point, variables, variables, numbers, numbers, flags, flags, flags, numbers
     vectors += (flags[: len(flags) * bool(chart.steps)],)
     hessian = np.zeros(chart.metric**2)
-    fields: Any = *vectors, no, no, zero, zero + np.nan, zero, numbers + 1, hessian
+    fields: Any = *vectors, no, no, zero, zero + np.nan, zero, zero, numbers + 1, hessian
     return Root(*fields)
 
 
@@ -146,6 +147,7 @@ def propose(
         blocked=(pinned & regular & ~chart.closed(side)).any() | swamped,
         uncertainty=uncertainty,
         residual=jnp.where(held, 0, jnp.abs(local.force)).max(),
+        distance=jnp.where(held, 0, jnp.abs(step) / length).max(),
         size=of_f,
         length=length,
         hessian=hessian[: chart.metric, : chart.metric].ravel(),

@@ -88,5 +88,8 @@ neighbouring point, so this allows for an error that has grown a thousandfold.""
 AHEAD = 1e-9
 """A start that failed withholds the answer if its score is better by this much."""
 
+WITHIN_SIGHT = 0.1
+"""If the Newton step of a start that failed is shorter than this, there is a root near it."""
+
 UNDETERMINED = 1e-4
 """An output that differs by this much between states along a flat direction has no value."""

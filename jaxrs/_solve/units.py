@@ -16,17 +16,22 @@ from jaxrs._problem.landscape import Values, shift
 from jaxrs._problem.status import Status
 from jaxrs._solve.candidate import Candidate
 from jaxrs._solve.chart import Chart
+from jaxrs._solve.tolerances import EDGE
 
+_FAILURES = Status.DEGENERATE, Status.NOT_CONVERGED, Status.NO_SOLUTION
 _DISTANCES = 10.0 ** np.arange(-40, 41)
 _MISJUDGED = 1e3  # A scale within this factor of the assumed one does no harm.
+_TOO_NEAR = EDGE / 30  # A bound, for the true scale. The stability of a root there is rounding.
 _CLEARANCE = 1e-3  # Of a bound, in the new unit, for the place from which a candidate goes on.
 
 
 def are_in_doubt(chart: Chart, candidates: Candidate) -> Any:
     """Which candidates have ended as one with a misjudged scale does."""
     xp, status, root = candidates.status.__array_namespace__(), candidates.status, candidates.root
-    troubled = (status == Status.DEGENERATE) | (status == Status.NOT_CONVERGED)
-    troubled |= (status >= 0) & (root.flat & chart.unscaled).any(axis=-1)
+    troubled = (status[..., None] == np.array(_FAILURES)).any(axis=-1)
+    # How near a bound the equations keep their digits depends on the scale too.
+    unsure = root.flat | ((root.held != 0) & ~root.pinned)
+    troubled |= (status >= 0) & (unsure & chart.unscaled).any(axis=-1)
     return troubled & xp.isfinite(root.residual) & (candidates.units == 0).all(axis=-1)
 
 
@@ -36,7 +41,8 @@ def measured(chart: Chart, position: Array, point: Array, params: Values) -> tup
     A scale is the shortest distance, away from the nearest bound, over which the terms of the free
     energy double or halve. Unlike the curvature, that stays finite at a critical point.
     """
-    geometry, values = chart.unfold(position, params)[1], chart.points.unpack(point)
+    unknowns, geometry = chart.unfold(position, params)
+    values = chart.points.unpack(point) | unknowns  # The root ahead may lie beyond a bound.
     here = chart.landscape.terms(values, params).size
 
     def scale_along(axis: Array) -> Array:
@@ -49,6 +55,8 @@ def measured(chart: Chart, position: Array, point: Array, params: Values) -> tup
 
     scales = lax.map(scale_along, jnp.eye(len(position)))
     misjudged = jnp.abs(jnp.log(scales / geometry.scale)) > np.log(_MISJUDGED)
+    gaps = geometry.gap * geometry.scale
+    misjudged |= gaps < _TOO_NEAR * scales
     units = jnp.where(chart.unscaled & misjudged & jnp.isfinite(scales), scales, 0)
-    inward = jnp.log(jnp.maximum(_CLEARANCE * units / (geometry.gap * geometry.scale), 1))
+    inward = jnp.log(jnp.maximum(_CLEARANCE * units / gaps, 1))
     return scales, units, position - geometry.side * inward

@@ -67,6 +67,10 @@ def judge(
     """The rest of `conclude`, given what was observed."""
     walk, root = candidate.walk, candidate.root
     outputs = jnp.where(needs_outputs(chart, ladder, candidate, params), outputs, jnp.nan)
+    if chart.is_minimised and chart.landscape.model._equilibrium is None:
+        # The root ahead of a walk that failed may be far off, but the place where it stood is real.
+        lowest = jnp.where(walk.converged, outputs[-1], jnp.fmin(outputs[-1], walk.height))
+        outputs = outputs.at[-1].set(lowest)
     distance = (jnp.abs(walk.position - walk.origin) - root.blur - candidate.blur) / root.length
     moved = jnp.where((root.held != 0) & (candidate.held != 0), 0, jnp.maximum(distance, 0)).max()
     status = _verdict(chart, ladder, candidate, outputs, inside, moved)

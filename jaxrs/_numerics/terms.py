@@ -52,12 +52,15 @@ def _run(jaxpr: Jaxpr, constants: Sequence[Any], arguments: Sequence[Any]) -> li
     def read(variables: Sequence[Any]) -> list[Any]:
         return [v.val if isinstance(v, Literal) else known[v] for v in variables]
 
+    stopped = {x.outvars[0]: x.invars[0] for x in jaxpr.eqns if x.primitive.name == "stop_gradient"}
     for equation in jaxpr.eqns:
         inputs, inner = read(equation.invars), called(equation)
         name = equation.primitive.name if inner is None else inner.jaxpr.debug_info.func_name
         values = [x.value if isinstance(x, Terms) else x for x in inputs]
-        if not any(isinstance(x, Terms) for x in inputs):
+        if name == "stop_gradient" or not any(isinstance(x, Terms) for x in inputs):
             results = evaluated(jaxpr, equation, values)
+        elif name == "sub" and _is_exactly_zero(equation, stopped):
+            results = [*map(variable, evaluated(jaxpr, equation, values))]
         elif inner is None:
             results = [
                 _sized(name, equation, inputs, x) for x in evaluated(jaxpr, equation, values)
@@ -68,6 +71,12 @@ def _run(jaxpr: Jaxpr, constants: Sequence[Any], arguments: Sequence[Any]) -> li
             results = _run(inner.jaxpr, inner.consts, inputs)
         known |= zip(equation.outvars, results, strict=True)
     return read(jaxpr.outvars)
+
+
+def _is_exactly_zero(difference: Any, stopped: dict[Any, Any]) -> bool:
+    """x − stop_gradient(x) is a way to write a slope with no value, and has no rounding."""
+    first, second = difference.invars
+    return not isinstance(second, Literal) and stopped.get(second) is first
 
 
 def _sized(name: str, equation: Any, inputs: list[Any], value: Array) -> Any:

@@ -84,7 +84,8 @@ def _leaves_its_bound(stretch: Stretch, sample: Sample, tip: Tip) -> bool:
     if tip.cause is not Cause.JUNCTION or not stretch.locus.faces[0].held[k] or not inner:
         return False
     resting = [x.regular[k] and not x.pinnable[k] and abs(x.depth[k] - 1) < 1e-3 for x in inner]
-    usual = np.median([abs(x.jacobian[k, k]) for x in inner])
+    middle = np.abs(stretch.places[1:-1] - (stretch.low + stretch.high) / 2).argmin()
+    usual = abs(inner[middle].jacobian[k, k])
     return bool(
         2 * sum(resting) > len(inner) and abs(reading_of(sample).jacobian[k, k]) < usual / 100
     )

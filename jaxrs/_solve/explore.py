@@ -96,52 +96,50 @@ def later_starts(chart: Chart, candidates: Candidate, serial: Any, count: int) -
     """The next `count` of them, after `serial` earlier ones. Every other one is a leap."""
     xp, root = candidates.status.__array_namespace__(), candidates.root
     rows = (serial + xp.arange(count)) // (2 if chart.metric else 1) % MOST_STARTS
-    marks = tuple(chart.bounded), tuple(chart.among_variables(chart.unscaled))
-    scattered = xp.asarray(_scattered(*marks))[rows]
-    lead = candidates.status.shape[:-1]
-    defaults = xp.broadcast_to(scattered, (*lead, *scattered.shape))
-
-    # A state is the best home. With none, a saddle or the end of a failed walk will do.
-    reached = (candidates.status >= 0) & xp.isfinite(root.residual)
-    reached &= candidates.status != Status.NO_SOLUTION
-    is_state = candidates.status == Status.OK
-    score = xp.nan_to_num(candidates.outputs[..., -1], nan=1e300, posinf=1e300)
-    best = xp.argsort(xp.where(is_state, score, xp.where(reached, 1e301, xp.inf)), axis=-1)
-    homes = xp.clip(xp.maximum(is_state.sum(axis=-1), reached.any(axis=-1)), 1, _HOMES)
-    home = xp.take_along_axis(best, rows // 2 % homes[..., None], axis=-1)
+    home, has_home = _homes(candidates, rows)
 
     def at_home(field: Any) -> Any:
         return xp.take_along_axis(field, home[..., None], axis=-2)
 
-    values = xp.full((*lead, count, chart.points.size), xp.nan)
+    # If no start has come near a root, a variable's scale may be many decades from 1.
+    usual, remote = (xp.asarray(_scattered(chart, far))[rows] for far in (False, True))
+    defaults = xp.where(has_home[..., None], usual, remote)
+    values, units = xp.full((*home.shape, chart.points.size), xp.nan), at_home(candidates.units)
     if not chart.metric:
-        return Later(values, defaults, at_home(candidates.home), at_home(candidates.units))
-    leaping = (xp.arange(count) % 2 == 1) & xp.take_along_axis(reached, home, axis=-1)
-    hessian = at_home(root.hessian).reshape(*lead, count, chart.metric, chart.metric)
+        return Later(values, defaults, at_home(candidates.home), units)
+
     columns = chart.columns(chart.unknowns)
-    landed = at_home(root.point)[..., columns] + _leaps(
-        hessian, xp.asarray(_directions(chart.metric))[rows]
-    )
-    landed = _within_bounds(
-        chart, at_home(root.point)[..., columns], landed, xp.asarray(_SHARES)[rows]
-    )
-    place = np.arange(chart.points.size) == columns[:, None]
-    landed = xp.where(place.any(axis=0), landed[..., place.argmax(axis=0)], xp.nan)
-    return Later(
-        xp.where(leaping[..., None], landed, values),
-        defaults,
-        xp.where(leaping[..., None], at_home(candidates.position), 0),
-        at_home(candidates.units),
-    )
+    origins = at_home(root.point)[..., columns]
+    hessians = at_home(root.hessian).reshape(*home.shape, chart.metric, chart.metric)
+    leaps = _leaps(hessians, xp.asarray(_directions(chart.metric))[rows])
+    landed = origins + _within_bounds(chart, origins, leaps, xp.asarray(_SHARES)[rows])
+    placing = np.arange(chart.points.size) == columns[:, None]
+    leaping = ((xp.arange(count) % 2 == 1) & has_home)[..., None]
+    values = xp.where(leaping & placing.any(axis=0), landed[..., placing.argmax(axis=0)], values)
+    return Later(values, defaults, xp.where(leaping, at_home(candidates.position), 0), units)
 
 
-def _within_bounds(chart: Chart, homes: Any, landed: Any, shares: Any) -> Any:
-    """A leap that would pass a fixed bound keeps its direction, and goes a share of the way there."""
-    xp, leaps = landed.__array_namespace__(), landed - homes
+def _homes(candidates: Candidate, rows: Any) -> tuple[Any, Any]:
+    """The candidate that each later start belongs to, and whether there is any.
+
+    The best states take turns. With no state, a saddle or the end of a failed walk will do.
+    """
+    xp, status = candidates.status.__array_namespace__(), candidates.status
+    reached = (status >= 0) & (status != Status.NO_SOLUTION) & xp.isfinite(candidates.root.residual)
+    score = xp.nan_to_num(candidates.outputs[..., -1], nan=1e300, posinf=1e300)
+    merit = xp.where(status == Status.OK, score, xp.where(reached, 1e301, xp.inf))
+    turns = rows // 2 % xp.clip((status == Status.OK).sum(axis=-1), 1, _HOMES)[..., None]
+    home = xp.take_along_axis(xp.argsort(merit, axis=-1), turns, axis=-1)
+    return home, xp.take_along_axis(reached, home, axis=-1)
+
+
+def _within_bounds(chart: Chart, origins: Any, leaps: Any, shares: Any) -> Any:
+    """A leap that would pass a fixed bound keeps its direction, and goes a share of the way."""
+    xp = leaps.__array_namespace__()
     with np.errstate(all="ignore"):
-        room = xp.where(leaps > 0, chart.box[1] - homes, chart.box[0] - homes) / leaps
-    room = xp.where(leaps != 0, room, xp.inf).min(axis=-1)
-    return homes + xp.where(room > 1, 1, shares * room)[..., None] * leaps
+        room = xp.where(leaps > 0, chart.box[1] - origins, chart.box[0] - origins) / leaps
+        room = xp.where(leaps != 0, room, xp.inf).min(axis=-1)
+        return xp.where(room > 1, 1, shares * room)[..., None] * leaps
 
 
 def _leaps(hessian: Any, directions: Any) -> Any:
@@ -157,15 +155,18 @@ def _leaps(hessian: Any, directions: Any) -> Any:
     return (axes * along[..., None, :]).sum(axis=-1) / diagonal
 
 
-@functools.lru_cache(maxsize=32)
-def _scattered(bounded: tuple[bool, ...], unscaled: tuple[bool, ...]) -> np.ndarray:
-    """Coordinates of the order parameters, for the starts that are no leaps."""
-    fractions = starts.even_fractions(len(bounded), MOST_STARTS, offset=0.2)
-    # These are even in the value between two bounds, and reach over several decades otherwise.
-    scattered = logit(fractions) * np.where(bounded, 1, 1.5)
-    if any(unscaled):
-        scattered[1 : 2 * len(_DECADES) : 2] = np.outer(_DECADES, unscaled)
+def _scattered(chart: Chart, far: bool) -> np.ndarray:
+    """Coordinates of the order parameters. They are even in the value between two bounds, and reach
+    over a few decades otherwise."""
+    scattered = _logits(chart.variables.size) * np.where(chart.bounded, 1, 1.5)
+    if far and (unscaled := chart.among_variables(chart.unscaled)).any():
+        scattered[: len(_DECADES)] = np.outer(_DECADES, unscaled)
     return scattered
+
+
+@functools.lru_cache(maxsize=16)
+def _logits(size: int) -> np.ndarray:
+    return np.asarray(logit(starts.even_fractions(size, MOST_STARTS, offset=0.2)))
 
 
 @functools.cache

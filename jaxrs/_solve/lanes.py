@@ -119,7 +119,9 @@ def placed(
     guessed: bool = False,
 ) -> np.ndarray:
     """A position at each point for each row of default coordinates. The first few have `values`."""
-    values = starts.filled(values, len(defaults)).reshape(len(points) * len(defaults), -1)
-    rows = np.hstack([values, np.tile(defaults, (len(points), 1))])
-    positions = machine.place(points.repeat(len(defaults)), rows, complete, guessed)
-    return positions.reshape(len(points), len(defaults), -1)
+    count, size = defaults.shape[-2:]
+    both = starts.filled(values, count), np.broadcast_to(defaults, (len(points), count, size))
+    rows = np.concatenate(both, axis=-1).reshape(len(points) * count, -1)
+    return machine.place(points.repeat(count), rows, complete, guessed).reshape(
+        len(points), count, -1
+    )

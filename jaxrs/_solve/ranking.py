@@ -197,8 +197,19 @@ def _threats(chart: Chart, candidates: Candidate, own: int) -> Any:
     else:  # The free energy of a saddle is no bound at all, unless a root was within sight.
         meant &= candidates.root.distance < WITHIN_SIGHT
     failed &= meant | (candidates.rounds > 0)
+    if not (chart.is_minimised or own) and (xp is jnp or failed.any()):
+        failed &= ~_were_arriving(candidates)
     score = candidates.outputs[..., -1] - candidates.doubt
     return xp.where(failed & ~xp.isnan(score), score, xp.inf)
+
+
+def _were_arriving(candidates: Candidate) -> Any:
+    """Which candidates ran out of steps within a step or two of a state that another has found."""
+    position, root = candidates.position, candidates.root
+    apart = abs(position[..., None, :] - position[..., None, :, :]) / root.length[..., None, :]
+    near = apart.max(axis=-1) <= 2 * root.distance[..., None]
+    known = (near & (candidates.status == Status.OK)[..., None, :]).any(axis=-1)
+    return known & (candidates.rounds == 0)
 
 
 def _largest(variables: Any, tied: Any) -> Any:

@@ -1,7 +1,5 @@
 """The whole search at some points, led by the host. `traced.py` does the same under `jit`."""
 
-from typing import Any
-
 import numpy as np
 
 from jaxrs._problem.status import Status
@@ -67,7 +65,7 @@ def _generation(
     """Try `count` later starts beside each row of known candidates, and return their lanes."""
     points, columns = lanes.points[known[:, 0]], lanes.columns
     later = explore.later_starts(machine.chart, lanes[known], tried - first, count)
-    positions = placed(machine, points, later.values, later.defaults[0], guessed=True)
+    positions = placed(machine, points, later.values, later.defaults, guessed=True)
     new = lanes.add(points.repeat(count))
     lanes.begin(new, positions.reshape(len(new), -1), machine.ladder.first)
     new = new.reshape(len(points), count)
@@ -88,18 +86,23 @@ def _distinct(lanes: Lanes, table: np.ndarray) -> np.ndarray:
 def _settle(machine: Machine, lanes: Lanes, table: np.ndarray) -> None:
     """Bring the candidates of a table to their verdicts, in other units where that is needed."""
     _run_waves(machine, lanes, table)
-    chart, columns = machine.chart, lanes.columns
-    if not chart.unscaled.any() or not len(
-        doubted := table[units.are_in_doubt(chart, lanes[table])]
-    ):
+    if not machine.chart.unscaled.any():
         return
-    ends = np.hstack([lanes.field(x)[doubted] for x in (columns.position, columns.root.point)])
-    measured = machine.apply(machine.tasks.measuring, lanes.points[doubted], ends)
-    _, found, positions = np.hsplit(measured, 3)
-    misjudged: Any = found.any(axis=1)
-    lanes.field(columns.units)[doubted[misjudged]] = found[misjudged]
-    lanes.begin_again(doubted[misjudged], positions[misjudged], machine.ladder.first)
-    _run_waves(machine, lanes, table)
+    columns = lanes.columns
+
+    def measured(chosen: np.ndarray) -> list[np.ndarray]:
+        ends = np.hstack([lanes.field(x)[chosen] for x in (columns.position, columns.root.point)])
+        return np.hsplit(machine.apply(machine.tasks.measuring, lanes.points[chosen], ends), 3)
+
+    if len(doubted := table[units.are_in_doubt(machine.chart, lanes[table])]):
+        _, found, positions = measured(doubted)
+        misjudged = found.any(axis=1)
+        lanes.field(columns.units)[doubted[misjudged]] = found[misjudged]
+        lanes.begin_again(doubted[misjudged], positions[misjudged], machine.ladder.first)
+        _run_waves(machine, lanes, table)
+    if len(raised := table[units.are_raised(lanes[table])]):
+        refuted = units.are_too_large(lanes.field(columns.units)[raised], measured(raised)[0])
+        lanes.field(columns.status)[raised[refuted]] = Status.NO_SOLUTION
 
 
 def _run_waves(machine: Machine, lanes: Lanes, table: np.ndarray) -> None:

@@ -191,12 +191,14 @@ def _hurried(chart: Chart, local: Linearisation, step: Array, outward: Array) ->
 
 def _towards_a_multiple_root(chart: Chart, position: Array, step: Array, length: Array) -> Array:
     """From far away, the wells of a polynomial look like one k-fold root at 0, to which Newton's
-    method goes only 1/k of the way. This goes nearly all of it."""
+    method goes only 1/k of the way. This goes as far as that likeness holds."""
     if chart.paired.all():
         return step
     k = jnp.round(-position / step)
-    multiple = (k >= 2) & (k <= 9) & (jnp.abs(k * step + position) < 0.01 * jnp.abs(position))
-    return jnp.where(~chart.paired & (length < 1) & multiple, -0.97 * position, step)
+    misfit = jnp.abs(k * step / position + 1)
+    left = jnp.maximum(2 * misfit**0.25, 0.01)  # A lower power may show at this share of the way.
+    multiple = ~chart.paired & (length < 1) & (k >= 2) & (k <= 9) & (left < 1 - 1 / k)
+    return jnp.where(multiple, (left - 1) * position, step)
 
 
 def _reach(chart: Chart, geometry: Geometry, pinned: Array) -> ArrayLike:

@@ -93,19 +93,24 @@ def _settled(system: SaddleSystem, ladder: Ladder, found: Candidate, params: Val
     if not chart.unscaled.any():
         return _waves(system, ladder, found, params)
 
-    def measure(carry: tuple[Candidate, Array]) -> tuple[Candidate, Array]:
-        found, doubted = carry
-        k = jnp.argmax(doubted)
-        one = jax.tree.map(lambda leaf: leaf[k], found)
-        _, own, position = units.measured(chart, one.position, one.root.point, params)
-        again = restarted(chart, one._replace(start=position, units=own), ladder.first)
-        one = _where(own.any(), again, one)
-        return jax.tree.map(lambda x, y: x.at[k].set(y), found, one), doubted.at[k].set(False)
-
     def take_turn(turn: Array, found: Candidate) -> Candidate:
+        """The first finds the units, and the second confirms them."""
+
+        def measure(carry: tuple[Candidate, Array]) -> tuple[Candidate, Array]:
+            found, left = carry
+            k = jnp.argmax(left)
+            one = jax.tree.map(lambda leaf: leaf[k], found)
+            scales, own, position = units.measured(chart, one.position, one.root.point, params)
+            again = restarted(chart, one._replace(start=position, units=own), ladder.first)
+            status = jnp.where(
+                units.are_too_large(one.units, scales), int(Status.NO_SOLUTION), one.status
+            )
+            one = _where(own.any() & (turn == 0), again, one._replace(status=status))
+            return jax.tree.map(lambda x, y: x.at[k].set(y), found, one), left.at[k].set(False)
+
         found = _waves(system, ladder, found, params)
-        doubted = units.are_in_doubt(chart, found) & (turn == 0)
-        return lax.while_loop(lambda carry: carry[1].any(), measure, (found, doubted))[0]
+        left = jnp.where(turn == 0, units.are_in_doubt(chart, found), units.are_raised(found))
+        return lax.while_loop(lambda carry: carry[1].any(), measure, (found, left))[0]
 
     return lax.fori_loop(0, 2, take_turn, found)
 

@@ -35,6 +35,17 @@ def are_in_doubt(chart: Chart, candidates: Candidate) -> Any:
     return troubled & xp.isfinite(root.residual) & (candidates.units == 0).all(axis=-1)
 
 
+def are_raised(candidates: Candidate) -> Any:
+    """Which states were found in a unit above 1. It was measured where the other unknowns may have
+    been far from their places, and a root is extrapolated to a bound over a gap in that unit."""
+    return (candidates.status == Status.OK) & (candidates.units > 1).any(axis=-1)
+
+
+def are_too_large(units: Any, scales: Any) -> Any:
+    """Whether the scales at such a state refute its units."""
+    return ((units > 1) & (units > _MISJUDGED * scales)).any(axis=-1)
+
+
 def measured(chart: Chart, position: Array, point: Array, params: Values) -> tuple[Array, ...]:
     """The scale of each unknown; the same where it was misjudged, else 0; a position to go on from.
 
@@ -53,9 +64,11 @@ def measured(chart: Chart, position: Array, point: Array, params: Values) -> tup
 
         return jnp.where(jax.vmap(differs)(_DISTANCES), _DISTANCES, jnp.inf).min()
 
-    scales = lax.map(scale_along, jnp.eye(len(position)))
-    misjudged = jnp.abs(jnp.log(scales / geometry.scale)) > np.log(_MISJUDGED)
     gaps = geometry.gap * geometry.scale
+    # (x − c)² vanishes at its root, and doubles over any distance. So no scale is below |x| itself.
+    least = jnp.minimum(gaps, jnp.abs(chart.unknowns.pack(unknowns)))
+    scales = jnp.maximum(lax.map(scale_along, jnp.eye(len(position))), least)
+    misjudged = jnp.abs(jnp.log(scales / geometry.scale)) > np.log(_MISJUDGED)
     misjudged |= gaps < _TOO_NEAR * scales
     units = jnp.where(chart.unscaled & misjudged & jnp.isfinite(scales), scales, 0)
     inward = jnp.log(jnp.maximum(_CLEARANCE * units / gaps, 1))

@@ -109,6 +109,8 @@ def _verdict(
     rounding = jnp.where(root.held.any(), EDGE_ROUNDING, OUTPUT_ROUNDING)
     # Only the outputs that share the unit of f can be a difference of terms as large as its own.
     size = jnp.where(landscape.energies, root.size, jnp.clip(root.size, 1, LARGEST_PURE_TERM))
+    if chart.unscaled.any():
+        size = size.at[chart.columns(chart.unknowns)].max(candidate.units)
     rounding = (rounding + jnp.minimum(root.uncertainty, ACCURACY) / jnp.maximum(size, 1)) * size
     agreement = jnp.where(candidate.rule >= rules.TWIN, TWIN_AGREEMENT, ACCURACY)
     old = candidate.outputs

@@ -54,7 +54,7 @@ class Stages:
         found.rivals[points] = choice.rival
         self._write(points, candidates, choice)
         stable, vague = candidates.status == Status.OK, self._is_vague(candidates.root.flat)
-        vague |= candidates.units.any(axis=-1)  # A guess would not know its unit.
+        vague |= (candidates.units > 1).any(axis=-1)  # A guess would not know its unit.
         failed = (choice.status != Status.OK) & (survey.admission == Status.OK)
         found.hard[points] = failed | (stable & vague).any(axis=1)
         found.forget(points)

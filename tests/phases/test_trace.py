@@ -336,6 +336,6 @@ def test_an_overlap_that_underflows_stays_stable():
 
 
 def test_too_fine_a_scale_is_reported():
-    model = Model(lambda x, a: jnp.cos(1e3 * x) + (1e3 * x - a) ** 2 / 4, {"x": FREE})
+    model = Model(lambda x, a: jnp.cos(1e3 * (x - 1)) + (1e3 * (x - 1) - a) ** 2 / 4, {"x": FREE})
     with pytest.warns(RuntimeWarning):
         assert "x varies on so fine a scale" in str(trace(model, a=(-1, 1)).lost)

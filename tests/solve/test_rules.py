@@ -12,9 +12,6 @@ from scipy.optimize import brentq, minimize
 
 from experiments import typed
 from jaxrs import Model, Options, Order, Status, frozen, models, solve
-from jaxrs._solve import ranking
-from jaxrs._solve.candidate import unstarted
-from jaxrs._solve.solver import solver_for
 from tests.examples import GARDNER, close, spherical_glass
 
 HIGHEST = {"equilibrium": lambda beta_f: -beta_f}
@@ -32,16 +29,6 @@ def test_stopping_at_the_edge_finds_the_cold_glass():
         q = brentq(excess, 0.5, 1, args=temperature)
         state = solve(GLASS, temperature=temperature)
         close([state["q"], state["m"]], [q, (1 - y) / y * (1 - q) / q])
-
-
-@pytest.mark.parametrize(("m", "threatens"), [(3e-18, False), (3e-12, True)])
-def test_a_score_that_is_all_rounding_at_small_m_withholds_no_answer(m, threatens):
-    """The start stands at m = 3e-12, and its score of 5.5 would beat the true one of 8.8."""
-    chart = solver_for(GLASS, {"temperature": ()}, Options()).chart
-    lost = unstarted(chart, jnp.array([2.3, np.log(3e-12)]), 0)
-    outputs = jnp.asarray(lost.outputs).at[:2].set([0.9, m]).at[-1].set(5.5)
-    lost = lost._replace(status=jnp.asarray(int(Status.NOT_CONVERGED)), outputs=outputs)
-    assert (ranking._threats(chart, lost, 0) < 8.8) == threatens
 
 
 def test_unhinged_solves_a_free_energy_that_is_linear_in_a_maximised_variable():

@@ -23,8 +23,13 @@ _PARTED = 0.01
 
 
 def usual_count(chart: Chart) -> int:
-    """How many scattered starts a model with none of its own is given."""
-    return min(3 + 6 * chart.direct.size, 39) * (1 + bool(chart.wide_variables.any()))
+    """How many scattered starts a model with none of its own is given at first.
+
+    Fewer will do where the conjugates determine every overlap, since Newton's method then converges
+    from far away. A wide bound has two readings, and each gets its starts.
+    """
+    count = min(3 + 6 * chart.direct.size, 21 if chart.pairing.total else 39)
+    return count * (1 + bool(chart.wide_variables.any()))
 
 
 def own_values(chart: Chart, params: Values) -> Array:

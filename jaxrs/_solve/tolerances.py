@@ -54,7 +54,7 @@ OUTPUT_ROUNDING = 1e-12
 """That of an output, which may be a difference of terms as large as f."""
 
 LARGEST_PURE_TERM = 1e4
-"""An observable is taken to be a sum of terms as large as those of f, but between 1 and this."""
+"""Any other output is taken to be a sum of terms as large as 1 + |f|, but no larger than this."""
 
 EDGE_ROUNDING = 1e-10
 """That of an output which is extrapolated to a bound."""

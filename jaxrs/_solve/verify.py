@@ -108,7 +108,8 @@ def _verdict(
     free_energy = landscape.outputs.unpack(outputs)[landscape.model._potential]
     rounding = jnp.where(root.held.any(), EDGE_ROUNDING, OUTPUT_ROUNDING)
     # Only the outputs that share the unit of f can be a difference of terms as large as its own.
-    size = jnp.where(landscape.energies, root.size, jnp.clip(root.size, 1, LARGEST_PURE_TERM))
+    pure = 1 + jnp.minimum(jnp.minimum(root.size, jnp.abs(free_energy)), LARGEST_PURE_TERM)
+    size = jnp.where(landscape.energies, root.size, pure)
     if chart.unscaled.any():
         size = size.at[chart.columns(chart.unknowns)].max(candidate.units)
     rounding = (rounding + jnp.minimum(root.uncertainty, ACCURACY) / jnp.maximum(size, 1)) * size

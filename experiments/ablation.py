@@ -49,6 +49,10 @@ RULES = {
     "_stopping_at_the_edge": (step, argument(1)),
     "_on_a_far_plateau": (step, nothing),
     "_relaxed": (elimination, lambda descent, *given: descent.step),
+    "levenberg": (step, argument(1)),
+    "_towards_a_multiple_root": (step, argument(2)),
+    "_is_swamped": (step, lambda *given: False),
+    "_went_uphill": (newton, lambda *given: np.False_),
     "_narrowed": (newton, argument(0)),
     "_is_far": (newton, nothing),
 }

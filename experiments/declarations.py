@@ -1,4 +1,5 @@
-"""Give each typed model the wrong sign, or one wrong role, and see whether `check` names the right one."""
+"""Give each typed model the wrong sign, or one wrong role, and see whether `check` names the right
+one."""
 
 import argparse
 import time
@@ -38,10 +39,11 @@ def main(titles, verbose):
         for mistake, wrong, remedy in mistakes(model):
             begun, found = time.perf_counter(), jaxrs.check(wrong, **point)
             named = remedy in " ".join(found.text.split())
+            outcome = "named" if named else "NOT NAMED"
             verdict = "works as it is" if found.ok else "looks wrong"
             seconds = time.perf_counter() - begun
             print(
-                f"  {mistake:<22}{verdict:<16}{'named' if named else 'NOT NAMED':<10}{seconds:.0f} s",
+                f"  {mistake:<22}{verdict:<16}{outcome:<10}{seconds:.0f} s",
                 flush=True,
             )
             if verbose or not named:

@@ -1,7 +1,8 @@
 """Families of random problems whose answers are known without jaxrs.
 
-Each truth is found in NumPy, by a dense grid or by iterating equations that were derived by hand, and
-is then polished in extended precision, so that even the rounding of jaxrs can be measured against it.
+Each truth is found in NumPy, by a dense grid or by iterating equations that were derived by hand,
+and is then polished in extended precision, so that even the rounding of jaxrs can be measured
+against it.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,5 @@
-"""Is every answer right or flagged, and do the error estimates hold? Run as `python -m experiments.trust`.
+"""Is every answer right or flagged, and do the error estimates hold? Run as `python -m
+experiments.trust`.
 
 Each problem of `families.py` goes through `solve`, and all those of a family through one `sweep`.
 """

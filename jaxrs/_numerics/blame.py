@@ -59,12 +59,11 @@ def _blame(jaxpr: Jaxpr, constants: Sequence[Any], arguments: Sequence[Any]) -> 
         makers |= dict.fromkeys(equation.outvars, equation)
 
     # A NaN that a `where` discards does no harm, so the trail is followed back from the results.
-    trail, equation = spoilt(jaxpr.outvars), None
+    if not (trail := spoilt(jaxpr.outvars)):
+        return None
     while trail:
         variable, equation = trail[0], makers[trail[0]]
         trail = spoilt(equation.invars)
-    if equation is None:
-        return None
     result, inputs = np.asarray(known[variable]), read(equation.invars)
     place = np.unravel_index(np.argmin(np.isfinite(result)), result.shape)
     own = [np.asarray(x) for x in inputs if np.shape(x) in ((), result.shape)]

@@ -64,8 +64,8 @@ def relax(matrix: Array, force: Array) -> Array:
 def pivots(matrix: Array, noise: Array) -> Array:
     """Those of an elimination in the given order.
 
-    A pivot that is negligible beside its row, as a Lagrange multiplier's is, has no sign of its own.
-    The later ones are found as if it were positive.
+    A pivot that is negligible beside its row, as a Lagrange multiplier's is, has no sign of its
+    own. The later ones are found as if it were positive.
     """
     index = jnp.arange(len(matrix))
 

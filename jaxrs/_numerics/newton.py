@@ -60,8 +60,8 @@ def advance(walk: Walk, proposal: Proposal, tries: Array, tolerance: Any, patien
     """Take one step. The walk ends at one within the tolerance, or after `patience` of them.
 
     A step is cut to a radius, which doubles while steps keep their direction and halves when they
-    turn back. A step that goes uphill, or onto a point where the equations are not finite, is mostly
-    taken back. Such an origin, which is the first of `tries`, gives way to the next of them.
+    turn back. A step that goes uphill, or onto a point where the equations are not finite, is
+    mostly taken back. Such an origin, which is the first of `tries`, gives way to the next of them.
     """
     step, error, escaped, height, report = proposal
     broken = ~jnp.isfinite(error)
@@ -109,7 +109,8 @@ def advance(walk: Walk, proposal: Proposal, tries: Array, tolerance: Any, patien
 def _went_uphill(walk: Walk, height: tuple[Array, Array] | None, last: Array) -> Any:
     """Newton's step from an inflection may land anywhere, and leave a deep well for a shallow one.
 
-    A short step is not judged, since a coarse quadrature rule has slopes that are not quite its own.
+    A short step is not judged, since a coarse quadrature rule has slopes that are not quite its
+    own.
     """
     if height is None:
         return np.False_

@@ -102,8 +102,8 @@ class Diagram:
         `line` numbers the lines, `line_kind` and `line_state` are as for `lines`, and a cusp is a
         line of one point with the kind "cusp". `phase` indexes `phase_name`, and `stable_states`
         counts the stable states, mirror images once. The grid is for drawing, not for numbers.
-        For a model with an `uninformed` start, `difficulty` indexes `difficulty_name`. If lines were
-        lost, `lost_` and each parameter's name give the places.
+        For a model with an `uninformed` start, `difficulty` indexes `difficulty_name`. If lines
+        were lost, `lost_` and each parameter's name give the places.
         """
         pieces = self._pieces + [
             Piece("cusp", "", sample.z[None, -2:], sample.data[0].outputs[None])

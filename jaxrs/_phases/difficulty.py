@@ -1,7 +1,7 @@
 """Whether inference is easy, hard or impossible, as in Lesieur, Krzakala and Zdeborová (2017).
 
-The equilibrium is the best that any algorithm can do. Message passing goes down the free energy from
-an uninformed start, and stops at the first stable state that it meets.
+The equilibrium is the best that any algorithm can do. Message passing goes down the free energy
+from an uninformed start, and stops at the first stable state that it meets.
 """
 
 from collections.abc import Sequence

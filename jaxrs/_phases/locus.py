@@ -73,7 +73,8 @@ class Locus:
         look = self.looker(z, level, seen)
         residual = np.concatenate(self.residual(look, z))
         readings = tuple(look(k) for k in range(len(self.faces)))
-        # An unknown that is held has no equation, but an overflow in its force would read as a flip.
+        # An unknown that is held has no equation, but an overflow in its force would read as a
+        # flip.
         finite = all(
             math.isfinite(self.frame.potential(x) + x.force.sum() + np.trace(x.jacobian))
             for x in readings
@@ -150,8 +151,8 @@ def _agree(face: Face, fine: Reading, coarse: Reading, energies: np.ndarray) -> 
     relative, absolute = (1e-6, 1e-6) if face.receding.any() else (3e-9, 1e-11)
     with np.errstate(invalid="ignore"):
         change = np.abs(fine.outputs - coarse.outputs)
-    absolute *= np.where(energies, fine.size, 1)
-    return not (change > relative * np.abs(fine.outputs) + absolute).any()
+    floor = absolute * np.where(energies, fine.size, 1)
+    return not (change > relative * np.abs(fine.outputs) + floor).any()
 
 
 def free_block(face: Face, reading: Reading) -> Any:

@@ -26,8 +26,8 @@ def flat_unknowns(chart: Chart, reading: Reading) -> np.ndarray:
 def suits(chart: Chart, face: Face, reading: Reading) -> bool:
     """Whether a state beside a crossing belongs on this face.
 
-    The symmetric branch is followed with all unknowns free, and a continuum with its flat ones held.
-    Beside the crossing one more direction is soft, which is that of the branch itself.
+    The symmetric branch is followed with all unknowns free, and a continuum with its flat ones
+    held. Beside the crossing one more direction is soft, which is that of the branch itself.
     """
     held, flat = (face.flat & ~chart.sizes).sum(), flat_unknowns(chart, reading).sum()
     return bool(chart.steps) or held <= flat <= held + 1

@@ -1,7 +1,8 @@
 """Noticing that a global which a formula reads has changed since it was compiled.
 
-Numbers, arrays, plain containers and functions are compared, which takes microseconds. Anything else
-may change in ways that cannot be seen from outside, so a formula that reaches it is traced again.
+Numbers, arrays, plain containers and functions are compared, which takes microseconds. Anything
+else may change in ways that cannot be seen from outside, so a formula that reaches it is traced
+again.
 """
 
 import dis
@@ -30,7 +31,8 @@ class _Incomparable(Exception):
 
 
 def fingerprint(formulas: Iterable[object]) -> Hashable | None:
-    """A key that changes with all that some formulas can reach, or None if there can be no such key.
+    """A key that changes with all that some formulas can reach, or None if there can be no such
+    key.
 
     The library's own formulas read nothing of the user's but what a model lists as its `_origins`.
     """

@@ -187,7 +187,9 @@ class Landscape:
         """
 
         def with_slopes(point: Values, params: Values, level: Array) -> Any:
-            return jax.jvp(lambda *at: self.observe(*at, level), (point, params), (point, params))
+            return jax.jvp(
+                functools.partial(self.observe, level=level), (point, params), (point, params)
+            )
 
         return self._digest() or digest(
             jax.make_jaxpr(with_slopes)(*self.examples), self._digest(whole=False), whole=False
@@ -214,7 +216,6 @@ class Landscape:
         program, results = jax.make_jaxpr(formulas, return_shape=True)(*self.examples)
         order = [
             (name, x.role, x.include, x.fixable, [*arguments(x.lower)], [*arguments(x.upper)])
-            + (declarations.is_wide(x), declarations.is_centred(x))
             for name, x in model.order.items()
         ]
         return digest(
@@ -229,6 +230,7 @@ class Landscape:
                 model._breaking,
             ),
             model._units,
+            [(declarations.is_wide(x), declarations.is_centred(x)) for x in model.order.values()],
             dict(model.parameters),  # Their domains.
             whole=whole,
         )

@@ -14,7 +14,6 @@ from jaxrs._problem.evidence import Evidence
 from jaxrs._problem.formulas import suggest
 from jaxrs._problem.status import Status
 
-
 _MOST_DIGITS = 10
 
 

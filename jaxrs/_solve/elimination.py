@@ -64,7 +64,8 @@ def levenberg(
     """The step of Levenberg and Marquardt, far from a minimum where the Hessian is not positive.
 
     Making each pivot positive by itself leaves a matrix that is nearly singular once there are
-    several unknowns. The diagonal is raised instead, until all pivots are positive, and as much again.
+    several unknowns. The diagonal is raised instead, until all pivots are positive, and as much
+    again.
     """
     if not chart.is_minimised or len(step) < 3:
         return step

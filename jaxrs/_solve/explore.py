@@ -171,7 +171,8 @@ def _logits(size: int) -> np.ndarray:
 
 @functools.cache
 def _directions(size: int) -> np.ndarray:
-    """Pairs of opposites. Every other pair lies along the softest axis, where a barrier is lowest."""
+    """Pairs of opposites. Every other pair lies along the softest axis, where a barrier is
+    lowest."""
     fractions = starts.even_fractions(size + 1, MOST_STARTS // 2, offset=0.4)
     z = ndtri(fractions[:, 1:])
     z[::2] = np.arange(size) == 0

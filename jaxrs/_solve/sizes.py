@@ -50,8 +50,9 @@ def of_slopes(chart: Chart, local: Linearisation) -> Array:
 def lengths(chart: Chart, local: Linearisation, size: Array) -> Array:
     """The change of each coordinate that counts as large.
 
-    That is 1 unless a variable lives on a scale far below that of its chart, as one of size 1e-9 with
-    no bounds does. Its scale is then its own size, or the distance over which f changes by `size`.
+    That is 1 unless a variable lives on a scale far below that of its chart, as one of size 1e-9
+    with no bounds does. Its scale is then its own size, or the distance over which f changes by
+    `size`.
     """
     geometry, lengths = local.geometry, jnp.ones(len(local.force))
     if not chart.paired.all():

@@ -103,9 +103,9 @@ def check(
     """Check the sign of a model's free energy and the roles of its order parameters, at one point.
 
     It solves the model, and compares the curvatures at the stationary points with the roles. Where
-    anything looks wrong, it tries the opposite sign and other roles, and names those that work. Each
-    of those is compiled, which takes a few seconds. The arguments are those of `solve`: choose a
-    point at which you expect a stable state.
+    anything looks wrong, it tries the opposite sign and other roles, and names those that work.
+    Each of those is compiled, which takes a few seconds. The arguments are those of `solve`: choose
+    a point at which you expect a stable state.
     """
     model = arguments.posed(model, params, parameters)
     options = arguments.checked_options(model, options, None)

@@ -63,14 +63,20 @@ class Root(NamedTuple):
 
 def blank_root(chart: Chart) -> Root:
     """That of a candidate which has taken no step."""
-    point, variables = np.zeros(chart.points.size), np.zeros(chart.variables.size)
     numbers, flags = np.zeros(chart.unknowns.size), np.zeros(chart.unknowns.size, bool)
-    zero, no = np.zeros(()), np.asarray(False)
-    vectors = point, variables, variables, numbers, numbers, flags, flags, flags, numbers
-    vectors += (flags[: len(flags) * bool(chart.steps)],)
-    hessian = np.zeros(chart.metric**2)
-    fields: Any = *vectors, no, no, zero, zero + np.nan, zero, zero, numbers + 1, hessian
-    return Root(*fields)
+    fields: dict[str, Any] = {
+        "point": np.zeros(chart.points.size),
+        **dict.fromkeys(["scale", "inward"], np.zeros(chart.variables.size)),
+        **dict.fromkeys(["held", "to_wall", "blur"], numbers),
+        **dict.fromkeys(["touching", "pinned", "flat"], flags),
+        **dict.fromkeys(["stable", "blocked"], np.asarray(False)),
+        **dict.fromkeys(["uncertainty", "distance", "size"], np.zeros(())),
+        "unresolved": flags if chart.steps else flags[:0],
+        "residual": np.asarray(np.nan),
+        "length": numbers + 1,
+        "hessian": np.zeros(chart.metric**2),
+    }
+    return Root(**fields)
 
 
 def propose(
@@ -105,12 +111,8 @@ def propose(
     blur = jnp.where(flat, 0, noise / jnp.maximum(jnp.abs(pivots), noise)) + resolution
     doubt, unresolved = blur - resolution, jnp.zeros(0, bool)
     if chart.steps:
-        # Near a continuous breaking the rounding of m's equation outweighs all others. It counts by
-        # how far it moves the overlaps, and m itself has no value if it is uncertain.
         sway = jnp.abs(descend(system, stiffness, noise * chart.parting * ~flat, noise).step)
-        unresolved = chart.parting & (USUAL_ROUNDING * sway * slope > ACCURACY)
-        doubt = jnp.where(unresolved, 0, USUAL_ROUNDING * jnp.maximum(doubt, sway))
-        blur = jnp.maximum(blur, jnp.where(sway.max() < 0.1, sway, 0))  # Else it is collapsing.
+        blur, doubt, unresolved = _swayed_by_m(chart, sway, blur, doubt, slope)
     outward = side * step
     # A critical point on the bound.
     lost = regular & (gap < 100 * EDGE) & (flat | (blur > 0.25)) & (jnp.abs(step) < 2)
@@ -127,11 +129,7 @@ def propose(
     wall = jnp.minimum(jnp.where(regular, jnp.log(2 * gap / EDGE), jnp.inf), room)
     hessian = local.stiffness / scale[:, None] / (slope * scale) / of_f
     uncertainty = jnp.where(touching, 0, doubt * slope).max()
-    # Terms that grow without limit and cancel, as ln(1 − q)/m does at m → 0, leave only rounding.
-    swamped = local.terms.size > CANCELLED * (1 + jnp.abs(local.free_energy))
-    swamped &= ((flat | held) & ~chart.paired).any() | (
-        uncertainty > ACCURACY
-    ) & ~chart.paired.all()
+    swamped = _is_swamped(chart, local, flat | held, uncertainty)
     root = Root(
         point=local.point + linear.product(local.tangent, step),
         scale=jnp.abs(tangent).sum(axis=1),
@@ -171,6 +169,29 @@ def propose(
     rounding = OUTPUT_ROUNDING * size + RESIDUAL_ROUNDING * jnp.abs(local.free_energy)
     height = (local.free_energy, rounding) if chart.is_minimised else None
     return Proposal(step, jnp.where(finite, error, jnp.nan), escaped.any(), height, root)
+
+
+def _swayed_by_m(
+    chart: Chart, sway: Array, blur: Array, doubt: Array, slope: Array
+) -> tuple[Array, Array, Array]:
+    """The blur, the part of it that decides `DEGENERATE`, and which m have no value.
+
+    Near a continuous breaking the rounding of m's equation outweighs all others, and moves each
+    unknown by its `sway`. The overlaps may still be certain where m is not. A large sway excuses no
+    step, since the gap is then on its way to 0.
+    """
+    unresolved = chart.parting & (USUAL_ROUNDING * sway * slope > ACCURACY)
+    doubt = jnp.where(unresolved, 0, USUAL_ROUNDING * jnp.maximum(doubt, sway))
+    return jnp.maximum(blur, jnp.where(sway.max() < 0.1, sway, 0)), doubt, unresolved
+
+
+def _is_swamped(chart: Chart, local: Linearisation, excused: Array, uncertainty: Array) -> Array:
+    """Terms that grow without limit and cancel, as ln(1 − q)/m does at m → 0, leave only rounding.
+    An equation that seems flat there, or a root that seems uncertain, is then no root at all."""
+    if chart.paired.all():
+        return jnp.asarray(False)
+    cancelled = local.terms.size > CANCELLED * (1 + jnp.abs(local.free_energy))
+    return cancelled & ((excused & ~chart.paired).any() | (uncertainty > ACCURACY))
 
 
 def _on_a_far_plateau(position: Array, gap: Array, flat: Array, blur: Array) -> Array:

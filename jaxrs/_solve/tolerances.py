@@ -3,8 +3,8 @@
 A length is measured in the chart, where each unknown is a logit, a logarithm or an arcsinh. It is
 therefore relative for a variable with a bound. It is divided by `Root.length` where the variable's
 scale is far below that of its chart. An error of a score or an equation is relative to the size of
-the free energy's terms, which `sizes.py` finds. So none depends on units. The numbers that only steer a search, and decide nothing about an answer, stand
-beside the rule that uses them.
+the free energy's terms, which `sizes.py` finds. So none depends on units. The numbers that only
+steer a search, and decide nothing about an answer, stand beside the rule that uses them.
 """
 
 ACCURACY = 1e-8

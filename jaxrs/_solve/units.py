@@ -62,7 +62,7 @@ def measured(chart: Chart, position: Array, point: Array, params: Values) -> tup
             there = chart.landscape.terms(moved, params).size
             return ~((there <= 2 * here) & (2 * there >= here))
 
-        return jnp.where(jax.vmap(differs)(_DISTANCES), _DISTANCES, jnp.inf).min()
+        return jnp.where(jax.vmap(differs)(jnp.asarray(_DISTANCES)), _DISTANCES, jnp.inf).min()
 
     gaps = geometry.gap * geometry.scale
     # (x − c)² vanishes at its root, and doubles over any distance. So no scale is below |x| itself.

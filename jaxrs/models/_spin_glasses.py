@@ -52,8 +52,8 @@ def _tilted(f: Any, field: Array, m: Array, gap: Array) -> tuple[Array, Array]:
     """(1/m) ln ∫Dy (2cosh h)ᵐ at h = field + √gap y, and the mean of f(h) under that weight.
 
     Where the weight is strong, each of the two exponentials in 2cosh h shifts the Gaussian, and
-    leaves a bounded factor. Where it is weak, as near the onset of breaking, only its excess over its
-    value at y = 0 is integrated, so that the logarithm keeps its digits as m goes to 0.
+    leaves a bounded factor. Where it is weak, as near the onset of breaking, only its excess over
+    its value at y = 0 is integrated, so that the logarithm keeps its digits as m goes to 0.
     """
     weak, centre = m**2 * gap < 0.1, log2cosh(field)
 

@@ -41,8 +41,9 @@ def diagram(result: Any, /, *, ax: Any = None) -> Any:
     """Draw a phase diagram.
 
     Each phase has a colour, darker where other states are stable too. A line that concerns a
-    metastable state is dotted. For a model with an `uninformed` start, the colours say instead where
-    inference is easy, hard and impossible. A diagram that lost a line says so, and marks the place.
+    metastable state is dotted. For a model with an `uninformed` start, the colours say instead
+    where inference is easy, hard and impossible. A diagram that lost a line says so, and marks the
+    place.
 
     Args:
         result: From `jaxrs.phase_diagram`, or its Dataset.

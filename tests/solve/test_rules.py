@@ -11,7 +11,7 @@ import pytest
 from scipy.optimize import brentq, minimize
 
 from experiments import typed
-from jaxrs import Model, Options, Order, Status, frozen, models, solve
+from jaxrs import Model, Order, Status, frozen, models, solve
 from tests.examples import GARDNER, close, spherical_glass
 
 HIGHEST = {"equilibrium": lambda beta_f: -beta_f}

@@ -4,7 +4,9 @@ import collections
 from collections.abc import Iterator
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jaxrs._numerics.blame import blame
 from jaxrs._problem.landscape import Values
@@ -27,11 +29,11 @@ def causes(search: Search) -> Iterator[str]:
         return
     if found.tried.max() >= explore.MOST_STARTS and not stable:
         yield (
-            f"After {found.tried.max():,} starts the search was still finding better states, so none "
-            "can be called the equilibrium. Use init= to follow one, or narrow the bounds."
+            f"After {found.tried.max():,} starts the search was still finding better states, so "
+            "none can be called the equilibrium. Use init= to follow one, or narrow the bounds."
         )
     elif not search.choice.present and stable:
-        yield f"There are only {len(stable)} stable interior states: Options(state=...) counts from 0."
+        yield f"Stable interior states: {len(stable)}. Options(state=...) counts from 0."
     elif stable:
         yield from _withheld(search, min(stable, key=lambda one: one.outputs[-1]))
     else:
@@ -53,11 +55,11 @@ def _withheld(search: Search, best: Candidate) -> Iterator[str]:
     score, place = best.outputs[-1], search.place(best.root.point)
     if search.status == Status.DEGENERATE and SCORE_ROUNDING * abs(score) > AHEAD * best.root.size:
         yield (
-            f"The free energy, {score:.6g}, is so much larger than the terms that vary that float64 "
-            "cannot tell which state is lowest. Leave the constant out."
+            f"The free energy, {score:.6g}, is so much larger than the terms that vary that "
+            "float64 cannot tell which state is lowest. Leave the constant out."
         )
         return
-    yield f"There is a stable state at {place}, but a start that failed reached a better free energy."
+    yield f"There is a stable state at {place}, but a start that failed did better."
     rivals = sorted(search.ended_in(search.status), key=lambda one: np.nan_to_num(one.outputs[-1]))
     yield from _fate(search, rivals[:1])
     yield "To have the stable state all the same, give its values as init=."
@@ -82,9 +84,9 @@ def _fate(search: Search, failed: list[Candidate]) -> Iterator[str]:
     elif status == Status.DEGENERATE and failed:
         one = min(failed, key=lambda one: one.root.uncertainty)
         yield (
-            f"The free energy is so flat at {search.place(one.root.point)} that rounding may move the "
-            f"state by {one.root.uncertainty:.0e}. Step away from the critical point, or write the "
-            "formula so that its large terms do not cancel, as with log1p and expm1."
+            f"The free energy is so flat at {search.place(one.root.point)} that rounding may move "
+            f"the state by {one.root.uncertainty:.0e}. Step away from the critical point, or write "
+            "the formula so that its large terms do not cancel, as with log1p and expm1."
         )
     elif status == Status.NOT_CONVERGED and failed:
         one = min(failed, key=lambda one: np.nan_to_num(one.root.residual, nan=np.inf))
@@ -113,10 +115,10 @@ def _escape(search: Search, one: Candidate) -> str | None:
     for k in np.flatnonzero(one.root.pinned & one.root.blocked & ~chart.closed(geometry.side)):
         side = "lower" if geometry.side[k] < 0 else "upper"
         return (
-            f"The extremum in {names[k]} rests on its {side} bound, where the slope is not zero. If "
-            f'that is a state, declare {names[k]} with include="{side}".'
+            f"The extremum in {names[k]} rests on its {side} bound, where the slope is not zero. "
+            f'If that is a state, declare {names[k]} with include="{side}".'
         )
-    k = int(np.argmax(np.abs(one.position) * (at_a_bound | (np.abs(one.position) > _FAR))))
+    k = np.argmax(np.abs(one.position) * (at_a_bound | (np.abs(one.position) > _FAR)))
     name = str(names[k])
     if at_a_bound[k]:
         side = "lower" if geometry.side[k] < 0 else "upper"
@@ -129,7 +131,7 @@ def _escape(search: Search, one: Candidate) -> str | None:
         return (
             f"{name} runs to {'+' if one.position[k] > 0 else '−'}∞"
             + f", and takes {', '.join(partners)} to a limit" * bool(partners)
-            + f": {model._potential} has no extremum that way, as past a capacity or with no penalty."
+            + f": {model._potential} has no extremum that way, as past a capacity."
         )
     return None
 
@@ -145,10 +147,10 @@ def _not_finite(search: Search, positions: list[np.ndarray], lead: str) -> Itera
     chart, params = search.solver.chart, search.params
     function = chart.landscape.sampled(_NODES)
 
-    def point_at(position: np.ndarray) -> Values:
+    def point_at(position: Array) -> Values:
         point = chart.unfold(position, params)[0]
         return (
-            chart.pairing.complete(point, params, np.asarray(1)) if chart.pairing.found else point
+            chart.pairing.complete(point, params, jnp.asarray(1)) if chart.pairing.found else point
         )
 
     points = [*map(jax.jit(point_at), positions)]

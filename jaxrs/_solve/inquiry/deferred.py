@@ -21,7 +21,7 @@ class Deferred:
     """
 
     def __init__(self, search: Search, rebuild: Callable[..., Solver], shown: bool | None) -> None:
-        solver, *self._found = search
+        solver, self._found = search.solver, (search.params, search.candidates, search.choice)
         self._solver, self._rebuild, self._shown = weakref.ref(solver), rebuild, shown
         self._model, self._version = solver.landscape.model._with(_kept=Kept()), solver.version
 

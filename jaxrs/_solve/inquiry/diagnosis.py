@@ -82,11 +82,11 @@ def _findings(declared: Trial, ok: bool) -> Iterator[str]:
     elif not declared.fits:
         yield f"The state at {place} does not have the curvatures that its roles ask for."
     else:
-        yield f"There is a state at {place}, but {declared.escaped:.0%} of the starts run away from it."
+        yield f"There is a state at {place}, but {declared.escaped:.0%} of the starts run away."
 
 
 def _advice(model: Model, others: list[Trial], lead: str) -> list[str]:
-    lines = []
+    lines: list[str] = []
     for other in others:
         reading, search = other.reading, other.search
         if reading is None or reading.name is None:

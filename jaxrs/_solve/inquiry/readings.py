@@ -1,7 +1,7 @@
-"""Other readings of a model's declarations: the opposite sign, or another role for one variable.
+"""Other readings of a model: the opposite sign, or another role for one variable.
 
-Many papers print −βf, and few say which variables are maximised. The Hessian at any stationary point
-tells which readings it could be stable under. Each such reading is then solved, to be sure.
+Many papers print −βf, and few say which variables are maximised. The Hessian at any stationary
+point tells which readings it could be stable under. Each such reading is then solved, to be sure.
 """
 
 import dataclasses
@@ -27,6 +27,7 @@ from jaxrs._solve.solver import solver_for
 
 _MOST_SOLVED = 8  # Each is compiled.
 _MOST_NAMED = 2
+_MOST_ESCAPED = 0.3  # Of the starts. With more, a state is probably the wrong kind of extremum.
 _MOST_ROOTS = 8
 _FLAT = 1e-7  # An eigenvalue this small beside the diagonal may have either sign.
 _ROLES: tuple[Role, ...] = ("min", "max", "conjugate")
@@ -37,6 +38,11 @@ class Reading(NamedTuple):
 
     name: str | None = None
     role: Role = "min"
+
+    @property
+    def sign(self) -> int:
+        """That which it gives to the free energy."""
+        return -1 if self.name is None else 1
 
     def of(self, model: Model) -> Model:
         """The model with this change."""
@@ -77,34 +83,38 @@ def working(declared: Trial) -> list[Trial]:
     search = declared.search
     model, pairs = search.solver.landscape.model, _pairs(search)
     own = search.solver.chart.pairing.overlaps.size
-    # A reading that loses a pair of an overlap and its conjugate is not what the paper meant.
-    left = [Reading(), *(reading for reading, count in pairs.items() if count >= own)]
-    left = [x for x in left if x.role != "conjugate" or pairs[x] > own]
+    # A reading that parts an overlap from its conjugate is not what the paper meant, and nor is
+    # a conjugate that determines nothing.
+    left = [Reading(), *(x for x, count in pairs.items() if count >= own + (x.role == "conjugate"))]
     roots, found = _roots(search), list[Trial]()
 
     def promise(reading: Reading) -> tuple[bool, bool]:
-        sign, roles = -1 if reading.name is None else 1, _roles(search, reading)
-        fitting = any(_fits(where, root, roles, sign * seen) for where, root, seen in roots)
-        return pairs.get(reading, 0) > own, fitting
+        """Whether it pairs more variables, and whether a known root is stable under it."""
+        roles = _roles(search, reading)
+        fitting = any(_fits(where, root, roles, reading.sign * seen) for where, root, seen in roots)
+        return pairs.get(reading, own) > own, fitting
+
+    def is_worth_solving(reading: Reading) -> bool:
+        if any(promise(reading)):
+            return True
+        if declared.fits:  # Starts that escape may be heading for the wrong extremum.
+            return declared.escaped > 0 and (reading.name is None or len(model.order) == 1)
+        return all(trial.escaped > _MOST_ESCAPED for trial in found)
 
     for _ in range(_MOST_SOLVED):
-        if not left:
+        if (reading := max(filter(is_worth_solving, left), key=promise, default=None)) is None:
             break
-        reading = max(left, key=promise)
-        if (declared.fits or any(not x.escaped for x in found)) and not promise(reading)[1]:
-            # Only starts that escape can speak for a reading under which no known root is stable.
-            if found or not declared.escaped or len(model.order) > 1 and reading.name:
-                break
         left.remove(reading)
-        other = solver_for(reading.of(model), _shapes(search), Options())
-        trial = tried(searched(other, search.params)[0], reading)
-        roots += _roots(trial.search, -1 if reading.name is None else 1)
-        if trial.fits and (
-            not declared.fits or trial.escaped < declared.escaped or promise(reading)[0]
-        ):
-            found.append(trial)
-    found.sort(key=lambda trial: (-pairs.get(trial.reading or Reading(), own), trial.escaped))
-    return [trial for trial in found if trial.escaped <= found[0].escaped][:_MOST_NAMED]
+        solver = solver_for(reading.of(model), _shapes(search), Options())
+        trial = tried(searched(solver, search.params)[0], reading)
+        roots += _roots(trial.search, reading.sign)
+        is_better = not declared.fits or trial.escaped < declared.escaped or promise(reading)[0]
+        found += [trial] * bool(trial.fits and is_better)
+
+    def rank(trial: Trial) -> tuple[int, bool]:
+        return -trial.search.solver.chart.pairing.overlaps.size, trial.escaped > _MOST_ESCAPED
+
+    return [trial for trial in found if rank(trial) == min(map(rank, found))][:_MOST_NAMED]
 
 
 def _negated(formula: Any) -> Any:

@@ -1,12 +1,13 @@
-"""Give each typed model the wrong sign, or one wrong role, and see whether `check` names the right
-one."""
+"""Give each typed model a wrong sign or role, and see whether `check` names the right one.
+
+Run it as `python -m experiments.declarations`.
+"""
 
 import argparse
 import time
 
-import typed
-
 import jaxrs
+from experiments import typed
 from jaxrs._solve.inquiry.readings import Reading
 
 POINTS = {

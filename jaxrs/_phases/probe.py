@@ -188,7 +188,7 @@ class Probe:
             & (firmness > -1e-9),
             gap=gap,
             firmness=firmness,
-            size=sizes.of_score(chart, sizes.of_free_energy(chart, local), outputs[-1]),
+            size=sizes.of_score(chart, sizes.of_free_energy(chart, local), outputs),
         )
 
     def _smooth(self, position: Array, params: Values, level: Array) -> tuple[Array, Array, Array]:
@@ -208,7 +208,7 @@ class Probe:
             jnp.zeros((0, 0)),
             outputs,
             inside=exists,
-            size=jnp.nan_to_num(abs(outputs[-1]), posinf=0),
+            size=jnp.fmin(abs(outputs[-1]), 1),
         )
 
     def _machine(self, params: Values, level: int) -> Machine:

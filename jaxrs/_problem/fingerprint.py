@@ -63,14 +63,20 @@ def _key(value: object, seen: frozenset[int]) -> Hashable:
         return inner((value.func, value.args, value.keywords))
     if _is_published(value):
         return value
-    if callable(value) and hasattr(value, "__wrapped__"):  # As `jax.jit` and `jax.grad` give.
+    if isinstance(value, jax.custom_jvp | jax.custom_vjp):
+        return inner([getattr(value, rule, None) for rule in ("fun", "jvp", "fwd", "bwd")])
+    is_function = isinstance(value, types.FunctionType)
+    maker = (
+        getattr(value, "__globals__", {}).get("__name__") if is_function else type(value).__module__
+    )
+    if _is_library(str(maker)) and hasattr(
+        value, "__wrapped__"
+    ):  # As `jax.jit` and `jax.grad` give.
         return value, inner(value.__wrapped__)
-    if isinstance(value, types.FunctionType) and not _is_library(_home(value)):
-        if _REFLECTIVE & {*_names(value.__code__)}:
-            raise _Incomparable
-        if not all(map(_is_library, _names(value.__code__, "IMPORT_NAME"))):
-            raise _Incomparable
-        return value.__code__, inner([*reachable(value), vars(value)])
+    if isinstance(value, types.FunctionType) and not _is_library(str(maker)):
+        imported = _names(value.__code__, "IMPORT_NAME")
+        if all(map(_is_library, imported)) and not _REFLECTIVE & {*_names(value.__code__)}:
+            return value.__code__, inner([*reachable(value), vars(value)])
     raise _Incomparable
 
 

@@ -55,6 +55,7 @@ class Choice(NamedTuple):
     source: Any
     present: Any  # False if there are not that many stable states.
     rival: Any  # The best score of a start that failed, which any answer must beat.
+    size: Any  # Of the terms of its score.
 
 
 def boundaries(landscape: Landscape, params: Values) -> Boundaries:
@@ -101,8 +102,9 @@ def rank(chart: Chart, candidates: Candidate, declared: Boundaries, own: int, co
     score, doubt = outputs[..., -1], joined(0.0, candidates.doubt)
     status = joined(xp.where(declared.exist, _OK, _ABSENT), candidates.status)
     status = xp.where((status == _OK) & xp.isnan(score), _ABSENT, status)
-    finite = xp.where(xp.isfinite(declared.outputs[..., -1]), declared.outputs[..., -1], 0)
-    sizes = xp.concatenate([abs(finite), size_of_scores(chart, candidates)], axis=-1)
+    # The terms of a boundary state's score are not known, and it may hold a large constant.
+    sizes = joined(xp.fmin(abs(declared.outputs[..., -1]), 1), size_of_scores(chart, candidates))
+    interior = joined(False, xp.ones(candidates.status.shape, bool))
     flat = candidates.root.flat
     vague = joined(False, flat.any(axis=-1))
     direct = outputs[..., chart.columns(chart.direct)]
@@ -137,7 +139,8 @@ def rank(chart: Chart, candidates: Candidate, declared: Boundaries, own: int, co
         verdict = xp.where(ahead.any(axis=-1), first[..., 0], _OK)
         coincident = (direct == chosen(direct)).all(axis=-1)
         # A constant that was added to f has swamped the difference between two states.
-        swamped = (tied & ~coincident & ~vague & (rounding > AHEAD * size)).any(axis=-1)
+        rivals = tied & ~coincident & ~vague & (interior | chosen(interior))
+        swamped = (rivals & (rounding > AHEAD * size)).any(axis=-1)
         verdict = xp.where(swamped, int(Status.DEGENERATE), verdict)
         verdict = xp.where(left.any(axis=-1), verdict, failure)
 
@@ -152,7 +155,8 @@ def rank(chart: Chart, candidates: Candidate, declared: Boundaries, own: int, co
         for column, flags in zip(idle, idle_m, strict=True):
             undetermined = undetermined | (chosen(flags) & column)
         values = xp.where(undetermined, xp.nan, values[..., 0, :])
-        choice = Choice(verdict, values, best[..., 0], left.any(axis=-1), threat.min(axis=-1))
+        present, rival = left.any(axis=-1), threat.min(axis=-1)
+        choice = Choice(verdict, values, best[..., 0], present, rival, chosen(sizes)[..., 0])
         # The failures that are about as good were heading for this state.
         threat = xp.where(score > chosen(score) + UNDETERMINED * size, threat, xp.inf)
         return (left & ~peers & ~coincident, threat), choice
@@ -163,7 +167,7 @@ def rank(chart: Chart, candidates: Candidate, declared: Boundaries, own: int, co
 
 def size_of_scores(chart: Chart, candidates: Candidate) -> Any:
     """That of the terms of each candidate's score, to which a tie is relative."""
-    return of_score(chart, candidates.root.size, candidates.outputs[..., -1])
+    return of_score(chart, candidates.root.size, candidates.outputs)
 
 
 def _unrivalled(chart: Chart, candidates: Candidate, declared: Boundaries) -> Choice | None:
@@ -175,7 +179,8 @@ def _unrivalled(chart: Chart, candidates: Candidate, declared: Boundaries) -> Ch
     if (status != _OK).any() or np.isnan(outputs[:, -1]).any():
         return None
     source = distinct.argmax(axis=-1) + declared.exist.shape[-1]
-    fields = status, outputs, source, status == _OK, np.full(len(status), np.inf)
+    size = size_of_scores(chart, candidates)[distinct]
+    fields = status, outputs, source, status == _OK, np.full(len(status), np.inf), size
     return Choice(*(field[None] for field in fields))
 
 

@@ -25,12 +25,18 @@ def of_free_energy(chart: Chart, local: Linearisation) -> Array:
     return local.terms.size + (_curvatures(chart, local) * reach**2).sum() + 1e-300
 
 
-def of_score(chart: Chart, size: Any, score: Any) -> Any:
+def of_score(chart: Chart, size: Any, outputs: Any) -> Any:
     """That of the terms of a score, given that of the free energy's. It takes NumPy arrays too."""
-    if chart.landscape.model._ranks_by_free_energy:
+    model, xp = chart.landscape.model, outputs.__array_namespace__()
+    if model._equilibrium is None:
         return size
-    xp = score.__array_namespace__()
-    return xp.minimum(size, 1) + xp.where(xp.isfinite(score), abs(score), 0)
+    score = abs(xp.where(xp.isfinite(outputs[..., -1]), outputs[..., -1], 0))
+    if not model._ranks_by_free_energy:
+        return xp.minimum(size, 1) + score
+    f = abs(chart.landscape.outputs.unpack(outputs)[model._potential])
+    return size * xp.where(
+        f > 0, xp.clip(score / xp.where(f > 0, f, 1), 1, 1e6), 1
+    )  # A multiple of f.
 
 
 def of_slopes(chart: Chart, local: Linearisation) -> Array:

@@ -107,6 +107,12 @@ def propose(
     descent = descend(system, stiffness, force, noise, _reach(chart, local.geometry, pinned))
     stable = is_stable(system, local, upright, curved, descent.pivots)
     step, pivots, flat = unhinged(system, descent, stiffness, force, noise, stable)
+    if (chart.unscaled & chart.unbounded).any():
+        # Far below its unit a variable moves little with its coordinate, which does not make f
+        # flat.
+        flat &= ~(
+            chart.unbounded & (slope < NEAR_A_BOUND) & (jnp.abs(pivots) > FADED * noise * slope)
+        )
 
     blur = jnp.where(flat, 0, noise / jnp.maximum(jnp.abs(pivots), noise)) + resolution
     doubt, unresolved = blur - resolution, jnp.zeros(0, bool)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxrs._problem.status import Status
+from jaxrs._solve.tolerances import ACCURACY, SCORE_ROUNDING
 
 MOST_STATES = 16
 """A point with more is too crowded to match its states with a neighbour's, and is `hard`."""
@@ -43,12 +44,14 @@ class Findings:
         searched: Whether the point has had a full search.
         hard: Whether that found what tracking cannot follow: a failure or a flat direction.
         rivals: The best score of a start that failed, which any answer must beat.
+        sizes: Of the terms of the scores that a search found, to which a tie is relative.
     """
 
     def __init__(self, count: int, unknowns: int, outputs: int) -> None:
         self.values = np.empty((outputs, count))
         self.status = np.full(count, Status.NOT_COMPUTED, np.int8)
         self.scores, self.rivals = np.full(count, np.nan), np.full(count, np.inf)
+        self.sizes = np.ones(count)
         self.searched, self.hard, self.unique = np.zeros((3, count), bool)
         self.counts = np.zeros(count, np.int8)
         self.positions: list[np.ndarray] = []
@@ -59,6 +62,16 @@ class Findings:
     def answer(self, points: np.ndarray, values: np.ndarray, status: Any, scores: Any) -> None:
         """Set the outputs of some points, which are the rows of `values`."""
         self.values[:, points], self.status[points], self.scores[points] = values.T, status, scores
+
+    def margin(self, share: float, points: Any) -> np.ndarray:
+        """A difference of scores that is this share of their terms, or else is all rounding."""
+        scores = np.nan_to_num(self.scores[points], posinf=0, neginf=0)
+        return share * self.sizes[points] + SCORE_ROUNDING * np.abs(scores)
+
+    def differ(self, points: Any, old: np.ndarray) -> np.ndarray:
+        """Whether the points had other answers when their scores were these. A flag has NaN."""
+        margin = self.margin(2 * ACCURACY, points)
+        return ~np.isclose(old, self.scores[points], rtol=0, atol=margin, equal_nan=True)
 
     def forget(self, points: np.ndarray) -> None:
         """Drop the states of some points."""

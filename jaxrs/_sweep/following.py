@@ -15,7 +15,6 @@ from typing import Protocol
 import numpy as np
 
 from jaxrs._problem.status import Status
-from jaxrs._solve.tolerances import ACCURACY
 from jaxrs._sweep.batches import run_batches
 from jaxrs._sweep.findings import Findings, Guesses
 from jaxrs._sweep.lattice import Guesser
@@ -75,7 +74,7 @@ class Follower:
             if found.unique[missed].any():  # The model's promise is false.
                 found.unique[:] = False
             self._spread(around, missed, both=True)
-            self._report.mended += len(missed) + _differ(before, found.scores).sum()
+            self._report.mended += len(missed) + found.differ(..., before).sum()
 
     def _search(self, part: str, points: np.ndarray) -> None:
         """Search those that have not been. They keep any state that the starts do not reach."""
@@ -114,7 +113,7 @@ class Follower:
             before = found.counts[troubled], found.scores[troubled]
             self._search("searching", troubled)
             changed = (found.counts[troubled] != before[0]) | found.hard[troubled]
-            changed |= _differ(before[1], found.scores[troubled])
+            changed |= found.differ(troubled, before[1])
             points, both = np.union1d(gained, troubled[changed]), True
 
     def _offer(
@@ -148,7 +147,7 @@ class Follower:
         points = np.sort(random.choice(tracked, count, replace=False))
         before = found.scores[points]
         self._search("auditing", points)
-        return points[_differ(before, found.scores[points])]
+        return points[found.differ(points, before)]
 
     def _run(
         self, part: str, job: Callable[[np.ndarray], None], points: np.ndarray, width: int
@@ -168,8 +167,3 @@ class Follower:
         if len(points):
             with self._report.timing(part, len(points)):
                 run_batches(counted, len(points), size, self._threads, warm=True)
-
-
-def _differ(old: np.ndarray, new: np.ndarray) -> np.ndarray:
-    """Whether two scores are those of different answers. That of a flagged point is NaN."""
-    return ~np.isclose(old, new, rtol=2 * ACCURACY, atol=2 * ACCURACY, equal_nan=True)

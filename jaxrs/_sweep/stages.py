@@ -51,7 +51,7 @@ class Stages:
         choices = self._solver.rank(candidates, survey.declared, init, self._place + 1)
         choice = Choice(*(field[-1] for field in choices))
         found.searched[points], found.unique[points] = True, survey.unique
-        found.rivals[points] = choice.rival
+        found.rivals[points], found.sizes[points] = choice.rival, choice.size
         self._write(points, candidates, choice)
         stable, vague = candidates.status == Status.OK, self._is_vague(candidates.root.flat)
         vague |= (candidates.units > 1).any(axis=-1)  # A guess would not know its unit.
@@ -178,6 +178,7 @@ class Stages:
     ) -> np.ndarray:
         """Write the best of some tracked states. Returns whether each point had a failure."""
         choice = Choice(*(x[0] for x in ranking.rank(self._chart, candidates, declared, 0, 1)))
+        self.findings.sizes[points] = choice.size
         self._write(points, candidates, choice, self._overrules(points, choice))
         failed = ~np.isin(candidates.status, (Status.OK, PENDING, REPEATED))
         return failed.any(axis=1) | (choice.status != Status.OK)
@@ -191,7 +192,7 @@ class Stages:
         """
         found, ok = self.findings, choice.status == Status.OK
         old, new = found.scores[points], np.where(ok, choice.outputs[:, -1], choice.rival)
-        margin = AHEAD * (1 + np.abs(np.nan_to_num(new, posinf=0, neginf=0)))
+        margin = found.margin(AHEAD, points)
         first = np.isnan(old) & (ok | ~found.searched[points])
         tied = ok & ~found.hard[points] & (new <= old + margin)
         beaten = ok & (found.rivals[points] < new - margin)

@@ -113,10 +113,11 @@ def rank(chart: Chart, candidates: Candidate, declared: Boundaries, own: int, co
         failure = xp.where((status == verdict).any(axis=-1), int(verdict), failure)
     failure = xp.where((status == _OK).any(axis=-1), int(Status.NO_SOLUTION), failure)
     threat = joined(xp.inf, _threats(chart, candidates, own))
-    # An m that has no effect, at q₁ = q₀, or too little to be resolved, has no value.
-    idle = np.arange(outputs.shape[-1]) == chart.columns(chart.unknowns)[chart.sizes, None]
-    lost = flat | candidates.root.unresolved if chart.steps else flat
-    idle_m = [joined(False, lost[..., k]) for k in np.flatnonzero(chart.sizes)]
+    # An m that has no effect, at q₁ = q₀, has no value. Nor has what its rounding leaves uncertain.
+    may_lack = chart.sizes | (bool(chart.steps) & ~chart.merging & ~chart.paired)
+    idle = np.arange(outputs.shape[-1]) == chart.columns(chart.unknowns)[may_lack, None]
+    lost = (flat & chart.sizes) | candidates.root.unresolved if chart.steps else flat
+    idle_m = [joined(False, lost[..., k]) for k in np.flatnonzero(may_lack)]
 
     def next_best(carry: tuple[Any, Any], _: None) -> tuple[tuple[Any, Any], Choice]:
         left, threat = carry

@@ -6,9 +6,11 @@ that it measures does.
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrs._problem.landscape import Values, shift
 from jaxrs._solve.chart import Chart
 from jaxrs._solve.system import Linearisation
 
@@ -51,6 +53,17 @@ def of_slopes(chart: Chart, local: Linearisation) -> Array:
     slopes = jnp.abs(local.force) + jnp.abs(local.stiffness).sum(axis=1)
     seen = size + jnp.where(chart.paired, 0, slopes).sum()
     return jnp.minimum(1 + size, 1e4 * seen + 1e-200)
+
+
+def of_slopes_in_m(chart: Chart, local: Linearisation, params: Values) -> Array:
+    """How fast the terms grow with the m of each step. The slope of ln(…)/m has those of 1/m²."""
+    point = chart.points.unpack(local.point)
+
+    def size(amounts: Array) -> Array:
+        return chart.landscape.terms(shift(point, chart.unknowns.unpack(amounts)), params).size
+
+    along = chart.parting * local.geometry.scale
+    return jnp.nan_to_num(jnp.abs(jax.jvp(size, (jnp.zeros_like(along),), (along,))[1]), posinf=0)
 
 
 def lengths(chart: Chart, local: Linearisation, size: Array) -> Array:

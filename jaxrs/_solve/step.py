@@ -50,7 +50,7 @@ class Root(NamedTuple):
     pinned: Array  # It would cross it.
     flat: Array
     blur: Array  # The uncertainty of the coordinate from rounding.
-    unresolved: Array  # It is an m that rounding leaves uncertain. Empty unless `Chart.steps`.
+    unresolved: Array  # The rounding of m leaves it uncertain. Empty unless `Chart.steps`.
     stable: Array
     blocked: Array  # A bound, or the rounding beside one, stops it short of a stationary point.
     uncertainty: Array  # The largest blur of a value, over its scale.
@@ -115,10 +115,12 @@ def propose(
         )
 
     blur = jnp.where(flat, 0, noise / jnp.maximum(jnp.abs(pivots), noise)) + resolution
-    doubt, unresolved = blur - resolution, jnp.zeros(0, bool)
+    doubt, unresolved = (blur - resolution) * slope, jnp.zeros(0, bool)
     if chart.steps:
-        sway = jnp.abs(descend(system, stiffness, noise * chart.parting * ~flat, noise).step)
-        blur, doubt, unresolved = _swayed_by_m(chart, sway, blur, doubt, slope)
+        # This exceeds the noise, so that it moves even an m that counts as flat.
+        of_m = 1.01 * noise + RESIDUAL_ROUNDING * sizes.of_slopes_in_m(chart, local, params)
+        sway = descend(system, stiffness, of_m * chart.parting * ~pinned, noise).step
+        blur, doubt, unresolved = _swayed_by_m(chart, local, sway, blur, flat)
     outward = side * step
     # A critical point on the bound.
     lost = regular & (gap < 100 * EDGE) & (flat | (blur > 0.25)) & (jnp.abs(step) < 2)
@@ -134,7 +136,7 @@ def propose(
     tangent = chart.part(chart.variables, local.tangent)
     wall = jnp.minimum(jnp.where(regular, jnp.log(2 * gap / EDGE), jnp.inf), room)
     hessian = local.stiffness / scale[:, None] / (slope * scale) / of_f
-    uncertainty = jnp.where(touching, 0, doubt * slope).max()
+    uncertainty = jnp.where(touching, 0, doubt).max()
     swamped = _is_swamped(chart, local, flat | held, uncertainty)
     root = Root(
         point=local.point + linear.product(local.tangent, step),
@@ -178,17 +180,21 @@ def propose(
 
 
 def _swayed_by_m(
-    chart: Chart, sway: Array, blur: Array, doubt: Array, slope: Array
+    chart: Chart, local: Linearisation, sway: Array, blur: Array, flat: Array
 ) -> tuple[Array, Array, Array]:
-    """The blur, the part of it that decides `DEGENERATE`, and which m have no value.
+    """The blur, the uncertainty of each value over its scale, and which unknowns have no value.
 
-    Near a continuous breaking the rounding of m's equation outweighs all others, and moves each
-    unknown by its `sway`. The overlaps may still be certain where m is not. A large sway excuses no
-    step, since the gap is then on its way to 0.
+    Near a continuous breaking the rounding of m's equation outweighs all others, and moves the root
+    by `sway`. q₁ is still certain where m and q₀ are not. If the sway is large, or the
+    gap seems flat, the gap is not known at all. That excuses no step, since it may be closing.
     """
-    unresolved = chart.parting & (USUAL_ROUNDING * sway * slope > ACCURACY)
-    doubt = jnp.where(unresolved, 0, USUAL_ROUNDING * jnp.maximum(doubt, sway))
-    return jnp.maximum(blur, jnp.where(sway.max() < 0.1, sway, 0)), doubt, unresolved
+    scale, slope, resolution = local.geometry[2:5]
+    moved = jnp.abs(linear.product(chart.part(chart.unknowns, local.tangent), sway)) / scale
+    unresolved = ~chart.merging & ~chart.paired & (USUAL_ROUNDING * moved > ACCURACY)
+    linearly = jnp.abs(sway).max() < 0.1
+    own = jnp.where((flat | ~linearly) & chart.merging, 1, blur - resolution) * slope
+    doubt = jnp.where(unresolved, 0, USUAL_ROUNDING * jnp.maximum(own, moved))
+    return jnp.maximum(blur, jnp.where(linearly, jnp.abs(sway), 0)), doubt, unresolved
 
 
 def _is_swamped(chart: Chart, local: Linearisation, excused: Array, uncertainty: Array) -> Array:

@@ -122,7 +122,9 @@ def _crossing(system: System, a: Sample, b: Sample) -> Sample:
         jacobian = system.linearise(curves.interpolate(a, b, middle), level).jacobian
         same = np.linalg.slogdet(np.vstack([jacobian, a.tangent]))[0] == a.orientation
         low, high = (middle, high) if same else (low, middle)
-    return curves.between(system, a, b, (low + high) / 2)
+    # So near a crossing the tangents are poorly known, and the chord is the better curve.
+    node = curves.between(system, a, b, share := (low + high) / 2)
+    return node._replace(z=a.z + share * (b.z - a.z))
 
 
 def _room(sample: Sample, course: Course) -> tuple[float, int, float]:

@@ -20,7 +20,7 @@ from jaxrs._phases.frame import Axis, Face, Frame
 from jaxrs._phases.locus import Locus, null_vector, reading_of
 from jaxrs._phases.seeds import Seeder, exists, places
 from jaxrs._phases.symmetry import suits
-from jaxrs._solve.tolerances import MAGNIFIED
+from jaxrs._solve.tolerances import FADED, MAGNIFIED
 
 FAR = 20.0
 """A coordinate beyond this, and beyond every regular wall, is on its way to infinity."""
@@ -97,7 +97,7 @@ def explore(frame: Frame, seeder: Seeder, seeds: int, margin: float) -> tuple[li
     unconfirmed = len(seeder.failures)
     for place in places(frame, seeds, window):
         for locus, seed in seeder.states(frame, place, known):
-            if _only_seems_flat(locus, seed):
+            if _is_blurred(locus, seed, arcs):
                 continue
             ahead, last = run(locus, seed)
             looped = len(ahead) > 1 and ahead[-1] is seed
@@ -132,10 +132,11 @@ def _first_step(lead: Lead, tip: Tip) -> float:
     return curves.distance(lead.node, lead.first) if tip.cause is Cause.CROSSING else _FIRST_STEP
 
 
-def _only_seems_flat(locus: Locus, seed: Sample) -> bool:
-    """Whether rounding hides the equation of m, as q₁ nears q₀. Its branch would keep a false m."""
+def _is_blurred(locus: Locus, seed: Sample, arcs: list[Arc]) -> bool:
+    """Whether rounding hides the equation of m, as q₁ nears q₀. The seed's branch would keep a
+    false m if that seems flat, or else repeat the one that has been followed up to there."""
     (face,), reading = locus.faces, reading_of(seed)
-    if not face.flat.any():
+    if not (face.flat.any() or any(tip.cause is Cause.MERGING for arc in arcs for tip in arc.tips)):
         return False
     parted = locus.frame.probe.chart.merging & (face.held == 0) & (reading.side < 0)
     return bool((parted & (reading.gap < BLURRED)).any())
@@ -257,10 +258,12 @@ def leads(locus: Locus, node: Sample, tip: Tip) -> Iterator[Lead]:
     """Every way out of a node, the way back included."""
     (face,), frame = locus.faces, locus.frame
     if tip.cause is Cause.CROSSING:
-        jacobian = locus.linearise(node.z, node.level).jacobian
-        across = null_vector(np.vstack([jacobian, node.tangent]))
+        local = locus.linearise(node.z, node.level)
+        across = null_vector(np.vstack([local.jacobian, node.tangent]))
+        singular = np.linalg.svd(local.jacobian / local.noise[:, None], compute_uv=False)
+        simple = (singular < FADED).sum() < 2
         for direction in (node.tangent, -node.tangent, across, -across):
-            yield from _off_a_crossing(locus, node, direction)
+            yield from _off_a_crossing(locus, node, direction, simple)
     elif tip.cause is Cause.JUNCTION:
         position, side = locus.position(node.z), reading_of(node).side[tip.unknown]
         for hold in (side, 0):
@@ -296,11 +299,16 @@ def _released(locus: Locus, node: np.ndarray, first: Sample) -> Lead | None:
     )
 
 
-def _off_a_crossing(locus: Locus, node: Sample, direction: np.ndarray) -> Iterator[Lead]:
+def _off_a_crossing(
+    locus: Locus, node: Sample, direction: np.ndarray, simple: bool
+) -> Iterator[Lead]:
     """The lead in about this direction, by the longest step that leaves nothing out: its branch is
-    still straight, and a step a tenth as long is on the same side of any further crossing."""
+    still straight, and a step a tenth as long is on the same side of any further crossing.
+
+    Beside a crossing that is not `simple`, the shorter steps would be lost in rounding.
+    """
     (face,), z, chart = locus.faces, node.z, locus.frame.probe.chart
-    found = [*_steps(locus, z, direction, node.level, _OFF_A_CROSSING)]
+    found = [*_steps(locus, z, direction, node.level, _OFF_A_CROSSING[: None if simple else 1])]
     for first, nearer in itertools.zip_longest(found, found[1:]):
         if released := _released(locus, z, first):
             yield released

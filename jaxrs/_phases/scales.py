@@ -37,9 +37,8 @@ def in_its_units(solver: Solver, params: dict[str, Any], axes: Sequence[Axis]) -
     scales = machine.apply(machine.tasks.measuring, points, ends)[:, : chart.unknowns.size]
     # The terms of a polynomial at its root 0 double over any distance at all, which tells nothing.
     gaps = found.root.scale[points, lanes][:, chart.columns(chart.unknowns)]
-    telling = (scales > np.where(found.root.touching[points, lanes], _FAR * gaps, _TINY)) & (
-        scales < np.inf
-    )
+    least = np.where(found.root.touching[points, lanes], _FAR * gaps, _TINY)
+    telling = (scales > least) & (scales < np.inf)
 
     units, order = {}, dict(model.order)
     for name, columns in chart.unknowns.unpack(np.arange(chart.unknowns.size)).items():
@@ -49,7 +48,8 @@ def in_its_units(solver: Solver, params: dict[str, Any], axes: Sequence[Axis]) -
         lower, upper = bounds(order[name])
         assumed = np.max(upper - lower) if _is_number(lower) and _is_number(upper) else 1
         if own.max() < assumed / _FAR or own.min() > assumed * _FAR:
-            units[name] = unit = float(np.quantile(own, 0.5, method="nearest"))
+            # Each unit is compiled in, so calls at nearby parameters should share theirs.
+            units[name] = unit = 10.0 ** round(float(np.median(np.log10(own))))
             order[name] = dataclasses.replace(
                 order[name], lower=_near(lower, unit), upper=_near(upper, unit)
             )

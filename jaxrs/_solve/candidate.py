@@ -13,7 +13,7 @@ import numpy as np
 from jaxrs._numerics import newton, rules
 from jaxrs._problem.status import Status
 from jaxrs._solve.chart import Chart
-from jaxrs._solve.step import blank_root
+from jaxrs._solve.root import blank_root
 from jaxrs._solve.tolerances import LOCATED
 
 PENDING = int(Status.NOT_COMPUTED)

@@ -45,14 +45,15 @@ def _explored(
         if not len(open_):
             return table
         if tried >= max(explore.MOST_STARTS, 4 * first):
+            # A list of states may be incomplete, but none is vouched for while better ones appear.
+            crowded = known[explore.wanted(chart, lanes[known], first, False) > tried]
             status = lanes.field(lanes.columns.status)
-            status[known[status[known] == Status.OK]] = Status.NOT_CONVERGED
+            status[crowded[status[crowded] == Status.OK]] = Status.NOT_CONVERGED
             return table
         new = np.full((len(table), count), -1)
         pairs = len(open_) * (known.shape[1] + count) ** 2 * chart.unknowns.size
-        for part in np.array_split(
-            np.arange(len(open_)), min(-(-pairs // _MOST_COMPARED), len(open_))
-        ):
+        parts = min(pairs // _MOST_COMPARED + 1, len(open_))
+        for part in np.array_split(np.arange(len(open_)), parts):
             new[open_[part]] = _generation(machine, lanes, known[part], first, tried, count)
         # Only a lone point is asked for the fate of every start.
         table = np.hstack([table, new if len(table) == 1 else _distinct(lanes, new)])

@@ -34,7 +34,7 @@ _LEAPS = 0.7, 12.0  # In units of the distance over which f changes by the size 
 _SOFTEST = 1e-4  # An eigenvalue of the Hessian, over its diagonal, counts as at least this.
 _SHARES = 0.97 - 0.6 * starts.even_fractions(1, MOST_STARTS, offset=0.5)[:, 0]
 _IN_THE_DARK = 500  # The starts of a point at which the free energy has not yet been finite.
-_DECADES = (-14.0, 14.0, -28.0, 28.0)  # Coordinates, for a variable whose scale is far from 1.
+_DECADES = (-16.0, 16.0, -40.0, 40.0)  # Coordinates, for a variable whose scale is far from 1.
 
 
 class Later(NamedTuple):
@@ -101,8 +101,10 @@ def later_starts(chart: Chart, candidates: Candidate, serial: Any, count: int) -
     def at_home(field: Any) -> Any:
         return xp.take_along_axis(field, home[..., None], axis=-2)
 
-    # If no start has come near a root, a variable's scale may be many decades from 1.
-    usual, remote = (xp.asarray(_scattered(chart, far))[rows] for far in (False, True))
+    # If no start has come near a root, a variable's scale may be many decades from 1. So it may if
+    # the root is a polynomial's at 0, which shows no scale. Going downhill from afar does no harm.
+    always = chart.is_minimised and not chart.landscape.depth
+    usual, remote = (xp.asarray(_scattered(chart, far))[rows] for far in (always, True))
     defaults = xp.where(has_home[..., None], usual, remote)
     values, units = xp.full((*home.shape, chart.points.size), xp.nan), at_home(candidates.units)
     if not chart.metric:
@@ -160,7 +162,7 @@ def _scattered(chart: Chart, far: bool) -> np.ndarray:
     over a few decades otherwise."""
     scattered = _logits(chart.variables.size) * np.where(chart.bounded, 1, 1.5)
     if far and (unscaled := chart.among_variables(chart.unscaled)).any():
-        scattered[: len(_DECADES)] = np.outer(_DECADES, unscaled)
+        scattered[1 : 2 * len(_DECADES) : 2] = np.outer(_DECADES, unscaled)
     return scattered
 
 

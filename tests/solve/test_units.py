@@ -64,6 +64,12 @@ def test_a_multiple_root_hides_no_well_of_a_fine_polynomial():
     )
 
 
+@pytest.mark.parametrize("unit", [80, 1e9, 1e15])
+def test_a_well_at_0_hides_no_far_well_of_a_polynomial(unit):
+    point = {"a": 0.773, "b": -2.183, "field": -2.3e-4} | PLAIN | {"unit": unit}
+    close(solve(LANDAU, **point)["x"], float(families.landau_truth(**point)["x"][0]))
+
+
 def test_wide_bounds_are_no_bounds():
     close(solve(WIDE, T=1.967, field=0.028, **PLAIN)["x"], magnetisation(1.967, 0.028))
     assert 0.8 < solve(WIDE, T=0.5, field=-0.1, init={"x": 0.9}, **PLAIN)["x"] < 1

@@ -24,7 +24,7 @@ PI = np.arccos(LONG(-1))
 
 class Family(NamedTuple):
     """`draw(random)` gives the parameters of a problem. `truth(**parameters)` gives some outputs,
-    each as its value and a size that counts as large for it."""
+    each as its value and a size that counts as large for it, or None if its own method fails."""
 
     model: Model
     draw: Callable
@@ -278,6 +278,8 @@ def mixture_truth(**parameters):
         x = x * np.exp(change / 2)
         if np.abs(change).max() < 1e-5:
             break
+    else:
+        return None
 
     def equations(y):
         exact = [mp.mpf(float(v)) + mp.mpf(float(v - LONG(float(v)))) for v in y]

@@ -32,10 +32,17 @@ class Tally(NamedTuple):
 
 
 def problems(family, count, seed):
-    """The parameters of so many, and their truths."""
-    random = np.random.default_rng(seed)
-    drawn = [family.draw(random) for _ in range(count)]
-    return drawn, [family.truth(**parameters) for parameters in drawn]
+    """The parameters of so many, and their truths. One with no known truth is named and
+    replaced."""
+    random, drawn, truths = np.random.default_rng(seed), [], []
+    while len(drawn) < count:
+        parameters = family.draw(random)
+        if (truth := family.truth(**parameters)) is None:
+            print(f"    no truth: {parameters}", flush=True)
+        else:
+            drawn.append(parameters)
+            truths.append(truth)
+    return drawn, truths
 
 
 def solved(family, drawn):

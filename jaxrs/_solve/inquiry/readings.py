@@ -95,6 +95,8 @@ def working(declared: Trial) -> list[Trial]:
         return pairs.get(reading, own) > own, fitting
 
     def is_worth_solving(reading: Reading) -> bool:
+        if any(pairs.get(reading, own) < pairs.get(x.reading or reading, own) for x in found):
+            return False  # One that pairs more variables works already.
         if any(promise(reading)):
             return True
         if declared.fits:  # Starts that escape may be heading for the wrong extremum.

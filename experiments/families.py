@@ -348,8 +348,13 @@ def committee_truth(K, load):
     def f(*x):
         return committee(*x, LONG(K), LONG(load), xp=np)
 
-    ends = [minimize(lambda y: float(f(*overlaps(y))), [1.5, y, 0]) for y in (0.01, 1, 2.5)]
-    R, S, C = polished(gradient(f), overlaps(min(ends, key=lambda end: end.fun).x))
+    def height(y):
+        return np.nan_to_num(float(f(*overlaps(y))), nan=1e30)
+
+    with np.errstate(all="ignore"):
+        ends = [minimize(height, [1.5, y, 0]).x for y in (1, 2.5)]
+        along, spread = minimize(lambda y: height([y[0], 0, y[1]]), [3, 0], method="Nelder-Mead").x
+    R, S, C = polished(gradient(f), overlaps(min([*ends, [along, 0, spread]], key=height)))
     return {"R": (R, 1), "S": (S, 1), "C": (C, 1), "beta_f": (f(R, S, C), 1)}
 
 

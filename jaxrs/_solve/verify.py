@@ -87,12 +87,23 @@ def judge(
         doubt=jnp.nan_to_num(jnp.abs(outputs - candidate.outputs)[-1]),
         held=root.held,
         blur=root.blur,
-        walk=newton.begin(walk.position, root),
+        walk=_next_walk(chart, candidate),
     )
     again = _deserves_a_finer_rule(chart, ladder, candidate, params)
     afresh = restarted(chart, candidate, candidate.level + 1)
     result: Candidate = jax.tree.map(lambda a, b: jnp.where(again, a, b), afresh, judged)
     return result._replace(steps=candidate.steps + walk.steps)
+
+
+def _next_walk(chart: Chart, candidate: Candidate) -> newton.Walk:
+    """In a thin domain the step that located a root may end outside. The next walk remembers that
+    step, so that it can take it back."""
+    walk = candidate.walk
+    fresh = newton.begin(walk.position, walk.report)
+    if not chart.is_minimised or chart.landscape.depth:
+        return fresh
+    located = walk.converged & (candidate.rounds == 0)
+    return fresh._replace(move=jnp.where(located, walk.move, 0), started=located)
 
 
 def _point(chart: Chart, candidate: Candidate, params: Values) -> tuple[Values, Array]:

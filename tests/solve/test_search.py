@@ -38,7 +38,9 @@ def test_leaps_follow_a_thin_domain():
     state = solve(typed.soft_committee(5), load=50)
     close(state["R"] - state["S"], 0.6533059254)
     family = families.FAMILIES["soft committee"]
-    close(solve(family.model, K=20, load=72)["R"], float(family.truth(20, 72)["R"][0]))
+    # At the second point, a step that locates the root ends just outside the domain.
+    for K, load in [(20, 72), (18, 262.16986444301017)]:
+        close(solve(family.model, K=K, load=load)["R"], float(family.truth(K, load)["R"][0]))
 
 
 def test_the_lowest_of_four_wells():

@@ -70,6 +70,7 @@ def advance(walk: Walk, proposal: Proposal, tries: Array, tolerance: Any, patien
     finite = ~broken & ~_went_uphill(walk, height, last)
     # A walk that only goes downhill cannot cycle, and may turn as a winding valley does.
     turned = (jnp.sum(step * walk.move / unit**2) < 0) & (height is None or last <= _SHORT)
+    turned &= walk.steps > 0  # The move of an earlier walk is only there to be taken back.
     overshot = finite & turned & (length > last / 2)
     widest = _narrowed(walk.widest, overshot, last)
     grown = jnp.minimum(jnp.maximum(walk.radius, 2 * last), widest)

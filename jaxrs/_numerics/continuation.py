@@ -122,9 +122,12 @@ def _crossing(system: System, a: Sample, b: Sample) -> Sample:
         jacobian = system.linearise(curves.interpolate(a, b, middle), level).jacobian
         same = np.linalg.slogdet(np.vstack([jacobian, a.tangent]))[0] == a.orientation
         low, high = (middle, high) if same else (low, middle)
-    # So near a crossing the tangents are poorly known, and the chord is the better curve.
     node = curves.between(system, a, b, share := (low + high) / 2)
-    return node._replace(z=a.z + share * (b.z - a.z))
+    # An arc's chord lies midway between its tangents. If these do not, the chord is the better
+    # curve.
+    misfit = (a.tangent + b.tangent) / 2 - (b.z - a.z) / curves.distance(a, b)
+    is_arc = np.linalg.norm(misfit) < 0.2 * np.linalg.norm(a.tangent - b.tangent)
+    return node if is_arc else node._replace(z=a.z + share * (b.z - a.z))
 
 
 def _room(sample: Sample, course: Course) -> tuple[float, int, float]:

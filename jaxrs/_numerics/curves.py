@@ -92,7 +92,9 @@ def correct(system: System, guess: Vector, normal: Vector, level: int, reach: fl
         step, blur = -response @ local.residual, np.abs(response) @ local.noise
         error = (np.abs(step) - blur).max()
         stalled = not error < 0.7 * last
-        if not (error <= tolerance or (stalled and (np.abs(step) <= _SLACK * blur).all())):
+        # A sample keeps what was found before its last step, so a lucky guess needs all its digits.
+        rough = z is guess and (np.abs(step) - blur > tolerance * np.maximum(abs(z), 0.01)).any()
+        if rough or not (error <= tolerance or (stalled and (np.abs(step) <= _SLACK * blur).all())):
             z = z + step
             if stalled or np.abs(z - guess).max() > reach:
                 raise Failure(NOT_CONVERGED)

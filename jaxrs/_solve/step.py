@@ -75,6 +75,10 @@ def propose(
 
     blur = jnp.where(flat, 0, noise / jnp.maximum(jnp.abs(pivots), noise)) + resolution
     doubt, unresolved = (blur - resolution) * slope, jnp.zeros(0, bool)
+    if not chart.paired.all():
+        # Terms that cancel are counted in full in `size`, so only the usual share of them is
+        # feared.
+        doubt *= jnp.clip((1 + jnp.abs(local.free_energy)) / size, USUAL_ROUNDING, 1)
     if chart.steps:
         # This exceeds the noise, so that it moves even an m that counts as flat.
         of_m = 1.01 * noise + RESIDUAL_ROUNDING * sizes.of_slopes_in_m(chart, local, params)

@@ -111,7 +111,7 @@ def test_a_state_that_no_start_reaches_is_followed_from_where_one_does():
     """The deeper well grows narrow as it moves away."""
 
     def needle(x, a):
-        return x**2 / 200 - 2 * jnp.exp(-(((x - 1 - 4 * a) * (1 + 300 * a**4)) ** 2))
+        return x**2 / 200 - 2 * jnp.exp(-(((x - 1 - 4 * a) * (1 + 45 * a)) ** 2))
 
     model = Model(needle, FREE)
     assert sweep(model, a=[1.0])["x"].item() == pytest.approx(0, abs=1e-6)

@@ -100,7 +100,11 @@ def _fate(search: Search, failed: list[Candidate]) -> Iterator[str]:
                 "Newton's method did not settle. It needs a free energy with two continuous "
                 "derivatives. If a nearby point solves, give its state as init=."
             )
-    elif status == Status.UNSTABLE and failed and failed[0].root.residual > failed[0].root.size:
+    elif (
+        status == Status.UNSTABLE
+        and failed
+        and failed[0].root.residual > min(failed[0].root.size, 1)
+    ):
         # Newton's steps vanish where a slope is infinite too, as that of √x is at 0.
         yield from _not_finite(search, _beyond(failed[0]), "The search ran into a place where")
     elif status == Status.UNSTABLE:

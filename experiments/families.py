@@ -282,13 +282,18 @@ def mixture_truth(**parameters):
         return None
 
     def equations(y):
+        if not (y[1:3] > 0).all():
+            raise FloatingPointError("Newton's method has left the domain")
         exact = [mp.mpf(float(v)) + mp.mpf(float(v - LONG(float(v)))) for v in y]
         new = update(*exact, *map(mp.mpf, parameters.values()), mp.ncdf, mp.exp)
         return np.array([float(a - b) for a, b in zip(new, [*exact[:3], 0], strict=True)])
 
     with mp.workdps(25):
         norm = 1 / mp.sqrt(2 * mp.pi)
-        m, q, V, bias = polished(equations, [*x, bias])
+        try:
+            m, q, V, bias = polished(equations, [*x, bias])
+        except FloatingPointError:  # The bias is all but undetermined, so its step is huge.
+            return None
     return {"m": (m, 1), "q": (q, 1), "V": (V, 1), "bias": (bias, 1)}
 
 

@@ -23,6 +23,7 @@ import pandas as pd  # noqa: E402
 
 import jaxrs  # noqa: E402
 from jaxrs._cli.machine import report  # noqa: E402
+from jaxrs._problem.arguments import gather, posed  # noqa: E402
 from jaxrs._sweep.grid import Grid  # noqa: E402
 from jaxrs._sweep.work import Work  # noqa: E402
 
@@ -80,8 +81,10 @@ def measure(title, stride, factor):
     """Print a row of the table, and return whether all was right."""
     model, grid = boxes.BOXES[title]
     grid = {name: x[::stride] if np.ndim(x) else x for name, x in grid.items()}
-    whole = Grid(model, jaxrs._problem.arguments.gather(model, None, grid))
-    batch = max(int(factor * Work(model, whole, jaxrs.Options(), whole.count, False).size), 1)
+    whole = Grid(posed(model), gather(posed(model), None, grid))
+    batch = max(
+        int(factor * Work(posed(model), whole, jaxrs.Options(), whole.count, False).size), 1
+    )
     first, _ = boxes.seconds(lambda: swept(model, batch, **grid))
     seconds, result = boxes.seconds(lambda: swept(model, batch, **grid))
     checks = beside_the_cpu(model, grid, result), beside_the_reference(title, model, batch)

@@ -22,7 +22,7 @@ from jax.experimental import topologies
 
 from jaxrs import Options, models
 from jaxrs._compile.kernel import bytes_taken
-from jaxrs._problem import arguments
+from jaxrs._problem.arguments import gather, posed
 from jaxrs._solve.solver import solver_for
 from jaxrs._sweep import device
 from jaxrs._sweep.batched import Accelerated, Batched
@@ -114,10 +114,12 @@ def counts(text):
 
 def kernels(model, points, with_cpu):
     """The batch that a sweep of so many points would take, and each of its kernels."""
-    point = {name: 0.5 for name in model.parameters if name not in model._defaults}
+    point = {name: 0.5 for name in model.parameters if name not in model._definition.defaults}
     point |= {name: np.eye(2) for name in model.parameters if name == "penalty_matrix"}
-    grid = Grid(model, arguments.gather(model, None, point))
-    solver = solver_for(model, {k: field.shape for k, field in grid.fields.items()}, Options())
+    grid = Grid(posed(model), gather(posed(model), None, point))
+    solver = solver_for(
+        posed(model), {k: field.shape for k, field in grid.fields.items()}, Options()
+    )
     given = solver.tasks, solver.ladder(False), grid, device.accelerator_batch(solver, points)
     machine, tasks, chart = Accelerated(*given), solver.tasks, solver.chart
     found, params = [*machine.kernels()], next(machine.kernels())[2][1]

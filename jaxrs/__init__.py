@@ -11,7 +11,7 @@ import time as _time
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
-    from jaxrs import models, plot
+    from jaxrs import models, parts, plot
     from jaxrs._numerics.gaussian import gaussian_mean
     from jaxrs._numerics.special import H, log2cosh, log_H
     from jaxrs._optimize.optimize import optimize
@@ -19,6 +19,7 @@ if _typing.TYPE_CHECKING:
     from jaxrs._phases.curve import Curve, trace
     from jaxrs._phases.diagram import Diagram, phase_diagram
     from jaxrs._problem.declarations import BoundaryState, Breaking, Order, Parameter
+    from jaxrs._problem.freezing import frozen
     from jaxrs._problem.model import Model
     from jaxrs._problem.options import Options
     from jaxrs._problem.state import State
@@ -28,7 +29,6 @@ if _typing.TYPE_CHECKING:
     from jaxrs._solve.inquiry.diagnosis import Diagnosis
     from jaxrs._solve.solve import check, solve, states
     from jaxrs._sweep.sweep import sweep
-    from jaxrs.models._freezing import frozen
 
 __version__ = "0.1.0"
 _IMPORTED = _time.time()
@@ -55,6 +55,7 @@ __all__ = [
     "log_H",
     "models",
     "optimize",
+    "parts",
     "phase_diagram",
     "plot",
     "simulate",
@@ -81,7 +82,7 @@ _HOMES = {
     "_solve.inquiry.diagnosis": ["Diagnosis"],
     "_solve.solve": ["check", "solve", "states"],
     "_sweep.sweep": ["sweep"],
-    "models._freezing": ["frozen"],
+    "_problem.freezing": ["frozen"],
 }
 
 if "JAX_ENABLE_X64" not in _os.environ:
@@ -91,7 +92,7 @@ if "JAX_ENABLE_X64" not in _os.environ:
 
 
 def __getattr__(name: str) -> object:
-    if name in ("models", "plot"):
+    if name in ("models", "parts", "plot"):
         return _importlib.import_module(f"jaxrs.{name}")
     for home, names in _HOMES.items():
         if name in names:

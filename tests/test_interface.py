@@ -37,14 +37,14 @@ def described(name, value):
 
 
 def interface():
-    for module in (jaxrs, jaxrs.models, jaxrs.plot):
+    for module in (jaxrs, jaxrs.models, jaxrs.parts, jaxrs.plot):
         for name in module.__all__:
             yield from described(f"{module.__name__}.{name}", getattr(module, name))
     for name, command in sorted(cli.commands.items()):
         flags = [flag for x in command.params for flag in (*x.opts, *x.secondary_opts)]
         yield f"jaxrs {name} {' '.join(flags)}".strip()
     for model in built_in():  # A store knows such a model by its name.
-        defaults = {name: f"={value}" for name, value in model._defaults.items()}
+        defaults = {name: f"={value}" for name, value in model._definition.defaults.items()}
         given = (name + defaults.get(name, "") for name in model.parameters)
         yield f"{model.name}: {' '.join(given)} -> {' '.join(model.outputs)}"
 
@@ -67,12 +67,12 @@ def test_the_interface_is_as_released():
 
 
 def test_nothing_is_public_by_accident():
-    for module in (jaxrs.models, jaxrs.plot):
+    for module in (jaxrs.models, jaxrs.parts, jaxrs.plot):
         assert {name for name in vars(module) if name[0] != "_"} == set(module.__all__)
     assert {name for name in vars(jaxrs) if name[0] != "_"} <= set(jaxrs.__all__)
     for model in built_in():
         public = {name for name in dir(model) if name[0] != "_"} - {"from_data"}
-        assert public == {"free_energy", "name", "order", "outputs", "parameters"}
+        assert public == {"free_energy", "name", "order", "outputs", "parameters", "replace"}
 
 
 if __name__ == "__main__":

@@ -128,7 +128,7 @@ def trace(
     files.check()
     shown = _plotted(files, model, shown, call["options"])
     for name in zeros:
-        arguments.check_output(model, name)
+        arguments.check_output(arguments.posed(model), name)
     with _without_lost_warnings():
         curve = jaxrs.trace(model, **call)
     found = {kind: curve.critical(kind).tolist() for kind in [*curve._request.kinds, *zeros]}
@@ -159,9 +159,9 @@ def _without_lost_warnings() -> Any:
 
 def _axes(model: jaxrs.Model, params: Mapping[str, Any]) -> dict[str, int]:
     """How many values each parameter has that is given as a list or a range of them."""
-    counts, model = {}, arguments.posed(model, params)
-    for name in params.keys() & model.parameters.keys():
-        value, rank = params[name], model.parameters[name].rank
+    counts, domains = {}, arguments.posed(model, params).parameters
+    for name in params.keys() & domains.keys():
+        value, rank = params[name], domains[name].rank
         if rank == 0 and isinstance(value, list | np.ndarray):
             counts[name] = np.size(value)
         elif rank == 1 and isinstance(value, list) and any(hasattr(x, "dims") for x in value):

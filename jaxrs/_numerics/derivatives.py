@@ -51,7 +51,11 @@ ad.defbilinear(
 
 @jax.custom_jvp
 def smooth_unless(singular: Array, value: Array) -> Array:
-    """The value, with no derivative where what follows from it is `singular`."""
+    """The value unchanged, but with a derivative of NaN where `singular` is true.
+
+    A formula that takes a limit by `jnp.where` would otherwise report the slope of the limit's
+    branch, which looks right and is not. Derivatives that do not pass through it are unharmed.
+    """
     return value
 
 

@@ -35,6 +35,8 @@ _HALF_WIDTHS = {
 }
 """The h of each smooth function. Its program is not read, since its branches join smoothly."""
 
+SMOOTH = (*_HALF_WIDTHS, "logaddexp")
+
 _SWITCHES = ("lt", "le", "gt", "ge", "max", "min")
 _SINGULAR_AT_ZERO = ("log", "sqrt", "rsqrt", "cbrt", "pow", "integer_pow")
 _REARRANGING = (
@@ -107,7 +109,7 @@ class _Reader:
             name = equation.primitive.name if inner is None else inner.jaxpr.debug_info.func_name
             if not any(isinstance(x, _FORMS) for x in inputs):
                 results = evaluated(jaxpr, equation, inputs)
-            elif inner is not None and name not in (*_HALF_WIDTHS, "logaddexp"):
+            elif inner is not None and name not in SMOOTH:
                 results = self.read(inner.jaxpr, inner.consts, inputs)
             elif equation in seams:
                 results = [_UNKNOWN]

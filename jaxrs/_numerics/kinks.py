@@ -1,9 +1,12 @@
-"""Where a function of one number changes from one formula to another, at any parameter values.
+"""Where a function of one number changes from one formula to another.
 
 Every comparison, `abs`, `sign`, `maximum` and `minimum` in its traced program is a switch, thrown
-where some quantity changes sign. Between switches the function is smooth.
+where some quantity changes sign. Between switches the function is smooth. A kink is therefore found
+by bisection on the signs of those quantities: in a traced loop if it moves with parameters, and on
+the host, over a much finer grid, if the function is fixed.
 """
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,30 +16,80 @@ import numpy as np
 from jax import Array, lax
 from jax.extend.core import ClosedJaxpr, Literal
 
+from jaxrs._numerics.features import SMOOTH
+from jaxrs._numerics.precision import require_float64
 from jaxrs._numerics.scalar import Function, derivative
 from jaxrs._numerics.staging import apply, called, constant
 
 NOWHERE = 1e6
-"""Kinks are sought within this distance of 0. One that does not exist is put here."""
+"""Moving kinks are sought within this distance of 0. One that does not exist is put here."""
 
 _BETWEEN = ("lt", "le", "gt", "ge", "max", "min")
 _AT_ZERO = ("abs", "sign")
+_ROUNDING = ("floor", "ceil", "round")
+_WITH_BRANCH_POINTS = ("sqrt", "cbrt", "pow", "asin", "acos")
 _GRID = 0.05 * np.sinh(np.linspace(-1, 1, 128) * np.arcsinh(NOWHERE / 0.05) + 0.01)
 _MOST = 16
 
+_FINE_GRID = 0.03 * np.sinh(np.linspace(-1, 1, 2**15) * np.arcsinh(1e3 / 0.03) + 1e-4)
+_BATCH = 2**11
+_EIGHTH_DIFFERENCE = np.array([1, -8, 28, -56, 70, -56, 28, -8, 1]) / 256
 
-def kinks(f: Function, count: int) -> Array:
-    """The first `count` kinks from the left. They move with whatever f closes over."""
-    if not count:
+
+def kinks(f: Function, /) -> np.ndarray:
+    """Where a fixed function of one number has a kink or a step, the nearest to 0 first.
+
+    They are read from its formula: its comparisons, `abs`, `maximum`, `floor` and the like. The
+    search covers ±1,000, and keeps the 500 or so that are nearest to 0. For kinks that move with a
+    parameter, use a `Potential`.
+    """
+    require_float64()
+
+    def formula_in_use(x: Array) -> Array:
+        found, slopes = jax.jvp(lambda x: _read(f, x).arrays(), (x,), (jnp.ones(()),))
+        signs = jnp.concatenate([found[0], found[1], slopes[0], slopes[1]]) > 0
+        return jnp.concatenate([signs, jnp.nan_to_num(found[2])])
+
+    with jax.ensure_compile_time_eval():
+        in_use, values = _in_batches(formula_in_use), _in_batches(f)
+        left, right = _FINE_GRID[:-1], _FINE_GRID[1:]
+        for _ in range(50):  # Halve each cell whose ends differ in their formula.
+            differ = np.flatnonzero((in_use(left) != in_use(right)).any(axis=1))
+            kept = differ[np.argsort(np.abs(left[differ]))][: _BATCH // 2]
+            middles = (left[kept] + right[kept]) / 2
+            left, right = np.append(left[kept], middles), np.append(middles, right[kept])
+        middles = np.sort(middles)
+        places = middles[np.diff(middles, prepend=-np.inf) > 1e-11 * (1 + np.abs(middles))]
+        # Some formulas join smoothly, as the two branches of a softplus do.
+        steps = 1e-4 * (0.03 + np.abs(places))
+        near = values((places[:, None] + steps[:, None] * np.arange(-3.7, 5)).ravel())
+    near = near.reshape(len(places), len(_EIGHTH_DIFFERENCE)).astype(float)
+    rounding = 1e-15 * (np.abs(near).max(axis=1) + np.ptp(near, axis=1) * np.abs(places) / steps)
+    places = places[np.abs(near @ _EIGHTH_DIFFERENCE) > rounding + 1e-14]
+    return places[np.argsort(np.abs(places))]
+
+
+def moving_kinks(f: Function, count: int | None = None) -> Array:
+    """The first `count` kinks from the left. They move with whatever f closes over.
+
+    With no count, each switch is allowed two, and those inside functions that are known to be
+    smooth are passed over.
+    """
+
+    def switches(x: Array, every: bool = count is not None) -> Array:
+        return _read(f, x, into_smooth=every).arrays()[0]
+
+    (real,) = jax.eval_shape(switches, np.float64(0)).shape
+    count = min(2 * real, _MOST) if count is None else count
+    if not count or not real:
         return jnp.zeros(0)
-    switches = _switches(f)
 
     def bracket() -> tuple[Array, Array]:
         def signs(x: Array) -> Array:
             # Both walls of a narrow valley may lie in one cell, but then so does its floor.
             return jnp.append(switches(x), derivative(switches)(x)) > 0
 
-        return _changes(signs, len(jax.eval_shape(switches, np.float64(0))), count)
+        return _changes(signs, real, count)
 
     def sharpen(left: Array, right: Array) -> Array:
         thrown = jnp.argmax((switches(left) > 0) != (switches(right) > 0))
@@ -51,10 +104,10 @@ def kinks(f: Function, count: int) -> Array:
 
 
 def kink_count(f: Function) -> int:
-    """How many kinks a function has that closes over plain numbers, up to a limit."""
-    if not len(jax.eval_shape(_switches(f), np.float64(0))):
+    """How many `moving_kinks` a function has that closes over plain numbers, up to a limit."""
+    if not jax.eval_shape(lambda x: _read(f, x).switches, np.float64(0)):
         return 0
-    return int((np.asarray(jax.jit(lambda: kinks(f, _MOST))()) < NOWHERE).sum())
+    return int((np.asarray(jax.jit(lambda: moving_kinks(f, _MOST))()) < NOWHERE).sum())
 
 
 def _changes(signs: Callable[[Array], Array], real: int, count: int) -> tuple[Array, Array]:
@@ -84,33 +137,72 @@ def _changes(signs: Callable[[Array], Array], real: int, count: int) -> tuple[Ar
     return brackets[:, 0], brackets[:, 1]
 
 
-def _switches(f: Function) -> Function:
-    """The quantities whose signs choose f's formula, as a function of its argument."""
-    traced = jax.make_jaxpr(f)(np.float64(0))
+def _in_batches(f: Function) -> Callable[[np.ndarray], np.ndarray]:
+    """f on any number of places, compiled once."""
+    compiled = jax.jit(jax.vmap(f))
 
-    def evaluate(x: Array) -> Array:
-        found: list[Array] = []
-        _run(traced, [x], found)
-        return jnp.concatenate([jnp.zeros(0), *map(jnp.ravel, found)])
+    def mapped(places: np.ndarray) -> np.ndarray:
+        rows = np.resize(places, (max(-(-len(places) // _BATCH), 1), _BATCH))
+        return np.concatenate([np.asarray(compiled(row)) for row in rows])[: len(places)]
 
-    return evaluate
+    return mapped
 
 
-def _run(program: ClosedJaxpr, arguments: Sequence[Any], found: list[Array]) -> list[Any]:
-    jaxpr = program.jaxpr
-    known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*program.consts, *arguments], strict=True))
+@dataclasses.dataclass
+class _Reading:
+    """What decides a function's formula at one place.
 
-    def read(variables: Sequence[Any]) -> list[Any]:
-        return [v.val if isinstance(v, Literal) else known[v] for v in variables]
+    Attributes:
+        switches: The quantities whose signs choose between formulas.
+        radicands: Those that may touch a branch point, as x² does under a square root.
+        integers: The whole numbers that it computes, by rounding or as an index.
+    """
 
-    for equation in jaxpr.eqns:
-        inputs, primitive = read(equation.invars), equation.primitive
-        inner = called(equation)
-        results = apply(equation, inputs) if inner is None else _run(inner, inputs, found)
-        if inputs and jnp.issubdtype(jnp.result_type(inputs[0]), jnp.floating):
-            if primitive.name in _BETWEEN:
-                found.append(jnp.subtract(*inputs))
-            elif primitive.name in _AT_ZERO:
-                found.append(inputs[0])
-        known |= zip(equation.outvars, results, strict=True)
-    return read(jaxpr.outvars)
+    into_smooth: bool
+    switches: list[Array] = dataclasses.field(default_factory=list)
+    radicands: list[Array] = dataclasses.field(default_factory=list)
+    integers: list[Array] = dataclasses.field(default_factory=list)
+
+    def arrays(self) -> list[Array]:
+        kinds = self.switches, self.radicands, self.integers
+        return [jnp.concatenate([jnp.zeros(0), *map(jnp.ravel, kind)]) for kind in kinds]
+
+    def run(self, program: ClosedJaxpr, arguments: Sequence[Any]) -> list[Any]:
+        jaxpr = program.jaxpr
+        names, given = [*jaxpr.constvars, *jaxpr.invars], [*program.consts, *arguments]
+        known = dict(zip(names, given, strict=True))
+
+        def values(variables: Sequence[Any]) -> list[Any]:
+            return [v.val if isinstance(v, Literal) else known[v] for v in variables]
+
+        for equation in jaxpr.eqns:
+            inputs, inner = values(equation.invars), called(equation)
+            if inner is None:
+                results = apply(equation, inputs)
+                self._note(equation.primitive.name, inputs, results)
+            else:
+                heeded = self.into_smooth or inner.jaxpr.debug_info.func_name not in SMOOTH
+                results = (self if heeded else _Reading(True)).run(inner, inputs)
+            known |= zip(equation.outvars, results, strict=True)
+        return values(jaxpr.outvars)
+
+    def _note(self, name: str, inputs: Sequence[Any], results: Sequence[Any]) -> None:
+        if not any(jnp.issubdtype(jnp.result_type(x), jnp.floating) for x in inputs):
+            return
+        if name in _BETWEEN:
+            self.switches.append(jnp.subtract(*inputs))
+        elif name in _AT_ZERO:
+            self.switches.append(inputs[0])
+        elif name in _WITH_BRANCH_POINTS:
+            self.radicands.append(inputs[0])
+        elif name == "rem":
+            self.integers.append(jnp.trunc(jnp.divide(*inputs)))
+        else:
+            whole = (x for x in results if jnp.issubdtype(jnp.result_type(x), jnp.integer))
+            self.integers += results if name in _ROUNDING else whole
+
+
+def _read(f: Function, x: Array, into_smooth: bool = True) -> _Reading:
+    reading = _Reading(into_smooth)
+    reading.run(jax.make_jaxpr(f)(np.float64(0)), [x])
+    return reading

@@ -8,10 +8,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
-from jaxrs._numerics.staging import Opened, opened
+from jaxrs._numerics.precision import require_float64
+from jaxrs._numerics.staging import Opened, constant, opened
 
 Function = Callable[[Array], Array]
+
+FARTHEST = 1e150
+"""Stands for an infinite end of a bracket. Its square is still finite."""
 
 _MOST_STEPS = 120
 _GRID = np.linspace(-1, 1, 9)
@@ -29,24 +34,56 @@ def at_least(value: Array, floor: Array | float) -> Array:
     )
 
 
-def root(f: Function, low: Array, high: Array, start: Array) -> Array:
-    """The zero of a rising f between two bounds, with implicit derivatives. NaN if it has none.
+def root(f: Function, low: ArrayLike, high: ArrayLike, start: ArrayLike | None = None) -> Array:
+    """The x between `low` and `high` at which f(x) = 0, or NaN if there is none.
+
+    It can be used inside a free energy or an integrand. Derivatives in all that f closes over
+    follow from the implicit function theorem, to any order. The method is Newton's, kept in a
+    bracket by bisection. A root is right to rounding, or to 1e-16 if it is smaller than that.
+
+    Args:
+        f: A continuous function of one number, which changes sign once in the interval.
+        low: The lower end, which may be −inf.
+        high: The upper end, which may be inf.
+        start: A first guess. The default is the middle.
+    """
+    require_float64()
+    low, high = (jnp.asarray(x, float).clip(-FARTHEST, FARTHEST) for x in (low, high))
+    start = _middle(low, high) if start is None else jnp.clip(start, low, high)
+    shapes = [x.shape for x in (start, *jax.tree.leaves(jax.eval_shape(f, np.float64(0))))]
+    if any(shapes):
+        raise ValueError(f"root is for scalars, not shape {max(shapes)}: map it with jax.vmap")
+    sign = constant(lambda: jnp.where((f(low) > 0) | (f(high) < 0), -1.0, 1.0))
+    x = rising_root(lambda x: sign * f(x), low, high, start, scale=1e-6)
+
+    def is_a_pole() -> Array:
+        """Newton's steps are as short beside a pole as beside a root, but |f| peaks there."""
+        beside = x + 1e-7 * (1e-6 + jnp.abs(x)) * jnp.array([-1, 1])
+        return jnp.abs(f(x)) > 10 * jnp.abs(jax.vmap(f)(beside)).max()
+
+    return x * jnp.where(constant(is_a_pole), jnp.nan, 1)
+
+
+def rising_root(f: Function, low: Array, high: Array, start: Array, scale: float = 1.0) -> Array:
+    """The same for an f that rises. The last step is no longer than 1e-10 (scale + |x|).
 
     `lax.custom_root` would do, but in jax 0.11 its shapes go wrong under nested `vmap`.
     """
     function, operands = opened(f)
-    return _root(function, operands, *lax.stop_gradient((low, high, start)))
+    return _root(function, scale, operands, *lax.stop_gradient((low, high, start)))
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _root(f: Opened, operands: list[Array], low: Array, high: Array, start: Array) -> Array:
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _root(
+    f: Opened, scale: float, operands: list[Array], low: Array, high: Array, start: Array
+) -> Array:
     def step(carry: Any) -> Any:
         x, low, high, last, _, count = carry
         value, slope = jax.jvp(lambda x: f(x, operands), (x,), (jnp.ones_like(x),))
         low, high = jnp.where(value < 0, x, low), jnp.where(value > 0, x, high)
         newton = x - value / slope
         length = jnp.abs(newton - x)
-        found = length <= 1e-10 * (1 + jnp.abs(x))
+        found = length <= 1e-10 * (scale + jnp.abs(x))
         trusted = found | ((newton >= low) & (newton <= high) & (length < 0.7 * last))
         new = jnp.where(trusted, newton, _middle(low, high))
         stuck = ~(high - low > 1e-15 * jnp.abs(x))
@@ -59,8 +96,8 @@ def _root(f: Opened, operands: list[Array], low: Array, high: Array, start: Arra
 
 
 @_root.defjvp
-def _root_jvp(f: Opened, primals: Any, tangents: Any) -> tuple[Array, Array]:
-    x, operands = _root(f, *primals), primals[0]
+def _root_jvp(f: Opened, scale: float, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    x, operands = _root(f, scale, *primals), primals[0]
     _, drive = jax.jvp(lambda operands: f(x, operands), (operands,), (tangents[0],))
     return x, -drive / derivative(lambda x: f(x, operands))(x)
 

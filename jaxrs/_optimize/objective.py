@@ -55,7 +55,7 @@ class Objective:
 
     def kernel(self, title: Hashable, function: Callable[..., Any], **how: Any) -> Kernel:
         """That of a function which the title and this objective determine."""
-        kept = self.solver.landscape.model._kept
+        kept = self.solver.landscape.model.kept
         return kept.get((self, title), lambda: Kernel(function, **how))
 
     def sample(self, positions: np.ndarray, inputs: Callable[[np.ndarray], Inputs]) -> Sample:
@@ -84,7 +84,7 @@ class Objective:
 
         machine = solver.machine(parameters, init is not None)
         choices, candidates = solver.ranked(machine, points, init, self.place + 1)
-        declared = len(solver.landscape.model._boundary_states)
+        declared = len(solver.landscape.model.boundary_states)
         kernel = self.kernel("linear", self._linear_report, packed=True)
         for point in points:
             params, choice = parameters(point), Choice(*(x[-1, point] for x in choices))

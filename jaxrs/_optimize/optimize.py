@@ -17,6 +17,7 @@ from jaxrs._optimize.optimum import OWN_NAMES, Optimum
 from jaxrs._optimize.walk import Sample, Terrain
 from jaxrs._problem import arguments
 from jaxrs._problem.declarations import Parameter, in_domain
+from jaxrs._problem.definition import Definition
 from jaxrs._problem.fingerprint import fingerprint
 from jaxrs._problem.formulas import required, suggest
 from jaxrs._problem.model import Model
@@ -67,28 +68,28 @@ def optimize(
         MemoryError: The result would not fit in memory.
     """
     params = paired(params)
-    model = arguments.posed(model, params, parameters, over)
-    given = _gather(model, over, params, parameters)
-    options = _with_needed(model, objective, arguments.checked_options(model, options, init))
+    posed = arguments.posed(model, params, parameters, over)
+    given = _gather(posed, over, params, parameters)
+    options = _with_needed(posed, objective, arguments.checked_options(posed, options, init))
     arguments.check_local("optimize", options)
-    grid = Grid(model, {name: x for name, x in given.items() if name not in over}, over)
-    if clashes := {*grid.coords, *grid.sizes, *model.outputs, *over} & {*OWN_NAMES}:
+    grid = Grid(posed, {name: x for name, x in given.items() if name not in over}, over)
+    if clashes := {*grid.coords, *grid.sizes, *posed.outputs, *over} & {*OWN_NAMES}:
         raise ValueError(f"optimize uses the name {clashes.pop()!r} in its result: rename yours")
     starts = grid.tuned
-    coordinates = _coordinates(model, starts, options.bounds or {})
+    coordinates = _coordinates(posed, starts, options.bounds or {})
     fields = grid.fields | starts
 
     few = grid.count <= _MOST_ONE_BY_ONE and options.batch_size is None
     shapes, title = (
         {name: field.shape for name, field in fields.items()},
-        f"optimising {model.name}",
+        f"optimising {posed.name}",
     )
     with waiting(title, options.progress):
-        solver = solver_for(model, shapes, options, sharing=few)
+        solver = solver_for(posed, shapes, options, sharing=few)
     layout, count = solver.landscape.layout(solver.outputs), coordinates.layout.size
     grid.check_fits(2 * (layout.size + _USUAL_STEPS * (count + 1)))
     if init is not None:
-        grid.inits = grid.starts(model, solver.landscape.shapes, init)
+        grid.inits = grid.starts(posed, solver.landscape.shapes, init)
     function = Objective(
         solver,
         options.state,
@@ -121,11 +122,14 @@ def optimize(
         run_batches(run, grid.count, size, threads, bar.update)
     whole: Outcome = jax.tree.map(_joined, *(outcomes[first] for first in sorted(outcomes)))
     whole = whole._replace(params={name: whole.params[name] for name in over})
-    return Optimum(model, grid, layout.unpack(whole.outputs), whole)
+    return Optimum(posed, grid, layout.unpack(whole.outputs), whole)
 
 
 def _gather(
-    model: Model, over: Mapping[str, Any], params: Mapping[str, Any] | None, named: dict[str, Any]
+    model: Definition,
+    over: Mapping[str, Any],
+    params: Mapping[str, Any] | None,
+    named: dict[str, Any],
 ) -> dict[str, Any]:
     if not isinstance(over, Mapping) or not over:
         raise TypeError(f"over must map the parameters to tune to their starts, not {over!r}")
@@ -137,7 +141,7 @@ def _gather(
     return arguments.gather(model, {**(params or {}), **over}, named)
 
 
-def _with_needed(model: Model, objective: Goal, options: Options) -> Options:
+def _with_needed(model: Definition, objective: Goal, options: Options) -> Options:
     """The options with the outputs that the descent itself reads."""
     if isinstance(objective, str):
         arguments.check_output(model, objective)
@@ -158,7 +162,7 @@ def _with_needed(model: Model, objective: Goal, options: Options) -> Options:
 
 
 def _coordinates(
-    model: Model, starts: Mapping[str, Field], bounds: Mapping[str, tuple[Any, Any]]
+    model: Definition, starts: Mapping[str, Field], bounds: Mapping[str, tuple[Any, Any]]
 ) -> Coordinates:
     for name in bounds:
         if name not in starts:

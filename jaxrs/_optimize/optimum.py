@@ -9,7 +9,7 @@ import xarray as xr
 
 from jaxrs._optimize.minimise import Outcome
 from jaxrs._problem.datasets import dataset, labelled_outputs, verdicts
-from jaxrs._problem.model import Model
+from jaxrs._problem.definition import Definition
 from jaxrs._problem.state import State, table
 from jaxrs._problem.status import Status, tally
 from jaxrs._sweep.grid import Grid
@@ -42,7 +42,7 @@ class Optimum:
     history: xr.Dataset
 
     def __init__(
-        self, model: Model, grid: Grid, outputs: Mapping[str, np.ndarray], outcome: Outcome
+        self, model: Definition, grid: Grid, outputs: Mapping[str, np.ndarray], outcome: Outcome
     ) -> None:
         dims = tuple(grid.sizes)
 

@@ -26,7 +26,7 @@ def difficulty(frame: Frame, place: np.ndarray, states: Sequence[Reading]) -> st
     if not states:
         return UNKNOWN
     probe, params, best = frame.probe, frame.values(place), states[0]
-    start = {k: evaluate(x, params) for k, x in probe.landscape.model._uninformed.items()}
+    start = {k: evaluate(x, params) for k, x in probe.landscape.model.uninformed.items()}
     here = frame.along(frame.axes[0], place)
     if all(
         np.all(abs(frame.output(best, name) - value) <= _UNINFORMED * here.unit(name))

@@ -180,9 +180,9 @@ class Frame:
         landscape = self.probe.landscape
         lower, upper = bounds(landscape.model.order[name])
         if lower is None or upper is None or landscape.bounded_by(name):
-            return landscape.model._units.get(name, 1.0)
+            return landscape.model.units.get(name, 1.0)
         return float(np.max(evaluate(upper, self.params) - evaluate(lower, self.params)))
 
     def potential(self, reading: Reading) -> float:
         """The free energy that is extremised."""
-        return float(self.output(reading, self.probe.landscape.model._potential))
+        return float(self.output(reading, self.probe.landscape.model.potential))

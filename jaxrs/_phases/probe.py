@@ -198,7 +198,7 @@ class Probe:
         return local.force, jnp.hstack([-local.stiffness, local.drift]), outputs
 
     def _boundary(self, _: Array, params: Values, index: int) -> Reading:
-        state = self.landscape.model._boundary_states[index]
+        state = self.landscape.model.boundary_states[index]
         outputs, exists = (
             self.landscape.boundary(state, params),
             self.landscape.exists(state, params),

@@ -34,7 +34,7 @@ def regions(atlas: Atlas, pieces: Sequence[Piece]) -> Regions:
     cells, depth = _enclosed(coordinates, pieces)
     phases, _ = _enclosed(coordinates, [piece for piece in pieces if piece.state == EQUILIBRIUM])
     counts, members = np.zeros(cells.max() + 1, np.int8), np.zeros(cells.max() + 1, int)
-    grades, is_graded = np.zeros_like(counts), bool(frame.probe.landscape.model._uninformed)
+    grades, is_graded = np.zeros_like(counts), bool(frame.probe.landscape.model.uninformed)
     found: dict[tuple[int, bool], Reading | None] = {}
     for cell in sorted(np.unique(cells), key=lambda cell: -(cells == cell).sum()):
         row, column = ndimage.maximum_position(depth, cells, cell)

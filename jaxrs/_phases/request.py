@@ -13,6 +13,7 @@ from jaxrs._phases.frame import Axis, Frame
 from jaxrs._phases.probe import Probe
 from jaxrs._phases.scales import in_its_units
 from jaxrs._problem import arguments
+from jaxrs._problem.definition import Definition
 from jaxrs._problem.formulas import suggest
 from jaxrs._problem.model import Model
 from jaxrs._problem.options import Options
@@ -22,7 +23,7 @@ from jaxrs._solve.solver import solver_for
 class Request(NamedTuple):
     """A frame of plain numbers, and those of its parameters that a caller is differentiating."""
 
-    model: Model
+    model: Definition
     frame: Frame
     options: Options
     traced: dict[str, Any]
@@ -52,13 +53,13 @@ class Request(NamedTuple):
 def read(
     call: str,
     count: int,
-    model: Model,
+    asked: Model,
     params: Mapping[str, Any] | None,
     options: Options | None,
     named: dict[str, Any],
 ) -> Request:
     """Check a call in which `count` parameters are ranges."""
-    model = arguments.posed(model, params, named)
+    model = arguments.posed(asked, params, named)
     given = arguments.gather(model, params, named)
     options = arguments.checked_options(model, options, None)
     if options.state:
@@ -90,11 +91,11 @@ def read(
         solver = solver_for(scaled, shapes, Options(outputs=options.outputs))
     tasks = solver.tasks
     names = tuple(sorted(axis.name for axis in axes))
-    probe = model._kept.get((Probe, tasks, names), lambda: Probe(tasks, names))
+    probe = model.kept.get((Probe, tasks, names), lambda: Probe(tasks, names))
     return Request(model, Frame(probe, values, tuple(axes)), options, traced)
 
 
-def axis_over(model: Model, name: str, values: np.ndarray) -> Axis:
+def axis_over(model: Definition, name: str, values: np.ndarray) -> Axis:
     """The axis that covers some values."""
     low, high = float(values.min()), float(values.max())
     if high - low <= 1e-6 * max(abs(low), abs(high)):

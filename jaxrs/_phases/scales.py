@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxrs._phases.frame import Axis
 from jaxrs._problem.declarations import bounds
-from jaxrs._problem.model import Model
+from jaxrs._problem.definition import Definition
 from jaxrs._problem.status import Status
 from jaxrs._solve.solver import Solver
 
@@ -21,7 +21,7 @@ _FAR = 50.0  # Continuation copes with a scale that is within this factor of the
 _TINY = 1e-30
 
 
-def in_its_units(solver: Solver, params: dict[str, Any], axes: Sequence[Axis]) -> Model:
+def in_its_units(solver: Solver, params: dict[str, Any], axes: Sequence[Axis]) -> Definition:
     """The solver's model, or the same with a unit for each order parameter that needs one."""
     chart, model = solver.chart, solver.landscape.model
     if not chart.unscaled.any() or solver.is_guided:
@@ -53,7 +53,7 @@ def in_its_units(solver: Solver, params: dict[str, Any], axes: Sequence[Axis]) -
             order[name] = dataclasses.replace(
                 order[name], lower=_near(lower, unit), upper=_near(upper, unit)
             )
-    return model._with(order=order, _units=units) if units else model
+    return model.changed(order=order, units=units) if units else model
 
 
 def _is_number(bound: Any) -> bool:

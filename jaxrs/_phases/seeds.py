@@ -58,7 +58,7 @@ class Seeder:
 
     def __init__(self, frame: Frame, options: Options) -> None:
         probe = frame.probe
-        self._own, usual = len(probe.landscape.model._starts), usual_count(probe.chart)
+        self._own, usual = len(probe.landscape.model.starts), usual_count(probe.chart)
         self._each = (_EXTRA if self._own else usual) if options.starts is None else options.starts
         self._each = max(self._each, not self._own)
         self._pool, self._turn = max(4 * usual, self._each), 0
@@ -70,7 +70,7 @@ class Seeder:
     ) -> Iterator[tuple[Locus, Sample]]:
         """The states at a place on the frame's only axis, but for those that are `known`."""
         at = np.array([place])
-        for index in range(len(frame.probe.landscape.model._boundary_states)):
+        for index in range(len(frame.probe.landscape.model.boundary_states)):
             locus = Locus(frame, (Face.of_boundary(index),))
             sample = Sample(at, np.ones(1), 1, locus.linearise(at, 1).data)
             if reading_of(sample).inside and not known(locus.faces[0], at):

@@ -50,7 +50,7 @@ def _residual(point: Critical, inputs: Values) -> Array:
             place = jnp.asarray(face.base).at[np.flatnonzero(face.free)].set(z[part])
             readings.append(Reading(*frame.probe.smooth(place, params, jnp.asarray(point.level))))
         else:
-            outputs = landscape.boundary(landscape.model._boundary_states[face.boundary], params)
+            outputs = landscape.boundary(landscape.model.boundary_states[face.boundary], params)
             readings.append(Reading(jnp.zeros(0), None, outputs))
 
     def look(state: int, shift: Any = 0) -> Reading:

@@ -10,9 +10,10 @@ import numpy as np
 from jaxrs._numerics.precision import require_float64
 from jaxrs._numerics.staging import is_traced
 from jaxrs._problem.declarations import in_domain, structure_rules
+from jaxrs._problem.definition import Definition
 from jaxrs._problem.fixing import with_fixed
 from jaxrs._problem.formulas import arguments, evaluate, suggest
-from jaxrs._problem.model import Model
+from jaxrs._problem.model import Model, definition_of
 from jaxrs._problem.options import Options
 
 RESERVED = ("params", "init", "options", "store", "over", "size", "samples", "seed")
@@ -21,13 +22,13 @@ RESERVED = ("params", "init", "options", "store", "over", "size", "samples", "se
 _RANKS = ("a scalar", "a vector", "a matrix")
 
 
-def posed(model: Model, *given: object) -> Model:
+def posed(model: Model, *given: object) -> Definition:
     """The model of a call that names these mappings' keys: some may fix an order parameter."""
-    if not isinstance(model, Model):
-        return model
+    check_model(model)
+    definition = definition_of(model)
     values = {k: v for part in given if isinstance(part, Mapping) for k, v in part.items()}
     names = [x for x, order in model.order.items() if order.fixable and x in values]
-    return with_fixed(model, tuple(names)) if names else model
+    return with_fixed(definition, tuple(names)) if names else definition
 
 
 def check_model(model: object) -> None:
@@ -38,9 +39,10 @@ def check_model(model: object) -> None:
         raise TypeError(f"the first argument must be a Model, not {model!r}: {hint}")
 
 
-def gather(model: Model, params: Mapping[str, Any] | None, named: dict[str, Any]) -> dict[str, Any]:
+def gather(
+    model: Definition, params: Mapping[str, Any] | None, named: dict[str, Any]
+) -> dict[str, Any]:
     """The parameters given, in the caller's order, then the defaults, less any that are None."""
-    check_model(model)
     if not isinstance(params, Mapping | None):
         raise TypeError(f"params must map names to values, not {params!r}")
     for name in named:
@@ -60,11 +62,11 @@ def gather(model: Model, params: Mapping[str, Any] | None, named: dict[str, Any]
             raise TypeError(
                 f"{model.name} has no parameter {name!r}: {hint}{suggest(name, model.parameters)}"
             )
-    given |= {name: value for name, value in model._defaults.items() if name not in given}
+    given |= {name: value for name, value in model.defaults.items() if name not in given}
     if missing := [name for name in model.parameters if name not in given]:
         needs = ", ".join(f"{name} in {model.parameters[name]}" for name in missing)
         raise TypeError(f"{model.name} needs a value for {needs}")
-    optional = [name for name, default in model._defaults.items() if default is None]
+    optional = [name for name, default in model.defaults.items() if default is None]
     return {k: value for k, value in given.items() if value is not None or k not in optional}
 
 
@@ -80,7 +82,7 @@ def as_real(name: str, value: Any) -> Any:
     return array.astype(np.float64)
 
 
-def check_rank(model: Model, name: str, shape: tuple[int, ...], advice: str) -> None:
+def check_rank(model: Definition, name: str, shape: tuple[int, ...], advice: str) -> None:
     """Raise unless one value of the parameter may have this shape."""
     rank = model.parameters[name].rank
     if len(shape) != rank:
@@ -88,7 +90,7 @@ def check_rank(model: Model, name: str, shape: tuple[int, ...], advice: str) -> 
         raise ValueError(f"{name} must be {kind}, but has shape {shape}: {advice}")
 
 
-def check_domain(model: Model, name: str, value: Any) -> None:
+def check_domain(model: Definition, name: str, value: Any) -> None:
     """Raise if the value is empty or, as far as can be known, outside the parameter's domain."""
     if value.size == 0:
         raise ValueError(f"{name} is empty: give it at least one value")
@@ -105,12 +107,14 @@ def check_domain(model: Model, name: str, value: Any) -> None:
                 raise ValueError(f"{name} must {rule}, but is {' '.join(shown.split())}")
 
 
-def check_together(model: Model, values: Mapping[str, Any], varying: Collection[str] = ()) -> None:
+def check_together(
+    model: Definition, values: Mapping[str, Any], varying: Collection[str] = ()
+) -> None:
     """Raise if the values break a requirement of the model.
 
     One that takes a `varying` or a traced parameter is left for the solver to flag.
     """
-    for message, condition in model._requires.items():
+    for message, condition in model.requires.items():
         taken = {name: values[name] for name in arguments(condition) if name in values}
         if arguments(condition).keys() & varying or any(map(is_traced, taken.values())):
             continue
@@ -120,7 +124,7 @@ def check_together(model: Model, values: Mapping[str, Any], varying: Collection[
                 raise ValueError(message + (f", but {', '.join(scalars)}" if scalars else ""))
 
 
-def check_output(model: Model, name: str) -> None:
+def check_output(model: Definition, name: str) -> None:
     """Raise unless the model has this output."""
     if name not in model.outputs:
         raise ValueError(f"{model.name} has no output {name!r}: {suggest(name, model.outputs)}")
@@ -142,7 +146,7 @@ def check_local(call: str, options: Options) -> None:
         )
 
 
-def checked_options(model: Model, options: Options | None, init: object) -> Options:
+def checked_options(model: Definition, options: Options | None, init: object) -> Options:
     """The options, with their defaults and with every output named known to the model."""
     options = as_options(options)
     if init is not None and options.state:
@@ -152,7 +156,7 @@ def checked_options(model: Model, options: Options | None, init: object) -> Opti
     return options
 
 
-def starting_values(model: Model, init: Mapping[Any, Any]) -> dict[str, Any]:
+def starting_values(model: Definition, init: Mapping[Any, Any]) -> dict[str, Any]:
     """The order parameters among `init`, which may be a whole earlier result."""
     if not isinstance(init, Mapping):
         raise TypeError(f"init must be a State, or map order parameters to values, not {init!r}")
@@ -160,15 +164,15 @@ def starting_values(model: Model, init: Mapping[Any, Any]) -> dict[str, Any]:
     whole = hasattr(init, "ok")  # A result, perhaps of another model.
     for name in init:
         if name not in known and not whole:
-            raise ValueError(f"init names {name!r}: {suggest(name, model._unknowns)}")
-    values = {name: init[name] for name in model._unknowns if name in init}
+            raise ValueError(f"init names {name!r}: {suggest(name, model.unknowns)}")
+    values = {name: init[name] for name in model.unknowns if name in init}
     if not values:
         raise ValueError(f"init gives none of the order parameters {', '.join(model.order)}")
     return values
 
 
 def check_start(
-    model: Model, name: str, value: Any, shape: tuple[int, ...], expected: tuple[int, ...]
+    model: Definition, name: str, value: Any, shape: tuple[int, ...], expected: tuple[int, ...]
 ) -> None:
     """Raise if starting values have the wrong shape or break a fixed bound. NaN means no value."""
     if shape not in ((), expected):

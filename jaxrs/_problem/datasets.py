@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 import jaxrs
-from jaxrs._problem.model import Model
+from jaxrs._problem.definition import Definition
 from jaxrs._problem.status import Status
 
 FORMAT_VERSION = 1
@@ -22,7 +22,9 @@ _LABELS = {
 }
 
 
-def dataset(model: Model, variables: Mapping[Any, Any], coords: Mapping[Any, Any]) -> xr.Dataset:
+def dataset(
+    model: Definition, variables: Mapping[Any, Any], coords: Mapping[Any, Any]
+) -> xr.Dataset:
     """A Dataset that records its model and its format, with a `long_name` for plots."""
     about = {
         "model": model.name,
@@ -30,7 +32,7 @@ def dataset(model: Model, variables: Mapping[Any, Any], coords: Mapping[Any, Any
         "jaxrs_format": FORMAT_VERSION,
     }
     result = xr.Dataset(variables, coords, about)
-    for name, label in (_LABELS | model._labels).items():
+    for name, label in {**_LABELS, **model.labels}.items():
         if name in result.variables:
             result[name].attrs = result[name].attrs | {"long_name": label}
     return result

@@ -50,12 +50,18 @@ def evaluate(formula: Formula | Any, known: Mapping[str, Any]) -> Any:
     return formula(*positional, **named)
 
 
-def taking(
+def formula_of(
     names: Iterable[str],
     function: Callable[[dict[str, Any]], Any],
     defaults: Mapping[str, Any] | None = None,
 ) -> Formula:
-    """A formula with these arguments, which it passes on as one dict."""
+    """A formula for a `Model`, whose arguments are not known until the model is built.
+
+    Args:
+        names: The order parameters, parameters and outputs that it takes.
+        function: Receives their values as one dict. One whose value is None is not in it.
+        defaults: Those of some of the names.
+    """
 
     def formula(**given: Any) -> Any:
         return function(given)
@@ -66,6 +72,7 @@ def taking(
         for name in dict.fromkeys(names)
     ]
     formula.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    formula.calls = function  # type: ignore[attr-defined]
     return formula
 
 
@@ -82,8 +89,15 @@ def suggest(name: object, allowed: Collection[str]) -> str:
     return f"{guess} from {', '.join(allowed)}" if allowed else "there are none"
 
 
-def chosen(role: str, given: Any, named: Mapping[str, Any], others: str = "") -> Any:
-    """The entry of a table that a name stands for."""
+def choose(role: str, given: Any, named: Mapping[str, Any], others: str = "") -> Any:
+    """The entry of a table that a word stands for, or an error that suggests the nearest.
+
+    Args:
+        role: What the word names, such as "ansatz".
+        given: The word.
+        named: The table.
+        others: The end of the error's message, if more than the table's words are allowed.
+    """
     if not isinstance(given, str):
         raise TypeError(f"{role} must be one of {', '.join(named)}{others}, not {given!r}")
     if given not in named:

@@ -19,7 +19,7 @@ import numpy as np
 from jax import Array
 
 from jaxrs._compile.kernel import Kernel
-from jaxrs._problem.fingerprint import as_numbers, reachable
+from jaxrs._problem.fingerprint import as_numbers, is_part, members, reachable
 from jaxrs._problem.formulas import evaluate
 from jaxrs._problem.landscape import Landscape, Values
 
@@ -35,10 +35,11 @@ def identity(landscape: Landscape, points: Sequence[Mapping[str, np.ndarray]]) -
     model = landscape.model
     roles = [(name, order.role, order.include) for name, order in model.order.items()]
     found: dict[str, Any] = {"name": model.name, "order": [name for name, *_ in roles]}
-    if model._built_in:  # Its name says all.
+    if model.built_in:  # Its name says all.
         return found
-    formulas = [x for x in model._formulas() if not _is_foreign(x)] + [*model._origins]
-    formulas += [(step.overlap, step.size) for step in model._breaking or ()]
+    formulas = [getattr(x, "calls", x) if _is_foreign(x) else x for x in model.formulas()]
+    formulas = [x for x in formulas if not _is_foreign(x)] + [*model.origins]
+    formulas += [(step.overlap, step.size) for step in model.breaking or ()]
     code = hashlib.sha256("\n".join(_words([roles, formulas], set())).encode()).hexdigest()
     python = "{}.{}".format(*sys.version_info)
     return found | {"python": python, "code": code, "values": _probed(landscape, points)}
@@ -87,6 +88,8 @@ def _parts(value: object) -> Sequence[object]:
         return value
     if isinstance(value, functools.partial):
         return value.func, value.args, value.keywords
+    if is_part(value):
+        return members(value)
     if callable(value) and hasattr(value, "__wrapped__"):
         return [value.__wrapped__]
     if isinstance(value, types.MethodType):
@@ -115,7 +118,7 @@ def _probed(landscape: Landscape, points: Sequence[Mapping[str, np.ndarray]]) ->
     """
     landscape = landscape.unfitted()
     # The library's own starts may change from one release to the next.
-    own_starts = [x for x in landscape.model._starts if not any(map(_is_foreign, x.values()))]
+    own_starts = [x for x in landscape.model.starts if not any(map(_is_foreign, x.values()))]
 
     def outputs(params: Values, phase: Array) -> Values:
         point: Values = {}
@@ -125,7 +128,7 @@ def _probed(landscape: Landscape, points: Sequence[Mapping[str, np.ndarray]]) ->
             point |= landscape.entries(name, interval, interval.place(jnp.sin(turns) + 0.3))
         level = jnp.asarray(max(6 - 2 * landscape.depth, 0))
         found = landscape.outputs.unpack(landscape.observe(point, params, level))
-        for k, state in enumerate(landscape.model._boundary_states):
+        for k, state in enumerate(landscape.model.boundary_states):
             found[f"boundary state {k}"] = jnp.nan_to_num(
                 landscape.boundary(state, params), posinf=1, neginf=-1
             )

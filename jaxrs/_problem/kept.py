@@ -1,6 +1,5 @@
 """What has been traced and compiled for a model. It lives as long as the model does."""
 
-import functools
 import threading
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
@@ -8,7 +7,6 @@ from typing import Any, TypeVar
 _Thing = TypeVar("_Thing")
 
 _MOST_KEPT = 32  # For one model. A loop that changes a global makes a new thing at every turn.
-_MOST_SHARED = 16
 
 
 class Kept:
@@ -33,9 +31,3 @@ class Kept:
     def find(self, key: Hashable) -> Any:
         """The same, or None."""
         return self._things.get(key)
-
-
-@functools.lru_cache(maxsize=_MOST_SHARED)
-def shared(identity: Hashable) -> Kept:
-    """That of the built-in models with one structure, so that building one again costs nothing."""
-    return Kept()

@@ -19,8 +19,8 @@ from jaxrs._numerics.staging import Staged
 from jaxrs._numerics.terms import Terms, terms, variable
 from jaxrs._problem import declarations
 from jaxrs._problem.declarations import BoundaryState, Formula, in_domain, structure_rules
+from jaxrs._problem.definition import Definition
 from jaxrs._problem.formulas import COMPLEMENT, arguments, evaluate
-from jaxrs._problem.model import Model
 from jaxrs._problem.status import Status
 
 Values = dict[str, Array]
@@ -47,14 +47,14 @@ class Landscape:
 
     def __init__(
         self,
-        model: Model,
+        model: Definition,
         shapes: Mapping[str, tuple[int, ...]],
         wanted: Sequence[str],
         fitted: bool = True,
     ) -> None:
         self.model, self._fitted = model, fitted
         self.depth = 0
-        self._computed = list(dict.fromkeys([*model._unknowns, model._potential, *wanted]))
+        self._computed = list(dict.fromkeys([*model.unknowns, model.potential, *wanted]))
         self.shapes = _order_shapes(model, shapes)
         self.examples = (
             {name: jax.ShapeDtypeStruct(shape, float) for name, shape in self.shapes.items()},
@@ -66,8 +66,8 @@ class Landscape:
         observe = self._staged(lambda *where: self._observe(self.free_energy, {}, *where))
         self.shapes |= {name: result.shape for name, result in observe.result.items()}
         self.outputs = Layout(self.shapes, [*self._computed, self.SCORE])
-        energies = model._potential, *(("energy", "entropy") if model._temperature else ())
-        energies += (self.SCORE,) * model._ranks_by_free_energy
+        energies = model.potential, *(("energy", "entropy") if model.temperature else ())
+        energies += (self.SCORE,) * model.ranks_by_free_energy
         self.energies = self.outputs.each(energies.__contains__)
         self._observed, self.outputs_nest_deeper = observe, self.depth > shallow
         self.kernels = Kernels(self._digest)
@@ -106,7 +106,12 @@ class Landscape:
 
     def is_unique(self, params: Values) -> Array:
         """Whether the model says that it has at most one stable stationary state."""
-        return jnp.asarray(evaluate(self.model._unique, params), bool).all()
+        return jnp.asarray(evaluate(self.model.unique, params), bool).all()
+
+    def is_valid(self, point: Values, params: Values) -> Array:
+        """Whether the model says that its formula holds at a point."""
+        valid = self.model.valid
+        return jnp.asarray(valid is None or evaluate(valid, params | point), bool).all()
 
     def layout(self, names: Iterable[str]) -> Layout:
         """The layout of some outputs."""
@@ -123,12 +128,12 @@ class Landscape:
         )
         centred = self._fitted and declarations.is_centred(order)
         return Interval(
-            lower, upper, self._is_exact_at_one(name), centred, self.model._units.get(name, 1.0)
+            lower, upper, self._is_exact_at_one(name), centred, self.model.units.get(name, 1.0)
         )
 
     def entries(self, name: str, interval: Interval, place: Place) -> Values:
         """What a point holds for an order parameter at this place."""
-        if name not in self.model._complements:
+        if name not in self.model.complements:
             return {name: place.value}
         complement = place.below if interval.exact_upper else 1 - place.value
         return {name: place.value, COMPLEMENT + name: complement}
@@ -142,11 +147,11 @@ class Landscape:
     def admission(self, params: Values) -> Array:
         """What the parameters alone say: `OK` to search, `OUT_OF_DOMAIN` or `DIVERGES`."""
         model = self.model
-        met = [jnp.all(evaluate(condition, params)) for condition in model._requires.values()]
+        met = [jnp.all(evaluate(condition, params)) for condition in model.requires.values()]
         for name, value in params.items():
             domain = model.parameters[name]
             met += [in_domain(domain, value).all(), *structure_rules(domain, value).values()]
-        infinite = model._diverges is not None and jnp.any(evaluate(model._diverges, params))
+        infinite = model.diverges is not None and jnp.any(evaluate(model.diverges, params))
         inside = jnp.where(infinite, int(Status.DIVERGES), int(Status.OK))
         return jnp.where(jnp.array(met, bool).all(), inside, int(Status.OUT_OF_DOMAIN))
 
@@ -169,7 +174,7 @@ class Landscape:
         """The outputs of a boundary state."""
         given = {k: self._array(k, v, params) for k, v in state.values.items() if k in self.shapes}
         point = {name: given[name] for name in self.model.order}
-        point |= {COMPLEMENT + name: 1 - point[name] for name in self.model._complements}
+        point |= {COMPLEMENT + name: 1 - point[name] for name in self.model.complements}
 
         def free_energy(_: Values, params: Values, level: None) -> Array:
             return jnp.asarray(evaluate(state.free_energy, params), float)
@@ -206,11 +211,12 @@ class Landscape:
                 self.free_energy(point, params, level),
                 self._observed(point, params, level),
                 [(x.lower, x.upper) for x in intervals],
-                [self.boundary(state, params) for state in model._boundary_states],
-                [self.exists(state, params) for state in model._boundary_states],
-                [{k: evaluate(x, params) for k, x in start.items()} for start in model._starts],
+                [self.boundary(state, params) for state in model.boundary_states],
+                [self.exists(state, params) for state in model.boundary_states],
+                [{k: evaluate(x, params) for k, x in start.items()} for start in model.starts],
                 self.admission(params),
                 self.is_unique(params),
+                self.is_valid(point, params),
             )
 
         program, results = jax.make_jaxpr(formulas, return_shape=True)(*self.examples)
@@ -221,15 +227,15 @@ class Landscape:
         return digest(
             program,
             (self.examples, results, self.outputs.shapes, self.depth, self._fitted),
-            (order, [self._is_exact_at_one(name) for name in model.order], model._unknowns),
+            (order, [self._is_exact_at_one(name) for name in model.order], model.unknowns),
             (
-                model._potential,
-                model._equilibrium is None,
+                model.potential,
+                model.equilibrium is None,
                 [*self.energies],
-                model._fixed,
-                model._breaking,
+                model.fixed,
+                model.breaking,
             ),
-            model._units,
+            model.units,
             [(declarations.is_wide(x), declarations.is_centred(x)) for x in model.order.values()],
             dict(model.parameters),  # Their domains.
             whole=whole,
@@ -285,15 +291,15 @@ class Landscape:
 
         def compute(formula: Formula) -> Any:
             for name in arguments(formula):
-                if name in model._observables and name not in known:
-                    known[name] = compute(model._observables[name])
+                if name in model.observables and name not in known:
+                    known[name] = compute(model.observables[name])
             return evaluate(formula, params | known)
 
         for name in self._computed:
             if name not in known:
-                known[name] = compute(model._observables[name])
-        rule = model._equilibrium
-        score = known[model._potential] if rule is None else compute(rule)
+                known[name] = compute(model.observables[name])
+        rule = model.equilibrium
+        score = known[model.potential] if rule is None else compute(rule)
         if jnp.ndim(score):
             raise ValueError(f"equilibrium must return a scalar, not shape {jnp.shape(score)}")
         results = {name: known[name] for name in self._computed} | {self.SCORE: score}
@@ -310,23 +316,25 @@ def shift(point: Values, shifts: Values) -> Values:
 
 
 def _order_shapes(
-    model: Model, shapes: Mapping[str, tuple[int, ...]]
+    model: Definition, shapes: Mapping[str, tuple[int, ...]]
 ) -> dict[str, tuple[int, ...]]:
     examples = {name: np.broadcast_to(0.0, shape) for name, shape in shapes.items()}
     found = {}
     for name, order in model.order.items():
-        bounds = [np.shape(b) for b in (order.lower, order.upper) if not callable(b)]
+        bounds = [np.asarray(b).shape for b in (order.lower, order.upper) if not callable(b)]
         found[name] = np.broadcast_shapes(evaluate(order.shape, examples), *bounds)
-    return found | {COMPLEMENT + name: found[name] for name in model._complements}
+    return found | {COMPLEMENT + name: found[name] for name in model.complements}
 
 
-def _thermodynamics(model: Model, free_energy: Callable[[Values], Array], params: Values) -> Values:
+def _thermodynamics(
+    model: Definition, free_energy: Callable[[Values], Array], params: Values
+) -> Values:
     """βf, the energy ∂(βf)/∂β and the entropy β ∂(βf)/∂β − βf."""
-    if model._temperature is None:
-        return {model._potential: free_energy(params)}
-    name = model._temperature.removeprefix("1/")
+    if model.temperature is None:
+        return {model.potential: free_energy(params)}
+    name = model.temperature.removeprefix("1/")
     given = params[name]
     value, slope = jax.jvp(lambda x: free_energy(params | {name: x}), (given,), (jnp.ones(()),))
-    if name != model._temperature:
+    if name != model.temperature:
         return {"beta_f": value, "energy": slope, "entropy": given * slope - value}
     return {"beta_f": value, "energy": 0 - given**2 * slope, "entropy": 0 - given * slope - value}

@@ -24,36 +24,48 @@ _OWN = ("key", "size")
 
 
 class Plan(NamedTuple):
-    """How one point is simulated at one size."""
+    """How a `Sampler` simulates one point at one size.
+
+    Attributes:
+        method: A name for the result's coordinate `method`.
+        program: `program(key, values)` draws one system in `jax.numpy`, and returns a dict of its
+            outputs. Plans whose programs compare equal share their compiled code.
+        values: A tree of arrays, for the program.
+        used: The parameters that had to be rounded, as they really are.
+        numbers: How many numbers one sample holds in memory at once.
+        steps: The length of its chain, if it runs one to equilibrium.
+    """
 
     method: str
     program: Program
-    values: Any  # A tree of arrays, for the program.
-    used: Mapping[str, Any]  # The parameters that had to be rounded, as they really are.
-    numbers: int  # How many one sample holds in memory at once.
-    steps: int | None = None  # Of a chain that runs to equilibrium.
+    values: Any
+    used: Mapping[str, Any]
+    numbers: int
+    steps: int | None = None
 
 
 class Sampler:
-    """Makes the plans of a model.
+    """The finite systems of a model, for `Model(sampler=...)`. A subclass defines `plan`.
+
+    A plain function is enough for most models. A sampler can also choose among methods, round a
+    parameter and say so, refuse a size, and follow training in time.
 
     Attributes:
         parameters: Those that a finite system has, and the theory lacks.
         defaults: Theirs.
         timed: Whether it takes `time`, and then gives each output along it.
-        origins: The user's functions that its programs call.
     """
 
     parameters: Mapping[str, Parameter] = {}
     defaults: Mapping[str, Any] = {}
     timed = False
-    origins: tuple[object, ...] = ()
 
     def check(self) -> None:
         """Raise if nothing can be simulated, whatever the parameters."""
 
     def plan(self, size: int, point: Point, options: Options, time: np.ndarray | None) -> Plan:
-        """Raise if this size or this method is out of reach."""
+        """The plan for the parameters in `point`. It raises if the size or the method is out of
+        reach."""
         raise NotImplementedError
 
 
@@ -65,7 +77,7 @@ class FunctionSampler(Sampler):
             raise TypeError(
                 f"a sampler is a function of key, size and parameters, unlike {title(function)}"
             )
-        self._function, self.origins = function, (function,)
+        self.function = function
         own = {k: v for k, v in arguments(function).items() if k not in (*_OWN, *known)}
         self.parameters = dict.fromkeys(own, Parameter())
         self.defaults = {k: v.default for k, v in own.items() if v.default is not v.empty}
@@ -75,25 +87,25 @@ class FunctionSampler(Sampler):
             if getattr(options, name) is not None:
                 raise ValueError(
                     f"Options({name}=...) is for the built-in samplers: give "
-                    f"{title(self._function)} an argument, and pass that as a parameter"
+                    f"{title(self.function)} an argument, and pass that as a parameter"
                 )
-        values = {k: v for k, v in point.items() if k in arguments(self._function)}
-        program = _Call(self._function, size)
+        values = {k: v for k, v in point.items() if k in arguments(self.function)}
+        program = _Call(self.function, size)
         try:
             traced = _traced(program, values)
         except TypeError:  # Perhaps a parameter sets a shape, as α sets the number of examples.
             scalars = {k: self._plain(k, float(v)) for k, v in values.items() if not np.ndim(v)}
             values = {k: v for k, v in values.items() if k not in scalars}
-            program = _Call(self._function, size, tuple(scalars.items()))
+            program = _Call(self.function, size, tuple(scalars.items()))
             try:
                 traced = _traced(program, values)
             except jax.errors.JAXTypeError as error:
                 raise TypeError(
-                    f"the sampler {title(self._function)} cannot be traced by JAX: write it with "
+                    f"the sampler {title(self.function)} cannot be traced by JAX: write it with "
                     "jax.numpy and jax.random, and jnp.where in place of if"
                 ) from error
         sizes = [getattr(x.aval, "size", 1) for eqn in traced.jaxpr.eqns for x in eqn.outvars]
-        return Plan(title(self._function), program, values, {}, 3 * max(sizes, default=1))
+        return Plan(title(self.function), program, values, {}, 3 * max(sizes, default=1))
 
     def _plain(self, name: str, value: float) -> float:
         """An argument whose default is an integer, such as a number of sweeps, stays one."""

@@ -32,7 +32,7 @@ class Run(NamedTuple):
 def draw(
     runs: Sequence[Run],
     samples: int,
-    origins: Sequence[object],
+    sources: Sequence[object],
     kept: Kept,
     options: Options,
     check_outputs: Callable[[Sequence[str]], None],
@@ -44,7 +44,7 @@ def draw(
     for index, run in enumerate(runs):
         groups[run.plan.program].append(index)
 
-    mark, batches, devices = fingerprint(origins) or object(), [], jax.local_devices()
+    mark, batches, devices = fingerprint(sources) or object(), [], jax.local_devices()
     drawn: list[dict[str, np.ndarray]] = [{} for _ in runs]
     for program, members in groups.items():
         first = runs[members[0]]

@@ -2,7 +2,6 @@
 
 import dataclasses
 import hashlib
-import types
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,6 +12,8 @@ import xarray as xr
 from jaxrs._numerics.staging import is_traced
 from jaxrs._problem import arguments
 from jaxrs._problem.datasets import dataset, own_dims, verdicts
+from jaxrs._problem.definition import Definition
+from jaxrs._problem.fingerprint import sources
 from jaxrs._problem.formulas import arguments as taken_by
 from jaxrs._problem.formulas import suggest
 from jaxrs._problem.model import Model
@@ -64,9 +65,11 @@ def simulate(
         ValueError: The model has no sampler, or the method cannot do this size or these values.
         MemoryError: One sample would not fit in memory.
     """
-    sampler = _sampler_of(model)
-    params, time = _without_time(model, sampler, paired(params), parameters)
-    finite = _finite(arguments.posed(model, params, parameters), sampler)
+    params = paired(params)
+    posed = arguments.posed(model, params, parameters)
+    sampler = _sampler_of(posed)
+    params, time = _without_time(posed, sampler, params, parameters)
+    finite = _finite(posed, sampler)
     given = arguments.gather(finite, params, parameters)
     options = arguments.as_options(options)
     arguments.check_local("simulate", options)
@@ -87,7 +90,7 @@ def simulate(
 
     def summarised(runs: list[Run]) -> list[dict[str, Any]]:
         check = _check_outputs(finite, options)
-        drawn = draw(runs, int(samples), sampler.origins, model._kept, options, check)
+        drawn = draw(runs, int(samples), sources([sampler]), posed.kept, options, check)
         return [summarise(one) | _used(run.plan) for run, one in zip(runs, drawn, strict=True)]
 
     runs = [planned(*place, options.steps) for place in places]
@@ -108,25 +111,24 @@ def simulate(
     return result
 
 
-def _sampler_of(model: Model) -> Sampler:
-    arguments.check_model(model)
-    if model._sampler is None:
+def _sampler_of(model: Definition) -> Sampler:
+    if model.sampler is None:
         raise ValueError(
             f"{model.name} has no sampler, so it cannot be simulated: a model brings one as "
             "Model(..., sampler=function)"
         )
-    model._sampler.check()
-    return model._sampler
+    model.sampler.check()
+    return model.sampler
 
 
-def _finite(model: Model, sampler: Sampler) -> Model:
+def _finite(model: Definition, sampler: Sampler) -> Definition:
     """The model with its sampler's parameters too."""
-    parameters = types.MappingProxyType({**sampler.parameters, **model.parameters})
-    return model._with(parameters=parameters, _defaults={**sampler.defaults, **model._defaults})
+    parameters = {**sampler.parameters, **model.parameters}
+    return model.changed(parameters=parameters, defaults={**sampler.defaults, **model.defaults})
 
 
 def _without_time(
-    model: Model, sampler: Sampler, params: Mapping[str, Any] | None, named: dict[str, Any]
+    model: Definition, sampler: Sampler, params: Mapping[str, Any] | None, named: dict[str, Any]
 ) -> tuple[Mapping[str, Any] | None, np.ndarray | None]:
     """One run passes through all the times, so they are no axis of the grid."""
     if not sampler.timed or "time" in model.parameters or not isinstance(params, Mapping | None):
@@ -155,10 +157,10 @@ def _sizes(given: Any) -> np.ndarray:
     return sizes.astype(int)
 
 
-def _points(model: Model, grid: Grid) -> list[Point]:
+def _points(model: Definition, grid: Grid) -> list[Point]:
     """Each is checked against the model's requirements, since no solver is there to flag it."""
     points: list[Point] = [grid.point(k) for k in range(grid.count)]
-    conditions = model._requires.values()
+    conditions = model.requires.values()
     if any(grid.fields[x].dims for c in conditions for x in taken_by(c) if x in grid.fields):
         for point in points:
             arguments.check_together(model, point)
@@ -177,7 +179,7 @@ def _used(plan: Plan) -> dict[str, Any]:
     return {name + USED: value for name, value in used.items()}
 
 
-def _check_outputs(model: Model, options: Options) -> Any:
+def _check_outputs(model: Definition, options: Options) -> Any:
     def check(names: Sequence[str]) -> None:
         for name in options.outputs or ():
             if name not in names:
@@ -191,7 +193,7 @@ def _check_outputs(model: Model, options: Options) -> Any:
 
 
 def _labelled(
-    model: Model,
+    model: Definition,
     grid: Grid,
     sizes: np.ndarray,
     time: np.ndarray | None,

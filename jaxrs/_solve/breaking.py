@@ -26,10 +26,10 @@ _PLACES = 8  # At which the free energy is compared. It need not be finite at al
 def steps_of(chart: "Chart") -> list[Breaking]:
     """The steps of a model, with each overlap replaced by the unknown that has its bound."""
     model = chart.landscape.model
-    overlaps = {*model._unknowns, *model._fixed}
+    overlaps = {*model.unknowns, *model.fixed}
     bounded = [x for x in chart.unknowns.shapes if overlaps & {*arguments(model.order[x].lower)}]
-    if model._breaking is None:
-        sizes = [x for x, order in model.order.items() if order.fixable] + [*model._fixed]
+    if model.breaking is None:
+        sizes = [x for x, order in model.order.items() if order.fixable] + [*model.fixed]
         return _confirmed(chart, bounded, sizes) if bounded and sizes else []
 
     def stands_for(name: str) -> list[str]:
@@ -38,7 +38,7 @@ def steps_of(chart: "Chart") -> list[Breaking]:
 
     return [
         Breaking(name, step.size, replicon=step.replicon)
-        for step in model._breaking
+        for step in model.breaking
         for name in bounded
         if step.overlap in stands_for(name)
     ]

@@ -69,7 +69,7 @@ class Chart:
         order = landscape.model.order
         self.roles = {name: order[name].role for name in order}
         self.variables = landscape.layout(order)
-        self.points = landscape.layout(landscape.model._unknowns)
+        self.points = landscape.layout(landscape.model.unknowns)
         by_role = {r: [x for x in order if order[x].role == r] for r in ("conjugate", "max", "min")}
         self.direct = landscape.layout(by_role["max"] + by_role["min"])
         groups: dict[str, list[str]] = {"conjugate": [], "max": [], "min": []}

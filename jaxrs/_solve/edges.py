@@ -24,7 +24,7 @@ def settle(chart: Chart, root: Array, touching: Array, params: Values) -> tuple[
         side = jnp.where(place.above < 0, -1, jnp.where(place.below < 0, 1, sides[name]))
         if name in chart.pairing.overlaps.shapes:
             inside &= ((place.above >= -slack) & (place.below >= -slack)).all()
-            if name in chart.landscape.model._complements:  # It was found as 1 − complement.
+            if name in chart.landscape.model.complements:  # It was found as 1 − complement.
                 vanishes = jnp.abs(place.value) < rounding
                 place = _where(vanishes, interval.measure(jnp.zeros_like(place.value)), place)
             else:

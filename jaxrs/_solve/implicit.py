@@ -54,7 +54,7 @@ def attach(
     """The outputs of a state as a differentiable function of `params`, which equal `found_at`."""
     if not any(map(is_traced, params.values())):
         return choice.outputs
-    declared = len(system.chart.landscape.model._boundary_states)
+    declared = len(system.chart.landscape.model.boundary_states)
 
     def outputs_of(kind: int) -> Array:
         found = found_for(kind, declared, choice, candidates, found_at)
@@ -84,7 +84,7 @@ def found_for(
 def slopes_of(system: SaddleSystem, kind: int) -> Slopes:
     """The Jacobians of the outputs of a state of this kind, given what was `Found`."""
     landscape = system.chart.landscape
-    declared = landscape.model._boundary_states
+    declared = landscape.model.boundary_states
 
     def compiled(names: tuple[Any, ...], function: Function) -> Function:
         function = _extrapolated(compact(function)) if kind == len(declared) else compact(function)

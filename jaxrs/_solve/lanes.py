@@ -107,7 +107,7 @@ class Lanes:
 def own_starts(machine: Machine, points: np.ndarray) -> np.ndarray:
     """The values of the model's own starts, as [point, start, value]."""
     rows, chart = machine.apply(machine.tasks.own_starts, points), machine.chart
-    return rows.reshape(len(points), len(chart.landscape.model._starts), chart.points.size)
+    return rows.reshape(len(points), len(chart.landscape.model.starts), chart.points.size)
 
 
 def placed(

@@ -67,6 +67,6 @@ def coincide(candidates: Candidate, radius: Any, flat: bool = False) -> Any:
 def _wandered(chart: Chart, ladder: Ladder, candidates: Candidate, level: Any, met: Any) -> Any:
     """A model's own start was meant for a state nearby, whose basin a coarse rule may blur."""
     way = abs(candidates.position - candidates.start) * ~candidates.root.pinned
-    coarse = (level < min(_TRUSTED, ladder.last_start)) & bool(chart.landscape.model._starts)
+    coarse = (level < min(_TRUSTED, ladder.last_start)) & bool(chart.landscape.model.starts)
     far = (way > _FAR_FROM_ITS_START).any(axis=-1)
     return met & far & (candidates.rounds == 1) & coarse[..., None]

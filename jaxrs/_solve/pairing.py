@@ -60,7 +60,7 @@ class Pairing:
         base = dict(point)
         for name, shape in self.overlaps.shapes.items():
             # Measured from 1, an overlap's complement comes out to full relative precision.
-            if name in self._landscape.model._complements:
+            if name in self._landscape.model.complements:
                 base |= {name: jnp.ones(shape), COMPLEMENT + name: jnp.zeros(shape)}
             else:
                 base[name] = jnp.zeros(shape)

@@ -60,7 +60,7 @@ class Choice(NamedTuple):
 
 def boundaries(landscape: Landscape, params: Values) -> Boundaries:
     """Their outputs, and which of them exist."""
-    declared = landscape.model._boundary_states
+    declared = landscape.model.boundary_states
     outputs = jnp.array([landscape.boundary(state, params) for state in declared], float)
     exist = jnp.array([landscape.exists(state, params) for state in declared], bool)
     return Boundaries(outputs.reshape(len(declared), landscape.outputs.size), exist)

@@ -32,7 +32,7 @@ def nearest(candidates: Candidate) -> Any:
 def effort_of_choice(chart: Chart, candidates: Candidate, choice: Choice) -> Any:
     """That of the candidate which gave a state or, if it is flagged, had the least residual."""
     xp, efforts = candidates.status.__array_namespace__(), effort(chart, candidates)
-    source = choice.source - len(chart.landscape.model._boundary_states)
+    source = choice.source - len(chart.landscape.model.boundary_states)
     index = xp.where(choice.status == Status.OK, source, nearest(candidates))[..., None]
     own = xp.take_along_axis(efforts, xp.maximum(index, 0)[..., None], axis=-2)[..., 0, :]
     return xp.where(index < 0, 0, own)
@@ -43,7 +43,7 @@ def table(chart: Chart, candidates: Candidate, choice: Choice) -> Array:
     xp, landscape = candidates.status.__array_namespace__(), chart.landscape
     reached = xp.isfinite(candidates.root.residual)[:, None]
     ends = xp.where(reached, candidates.root.point[:, : chart.variables.size], xp.nan)
-    potential = landscape.outputs.unpack(candidates.outputs)[landscape.model._potential]
+    potential = landscape.outputs.unpack(candidates.outputs)[landscape.model.potential]
     rows = xp.column_stack([candidates.status, effort(chart, candidates), ends, potential])
     own = choice.status, effort_of_choice(chart, candidates, choice)
     return xp.vstack([xp.hstack([*own, xp.zeros(rows.shape[1] - len(COLUMNS))]), rows])
@@ -51,5 +51,5 @@ def table(chart: Chart, candidates: Candidate, choice: Choice) -> Array:
 
 def evidence(chart: Chart, numbers: Array) -> Evidence:
     """A `table` with its names."""
-    names = [*chart.variables.shapes, chart.landscape.model._potential]
+    names = [*chart.variables.shapes, chart.landscape.model.potential]
     return Evidence(numbers, chart.landscape.layout(names), FATES)

@@ -30,12 +30,12 @@ def of_free_energy(chart: Chart, local: Linearisation) -> Array:
 def of_score(chart: Chart, size: Any, outputs: Any) -> Any:
     """That of the terms of a score, given that of the free energy's. It takes NumPy arrays too."""
     model, xp = chart.landscape.model, outputs.__array_namespace__()
-    if model._equilibrium is None:
+    if model.equilibrium is None:
         return size
     score = abs(xp.where(xp.isfinite(outputs[..., -1]), outputs[..., -1], 0))
-    if not model._ranks_by_free_energy:
+    if not model.ranks_by_free_energy:
         return xp.minimum(size, 1) + score
-    f = abs(chart.landscape.outputs.unpack(outputs)[model._potential])
+    f = abs(chart.landscape.outputs.unpack(outputs)[model.potential])
     return size * xp.where(
         f > 0, xp.clip(score / xp.where(f > 0, f, 1), 1, 1e6), 1
     )  # A multiple of f.

@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 from jaxrs._compile.waiting import waiting
 from jaxrs._numerics.staging import numbers_of
 from jaxrs._problem import arguments
+from jaxrs._problem.definition import Definition
 from jaxrs._problem.landscape import Values
 from jaxrs._problem.model import Model
 from jaxrs._problem.options import Options
@@ -48,17 +49,17 @@ def solve(
         ValueError: A value has the wrong shape or lies outside its domain. Under a JAX
             transformation the latter flags the point `OUT_OF_DOMAIN` instead.
     """
-    model = arguments.posed(model, params, parameters)
-    values = _values(model, params, parameters)
-    options = arguments.checked_options(model, options, init)
-    given = {} if init is None else arguments.starting_values(model, init)
+    posed = arguments.posed(model, params, parameters)
+    values = _values(posed, params, parameters)
+    options = arguments.checked_options(posed, options, init)
+    given = {} if init is None else arguments.starting_values(posed, init)
     given = {name: arguments.as_real(name, value) for name, value in given.items()}
     numbers = numbers_of((values, given))
     shapes = {name: value.shape for name, value in values.items()}
-    with waiting(f"solving {model.name}", options.progress):
-        solver = solver_for(model, shapes, options, sharing=numbers is not None)
+    with waiting(f"solving {posed.name}", options.progress):
+        solver = solver_for(posed, shapes, options, sharing=numbers is not None)
         for name, value in given.items():
-            arguments.check_start(model, name, value, value.shape, solver.landscape.shapes[name])
+            arguments.check_start(posed, name, value, value.shape, solver.landscape.shapes[name])
         if numbers is None:
             start = starts.packed(solver.chart, given) if given else None
             return _with_evidence(solver, *solver.traced_state(values, start, options.state))
@@ -80,14 +81,14 @@ def states(
     why. A state whose place in the order is in doubt is listed, but flagged. The length varies, so
     this works under `grad` but not under `jit` or `vmap`: there, use `Options(state=1)`.
     """
-    model = arguments.posed(model, params, parameters)
-    values = _values(model, params, parameters)
-    options = arguments.checked_options(model, options, None)
+    posed = arguments.posed(model, params, parameters)
+    values = _values(posed, params, parameters)
+    options = arguments.checked_options(posed, options, None)
     if (numbers := numbers_of(values)) is None:
         raise TypeError("states cannot run under jit or vmap: use solve with Options(state=...)")
     shapes = {name: value.shape for name, value in values.items()}
-    with waiting(f"finding the states of {model.name}", options.progress):
-        solver = solver_for(model, shapes, options, thorough=True, sharing=True)
+    with waiting(f"finding the states of {posed.name}", options.progress):
+        solver = solver_for(posed, shapes, options, thorough=True, sharing=True)
         found = searched(solver, numbers, None, None)
         return [_state(one, values, options, True) for one in found if one.choice.present]
 
@@ -107,12 +108,12 @@ def check(
     Each of those is compiled, which takes a few seconds. The arguments are those of `solve`: choose
     a point at which you expect a stable state.
     """
-    model = arguments.posed(model, params, parameters)
-    options = arguments.checked_options(model, options, None)
-    if (numbers := numbers_of(_values(model, params, parameters))) is None:
+    posed = arguments.posed(model, params, parameters)
+    options = arguments.checked_options(posed, options, None)
+    if (numbers := numbers_of(_values(posed, params, parameters))) is None:
         raise TypeError("check cannot run under jit or vmap: give it plain numbers")
-    with waiting(f"checking {model.name}", options.progress):
-        solver = solver_for(model, {k: x.shape for k, x in numbers.items()}, options, sharing=True)
+    with waiting(f"checking {posed.name}", options.progress):
+        solver = solver_for(posed, {k: x.shape for k, x in numbers.items()}, options, sharing=True)
         return diagnosed(searched(solver, numbers)[0])
 
 
@@ -131,7 +132,7 @@ def _with_evidence(solver: Solver, state: State, table: Array) -> State:
     return state
 
 
-def _values(model: Model, params: Mapping[str, Any] | None, named: dict[str, Any]) -> Values:
+def _values(model: Definition, params: Mapping[str, Any] | None, named: dict[str, Any]) -> Values:
     given = arguments.gather(model, params, named)
     values = {name: arguments.as_real(name, value) for name, value in given.items()}
     for name, value in values.items():

@@ -12,9 +12,9 @@ from jax import Array, lax
 from jaxrs._compile.simplify import compact
 from jaxrs._numerics import rules
 from jaxrs._numerics.layout import Layout
+from jaxrs._problem.definition import Definition
 from jaxrs._problem.fingerprint import fingerprint
 from jaxrs._problem.landscape import Landscape, Values
-from jaxrs._problem.model import Model
 from jaxrs._problem.options import Options
 from jaxrs._problem.state import State
 from jaxrs._problem.status import Status
@@ -51,16 +51,16 @@ class Solver:
         self.tasks, self.system, self.chart = tasks, tasks.system, tasks.system.chart
         self.landscape, self.outputs, self.version = self.chart.landscape, outputs, version
         model = self.landscape.model
-        needed = {*outputs, *model._unknowns, model._potential, Landscape.SCORE}
+        needed = {*outputs, *model.unknowns, model.potential, Landscape.SCORE}
         self._wanted = self.landscape.outputs.each(needed.__contains__)
         # A coarse rule moves the spinodals. That loses no equilibrium, but may lose another state.
         self._fine_level = max(level, rules.level_with(160 if self.landscape.depth < 2 else 64))
         self._level = self._fine_level if thorough else level
         usual = starts.usual_count(self.chart)
         if count is not None:
-            scattered = max(count, not model._starts)
+            scattered = max(count, not model.starts)
         else:
-            scattered = 4 * usual if thorough else 0 if model._starts else usual
+            scattered = 4 * usual if thorough else 0 if model.starts else usual
         self._shapes = tuple(self.landscape.outputs.shapes.items())
         self._defaults = starts.default_coordinates(self.chart, scattered)
         self.is_guided, self.start_count = not scattered, len(self._defaults)
@@ -104,7 +104,7 @@ class Solver:
     def rank(self, candidates: Candidate, declared: Boundaries, init: Any, count: int) -> Choice:
         """The `count` best of the states that a search has found."""
         if init is None:
-            own = len(self.landscape.model._starts)
+            own = len(self.landscape.model.starts)
             return ranking.rank(self.chart, candidates, declared, own, count)
         kept = ranking.leading_to(candidates, declared, ranking.begun_on(declared, init))
         return ranking.rank(self.chart, *kept, 0, count)
@@ -167,7 +167,7 @@ def _check_size(landscape: Landscape) -> None:
 
 
 def solver_for(
-    model: Model,
+    model: Definition,
     shapes: Mapping[str, tuple[int, ...]],
     options: Options,
     thorough: bool = False,
@@ -178,12 +178,12 @@ def solver_for(
     With `sharing`, fewer outputs are taken from the kernels for all of them, if those exist and
     need no deeper integrals. That spares a compilation, but computes the others in vain.
     """
-    version = fingerprint([*model._formulas(), *model._origins])
+    version = fingerprint(model.sources)
     if version is None:
         version = Landscape(model, dict(shapes), model.outputs).as_traced()
-    problem = model._fixed, tuple(model._units.items()), version, tuple(sorted(shapes.items()))
+    problem = model.fixed, tuple(model.units.items()), version, tuple(sorted(shapes.items()))
     outputs = computed = tuple(options.outputs or model.outputs)
-    whole = sharing and model._kept.find((problem, model.outputs))
+    whole = sharing and model.kept.find((problem, model.outputs))
     if whole and not whole.system.chart.landscape.outputs_nest_deeper:
         computed = model.outputs
 
@@ -192,6 +192,6 @@ def solver_for(
         _check_size(landscape)
         return Tasks(SaddleSystem(Chart(landscape)))
 
-    shared = model._kept.get((problem, computed), tasks)
+    shared = model.kept.get((problem, computed), tasks)
     how = outputs, options.starts, rules.level_with(options.nodes), thorough or options.state > 0
-    return model._kept.get((shared, how), lambda: Solver(shared, *how, version))
+    return model.kept.get((shared, how), lambda: Solver(shared, *how, version))

@@ -34,7 +34,7 @@ def usual_count(chart: Chart) -> int:
 
 def own_values(chart: Chart, params: Values) -> Array:
     """A row for each of the model's own starts, as `packed` gives it."""
-    given = chart.landscape.model._starts
+    given = chart.landscape.model.starts
     rows = [packed(chart, {k: evaluate(x, params) for k, x in start.items()}) for start in given]
     return jnp.array(rows, float).reshape(len(rows), chart.points.size)
 
@@ -58,14 +58,14 @@ def filled(values: Any, count: int) -> Any:
 def default_coordinates(chart: Chart, scattered: int) -> np.ndarray:
     """Where an order parameter with no value begins: mid-interval in each of the model's own
     starts, and then at some places scattered over the domain."""
-    own = np.zeros((len(chart.landscape.model._starts), chart.variables.size))
+    own = np.zeros((len(chart.landscape.model.starts), chart.variables.size))
     return np.vstack([own, _scatter(chart, scattered)])
 
 
 def are_complete(chart: Chart) -> bool:
     """Whether each of the model's own starts gives all the conjugates that determine overlaps."""
     conjugates = chart.pairing.conjugates.shapes.keys()
-    return all(conjugates <= start.keys() for start in chart.landscape.model._starts)
+    return all(conjugates <= start.keys() for start in chart.landscape.model.starts)
 
 
 def position(

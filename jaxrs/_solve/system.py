@@ -72,6 +72,8 @@ class SaddleSystem:
         pull, slopes, tangent = (part[:, :count] for part in derivatives)
         stiffness, drift = -pull, derivatives[0][:, count:]
         values = chart.points.unpack(point)
+        if chart.landscape.model.valid is not None:  # The search turns back from a NaN.
+            force = jnp.where(chart.landscape.is_valid(values, params), force, jnp.nan)
         moves = chart.part(chart.direct, tangent)
         if free := chart.free:
             follow = -linear.solve(self.conjugate_block(stiffness), stiffness[:free, free:])

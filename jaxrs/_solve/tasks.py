@@ -63,8 +63,8 @@ class Tasks:
 
     def __init__(self, system: SaddleSystem) -> None:
         self.system, chart = system, system.chart
-        own = len(chart.landscape.model._starts)
-        self._declared = len(chart.landscape.model._boundary_states), chart.landscape.outputs.size
+        own = len(chart.landscape.model.starts)
+        self._declared = len(chart.landscape.model.boundary_states), chart.landscape.outputs.size
         self._like = unstarted(chart, np.zeros(chart.unknowns.size), 0)
         leaves, self._structure = jax.tree.flatten(self._like)
         self.blank = np.concatenate([np.ravel(x) for x in leaves], dtype=float)

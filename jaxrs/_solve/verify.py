@@ -67,7 +67,7 @@ def judge(
     """The rest of `conclude`, given what was observed."""
     walk, root = candidate.walk, candidate.root
     outputs = jnp.where(needs_outputs(chart, ladder, candidate, params), outputs, jnp.nan)
-    if chart.is_minimised and chart.landscape.model._equilibrium is None:
+    if chart.is_minimised and chart.landscape.model.equilibrium is None:
         # The root ahead of a walk that failed may be far off, but the place where it stood is real.
         lowest = jnp.where(walk.converged, outputs[-1], jnp.fmin(outputs[-1], walk.height))
         outputs = outputs.at[-1].set(lowest)
@@ -116,7 +116,7 @@ def _verdict(
 ) -> Array:
     """The status after a round, which has moved the root so far."""
     walk, root, landscape = candidate.walk, candidate.root, chart.landscape
-    free_energy = landscape.outputs.unpack(outputs)[landscape.model._potential]
+    free_energy = landscape.outputs.unpack(outputs)[landscape.model.potential]
     rounding = jnp.where(root.held.any(), EDGE_ROUNDING, OUTPUT_ROUNDING)
     # Only the outputs that share the unit of f can be a difference of terms as large as its own.
     pure = 1 + jnp.minimum(jnp.minimum(root.size, jnp.abs(free_energy)), LARGEST_PURE_TERM)
@@ -167,7 +167,7 @@ def _descends_to_a_boundary(chart: Chart, params: Values) -> Array:
     """Whether a start that escapes has gone downhill all the way to a declared state. A minimum so
     shallow that a coarse rule hid it then cannot be the lowest."""
     model = chart.landscape.model
-    if "max" in chart.roles.values() or model._equilibrium is not None:
+    if "max" in chart.roles.values() or model.equilibrium is not None:
         return jnp.asarray(False)
-    states = model._boundary_states
+    states = model.boundary_states
     return jnp.array([chart.landscape.exists(state, params) for state in states], bool).any()

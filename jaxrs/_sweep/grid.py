@@ -13,7 +13,7 @@ import xarray as xr
 from jaxrs._numerics.staging import is_traced
 from jaxrs._problem import arguments
 from jaxrs._problem.datasets import own_dims
-from jaxrs._problem.model import Model
+from jaxrs._problem.definition import Definition
 from jaxrs._solve import starts
 from jaxrs._solve.chart import Chart
 from jaxrs._sweep import device
@@ -55,7 +55,7 @@ class Grid:
     """
 
     def __init__(
-        self, model: Model, given: Mapping[str, Any], tuned: Mapping[str, Any] | None = None
+        self, model: Definition, given: Mapping[str, Any], tuned: Mapping[str, Any] | None = None
     ) -> None:
         self.sizes: dict[Hashable, int] = {}
         self.fields: dict[str, Field] = {}
@@ -109,7 +109,7 @@ class Grid:
             )
 
     def starts(
-        self, model: Model, shapes: Mapping[str, tuple[int, ...]], init: Mapping[Any, Any]
+        self, model: Definition, shapes: Mapping[str, tuple[int, ...]], init: Mapping[Any, Any]
     ) -> dict[str, Field]:
         """The order parameters that `init` gives."""
         fields = {}
@@ -292,7 +292,7 @@ def _stacked(name: str, elements: Sequence[Any]) -> Any:
     return xr.DataArray(values, coords, (*spread[0].dims, *own_dims(name, 1)))
 
 
-def _labelled(model: Model, name: str, value: Any, axis: str) -> xr.DataArray:
+def _labelled(model: Definition, name: str, value: Any, axis: str) -> xr.DataArray:
     """A parameter with named dimensions. Those of one value come last."""
     rank = model.parameters[name].rank
     if rank == 1 and isinstance(value, list | tuple):

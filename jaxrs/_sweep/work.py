@@ -116,7 +116,7 @@ class Work:
             return None
         if any(grid.orderings.values()):
             ends = np.linspace(0, grid.count - 1, _SURVEYED).astype(int)
-            unique = model._unique is not False and bool(machine.survey(ends).unique.all())
+            unique = model.unique is not False and bool(machine.survey(ends).unique.all())
             return Lattice(grid, model.parameters, unique)
         # A search from a model's own few starts costs no more than a guess from scattered points.
         columns = None if self.solver.is_guided or grid.is_part else grid.columns(MOST_DIMENSIONS)

@@ -41,7 +41,7 @@ def test_one_search_serves_every_call_and_goes_with_its_model(monkeypatch):
     close(best.params["field"], 2 * np.arctanh(0.5) - 0.5, rtol=1e-6)
     assert len(traced) == 1
 
-    kept = weakref.ref(model._kept)
+    kept = weakref.ref(model._definition.kept)
     del model, best
     gc.collect()
     assert kept() is None

@@ -7,7 +7,7 @@ from scipy.stats import norm
 
 from jaxrs._numerics import linear
 from jaxrs._numerics.gaussian import gaussian_mean, line_integral
-from jaxrs._numerics.kinks import NOWHERE, kink_count, kinks
+from jaxrs._numerics.kinks import NOWHERE, kink_count, moving_kinks
 from jaxrs._numerics.scalar import derivative, root, valley
 from tests.examples import close, quickly_compiled
 
@@ -41,7 +41,7 @@ def test_kinks_are_counted(function, count):
 
 def test_kinks_move_with_the_parameters():
     def places(y, delta):
-        return kinks(huber(y, delta), 4)
+        return moving_kinks(huber(y, delta), 4)
 
     both = quickly_compiled(lambda *at: (places(*at), jax.jacfwd(places, (0, 1))(*at)))
     random = np.random.default_rng(0)

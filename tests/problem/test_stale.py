@@ -13,6 +13,7 @@ import xarray as xr
 
 from experiments import typed
 from jaxrs import Model, Options, Order, models, solve, sweep
+from jaxrs._problem.arguments import posed
 from jaxrs._problem.fingerprint import fingerprint
 from jaxrs._solve.solver import solver_for
 from tests.examples import close
@@ -58,9 +59,9 @@ def test_a_global_that_is_bound_anew(before, after, read, monkeypatch):
 def test_a_change_inside_an_object_is_noticed_and_nothing_else_compiles():
     settings = types.SimpleNamespace(centre=3.0, unused=0)
     model = Model(lambda x: (x - jax.jit(lambda: settings.centre)()) ** 2, ORDER)
-    first = solver_for(model, {}, Options())
+    first = solver_for(posed(model), {}, Options())
     settings.unused = 1
-    assert solver_for(model, {}, Options()) is first
+    assert solver_for(posed(model), {}, Options()) is first
     settings.centre = 1.0
     close(solve(model)["x"], 1)
 
@@ -88,4 +89,4 @@ def test_a_store_never_gets_a_stale_answer(tmp_path):
 def test_ordinary_formulas_are_compared_without_being_traced():
     built_in = models.BinaryPerceptron("frozen"), models.LinearStudent(jnp.tanh), models.SK("1rsb")
     for model in (*built_in, typed.kernel, typed.spike, typed.soft_committee_unconstrained(3)):
-        assert fingerprint([*model._formulas(), *model._origins]) is not None
+        assert fingerprint(model._definition.sources) is not None

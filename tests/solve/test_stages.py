@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 
 from jaxrs import Breaking, Model, Options, Order, Status, solve, sweep
+from jaxrs._problem.arguments import posed
 from jaxrs._solve import ranking, traced, track, verify
 from jaxrs._solve.candidate import DUPLICATE, PENDING, REPEATED, unstarted
 from jaxrs._solve.solver import solver_for
 from tests.examples import MAGNET, SK, close, magnetisation, quickly_compiled, sk_overlap
 
-SOLVER = solver_for(MAGNET, {"temperature": (), "field": ()}, Options())
+SOLVER = solver_for(posed(MAGNET), {"temperature": (), "field": ()}, Options())
 CHART, LADDER = SOLVER.chart, SOLVER.ladder(from_init=False)
 PARAMS = {"temperature": jnp.asarray(0.5), "field": jnp.asarray(0.1)}
 UP = magnetisation(0.5, 0.1)

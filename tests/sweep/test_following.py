@@ -13,6 +13,7 @@ from scipy.spatial import KDTree
 import jaxrs
 from experiments import islands
 from jaxrs import Model, Options, Order, Status, sweep
+from jaxrs._problem.arguments import posed
 from jaxrs._sweep.findings import Findings
 from jaxrs._sweep.grid import Grid
 from jaxrs._sweep.lattice import Lattice
@@ -28,7 +29,7 @@ def test_smooth_branches_are_interpolated_in_any_order_of_an_axis():
         "temperature": random.permutation(np.geomspace(0.01, 5, 130)),
         "field": np.linspace(1, -1, 140),
     }
-    lattice = Lattice(Grid(MAGNET, axes), MAGNET.parameters, unique=False)
+    lattice = Lattice(Grid(posed(MAGNET), axes), MAGNET.parameters, unique=False)
     t, h = (x.ravel() for x in np.meshgrid(*axes.values(), indexing="ij"))
     branch = np.column_stack([np.log(t) + h**2 / 9, np.sin(h)])
     found = Findings(t.size, unknowns=2, outputs=0)
@@ -59,7 +60,7 @@ def test_smooth_branches_are_interpolated_in_any_order_of_an_axis():
 def test_the_searched_points_leave_no_room_for_an_island(shape):
     axes = {name: np.linspace(0, 1, size) for name, size in zip("abc", shape, strict=False)}
     given = dict.fromkeys("abc", 0.5) | axes | {"centre": np.zeros(3), "radii": np.ones(3)}
-    lattice = Lattice(Grid(islands.MODEL, given), islands.MODEL.parameters, unique=False)
+    lattice = Lattice(Grid(posed(islands.MODEL), given), islands.MODEL.parameters, unique=False)
     searched = np.column_stack(np.unravel_index(np.union1d(lattice.anchors, lattice.probes), shape))
     last = np.subtract(shape, 1)
     radii = np.minimum(8, last / 16) / 2

@@ -138,7 +138,7 @@ def _escape(search: Search, one: Candidate) -> str | None:
         return (
             f"{name} runs to {'+' if one.position[k] > 0 else '−'}∞"
             + f", and takes {', '.join(partners)} to a limit" * bool(partners)
-            + f": {model._potential} has no extremum that way, as past a capacity."
+            + f": {model.potential} has no extremum that way, as past a capacity."
         )
     return None
 
@@ -173,3 +173,8 @@ def _not_finite(search: Search, positions: list[np.ndarray], lead: str) -> Itera
                     "logarithms: jaxrs.log2cosh, jaxrs.log_H and jnp.logaddexp."
                 )
                 return
+    for point in points:
+        if not chart.landscape.is_valid(point, params):
+            place = search.place(np.asarray(chart.points.pack(point)))
+            yield f"{lead} the model says that its formula is not valid: {place}."
+            return

@@ -23,7 +23,7 @@ class Deferred:
     def __init__(self, search: Search, rebuild: Callable[..., Solver], shown: bool | None) -> None:
         solver, self._found = search.solver, (search.params, search.candidates, search.choice)
         self._solver, self._rebuild, self._shown = weakref.ref(solver), rebuild, shown
-        self._model, self._version = solver.landscape.model._with(_kept=Kept()), solver.version
+        self._model, self._version = solver.landscape.model.changed(kept=Kept()), solver.version
 
     @functools.cached_property
     def errors(self) -> dict[str, np.ndarray]:
@@ -42,7 +42,7 @@ class Deferred:
             return diagnosis.explanation(self._search())
 
     def _search(self) -> Search:
-        solver = self._solver() or self._rebuild(self._model._with(_kept=Kept()))
+        solver = self._solver() or self._rebuild(self._model.changed(kept=Kept()))
         if solver.version != self._version:
             raise LookupError("a value that the model reads has changed since: solve it again")
         return Search(solver, *self._found)

@@ -4,7 +4,8 @@ import dataclasses
 import textwrap
 from collections.abc import Iterable, Iterator
 
-from jaxrs._problem.model import Model
+from jaxrs._problem.definition import Definition
+from jaxrs._problem.model import Model, model_of
 from jaxrs._problem.status import Status
 from jaxrs._solve.inquiry import causes, readings
 from jaxrs._solve.inquiry.readings import Trial
@@ -46,7 +47,7 @@ def diagnosed(search: Search) -> Diagnosis:
     )
     if not ok and not others and doubtful:
         lines += [_NO_OTHER]
-    models = tuple(other.search.solver.landscape.model for other in others)
+    models = tuple(model_of(other.search.solver.landscape.model) for other in others)
     return Diagnosis(ok, paragraph(f"{title}: {verdict}.", lines), models)
 
 
@@ -54,7 +55,7 @@ def explanation(search: Search) -> str:
     """Why a state is flagged or, if it is not, how it was found."""
     status, model = search.status, search.solver.landscape.model
     lines = [] if status == Status.OK else [*causes.causes(search)]
-    if status in _MAY_BE_MISDECLARED[:3] and not search.ended_in(Status.OK) and not model._built_in:
+    if status in _MAY_BE_MISDECLARED[:3] and not search.ended_in(Status.OK) and not model.built_in:
         others = readings.working(readings.tried(search))
         # Another declaration that works is the remedy, so no other is offered beside it.
         lines = _advice(model, others, "This works") if others else [*lines, _NO_OTHER]
@@ -85,16 +86,16 @@ def _findings(declared: Trial, ok: bool) -> Iterator[str]:
         yield f"There is a state at {place}, but {declared.escaped:.0%} of the starts run away."
 
 
-def _advice(model: Model, others: list[Trial], lead: str) -> list[str]:
+def _advice(model: Definition, others: list[Trial], lead: str) -> list[str]:
     lines: list[str] = []
     for other in others:
         reading, search = other.reading, other.search
         if reading is None or reading.name is None:
-            why = f"The function looks like −{model._potential}, as many papers print it."
+            why = f"The function looks like −{model.potential}, as many papers print it."
             change = "return its negative"
         else:
             name, old = reading.name, model.order[reading.name].role
-            kind = f"{model._potential} has {_KINDS.get(reading.role)} in {name}"
+            kind = f"{model.potential} has {_KINDS.get(reading.role)} in {name}"
             if reading.role == "conjugate":
                 kind = f"{name} is a conjugate, whose equation determines an overlap"
             why = f'{name} is declared "{old}", but {kind}.'

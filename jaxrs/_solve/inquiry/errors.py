@@ -43,7 +43,7 @@ def estimated(
                 given[name] = value * (1 + _EPSILON * kick)
         return given
 
-    machine, declared = solver.machine(moved, False), len(solver.landscape.model._boundary_states)
+    machine, declared = solver.machine(moved, False), len(solver.landscape.model.boundary_states)
     samples = np.full((len(points), _SAMPLES, choice.outputs.shape[-1]), np.nan)
     numbers = np.arange(samples[..., 0].size).reshape(-1, _SAMPLES)
     errors = 2 * _EPSILON * np.abs(choice.outputs)

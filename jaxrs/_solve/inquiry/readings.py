@@ -13,10 +13,10 @@ import numpy as np
 from jax import Array
 
 from jaxrs._problem.declarations import Role
-from jaxrs._problem.formulas import arguments, evaluate, taking
+from jaxrs._problem.definition import Definition
+from jaxrs._problem.formulas import arguments, evaluate, formula_of
 from jaxrs._problem.kept import Kept
 from jaxrs._problem.landscape import Landscape, Values, shift
-from jaxrs._problem.model import Model
 from jaxrs._problem.options import Options
 from jaxrs._problem.status import Status
 from jaxrs._solve.candidate import REPEATED, Candidate
@@ -44,20 +44,20 @@ class Reading(NamedTuple):
         """That which it gives to the free energy."""
         return -1 if self.name is None else 1
 
-    def of(self, model: Model) -> Model:
+    def of(self, model: Definition) -> Definition:
         """The model with this change."""
         if self.name is not None:
             changed = dataclasses.replace(model.order[self.name], role=self.role)
-            return model._with(order={**model.order, self.name: changed}, _kept=Kept())
+            return model.changed(order={**model.order, self.name: changed}, kept=Kept())
         states = [
             dataclasses.replace(state, free_energy=_negated(state.free_energy))
-            for state in model._boundary_states
+            for state in model.boundary_states
         ]
-        return model._with(
+        return model.changed(
             free_energy=_negated(model.free_energy),
-            _boundary_states=tuple(states),
-            _origins=(*model._formulas(), *model._origins),
-            _kept=Kept(),
+            boundary_states=tuple(states),
+            origins=(*model.formulas(), *model.origins),
+            kept=Kept(),
         )
 
 
@@ -74,7 +74,7 @@ def tried(search: Search, reading: Reading | None = None) -> Trial:
     """Judge a search."""
     status, chosen = search.candidates.status, search.chosen
     fits = search.status == Status.OK and (chosen is None or _fits(search, chosen, _roles(search)))
-    lost = (status == Status.NO_SOLUTION) & (not search.solver.landscape.model._boundary_states)
+    lost = (status == Status.NO_SOLUTION) & (not search.solver.landscape.model.boundary_states)
     return Trial(reading, search, fits, lost.sum() / max((status != REPEATED).sum(), 1))
 
 
@@ -124,7 +124,7 @@ def _negated(formula: Any) -> Any:
         return -formula
     taken = arguments(formula)
     defaults = {k: x.default for k, x in taken.items() if x.default is not x.empty}
-    return taking(taken, lambda known: -evaluate(formula, known), defaults)
+    return formula_of(taken, lambda known: -evaluate(formula, known), defaults)
 
 
 def _shapes(search: Search) -> dict[str, tuple[int, ...]]:

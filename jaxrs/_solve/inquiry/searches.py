@@ -27,7 +27,7 @@ class Search(NamedTuple):
     @property
     def chosen(self) -> Candidate | None:
         """The candidate that gave the answer, unless that is flagged or a boundary state."""
-        index = int(self.choice.source) - len(self.solver.landscape.model._boundary_states)
+        index = int(self.choice.source) - len(self.solver.landscape.model.boundary_states)
         return self.candidate(index) if self.status == Status.OK and index >= 0 else None
 
     def candidate(self, index: Any) -> Candidate:

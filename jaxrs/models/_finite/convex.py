@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import cho_solve
 
-from jaxrs._problem.status import Status
+from jaxrs import Status
 
 STEPS = 300
 _TOLERANCE = 1e-9

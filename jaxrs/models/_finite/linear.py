@@ -10,12 +10,11 @@ import numpy as np
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
-from jaxrs._problem.options import Options
-from jaxrs._problem.sampling import Plan, Point, Sampler
-from jaxrs._problem.status import Status
+from jaxrs import Options, Status
 from jaxrs.models._finite import chains, langevin, sizes
 from jaxrs.models._finite.linear_data import Regression, layout_of
-from jaxrs.models._finite.parts import ACTIVATIONS
+from jaxrs.models._finite.parts import ACTIVATIONS, Point
+from jaxrs.parts import Plan, Sampler
 
 _TESTS = 2**14  # New examples on which a student is tested.
 
@@ -27,7 +26,7 @@ class LinearSampler(Sampler):
 
     def __init__(self, teacher: str | Callable[..., Any], spherical: bool, mse: bool) -> None:
         self._g = ACTIVATIONS[teacher] if isinstance(teacher, str) else teacher
-        self._spherical, self._mse, self.origins = spherical, mse, (teacher,)
+        self._spherical, self._mse = spherical, mse
 
     def plan(self, size: int, point: Point, options: Options, time: np.ndarray | None) -> Plan:
         method = sizes.method(options, ["exact", "langevin"][self._spherical :], time)

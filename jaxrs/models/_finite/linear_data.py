@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrs._problem.sampling import Point
 from jaxrs.models._finite import sizes
+from jaxrs.models._finite.parts import Point
 
 _NAMES = {
     "inputs": ("input_variance", "input_covariance"),

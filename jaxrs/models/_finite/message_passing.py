@@ -6,13 +6,12 @@ the metastable one, as any fast algorithm is believed to.
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.special import log_ndtr
 
 from jaxrs.models._finite.network_data import Lesson
-from jaxrs.models._finite.parts import SIGNS, Mixture, Values
+from jaxrs.models._finite.parts import SIGNS, Values
 
 STEPS = 2000
 _DAMPING = 0.4
@@ -34,8 +33,8 @@ class Beliefs(NamedTuple):
 def infer(lesson: Lesson, steps: Array) -> Beliefs:
     """Iterate to a fixed point."""
     inputs, prior, scales = lesson.inputs[0], lesson.distribution, lesson.scales**2
-    size, typical = len(scales), prior.shares @ prior.means
-    power = scales.mean() * (prior.shares @ (prior.means**2 + prior.spreads**2))
+    size, (typical, square) = len(scales), prior.moments()
+    power = scales.mean() * square
 
     def iterate(old: Beliefs) -> Beliefs:
         def damped(before: Array, after: Array) -> Array:
@@ -47,14 +46,15 @@ def infer(lesson: Lesson, steps: Array) -> Beliefs:
         precision = damped(old.precision, jnp.sum(lesson.present * bend) / size)
         center = damped(old.center, old.mean)
         field = pull @ inputs + scales * precision * center
-        mean, doubt = _posterior(prior, field, scales * precision)
+        mean, doubt = prior.posterior(field, scales * precision)
         variance = jnp.mean(scales * doubt)
         settled = jnp.mean(scales * (mean - old.mean) ** 2) <= _TOLERANCE**2 * variance + 1e-28
         settled &= jnp.abs(variance - old.variance) <= _TOLERANCE * variance
         if isinstance(lesson.parts.teacher_prior, Values):
+            values = jnp.array(lesson.parts.teacher_prior.values)
             # With no weight left in doubt, too few examples are near the boundary to go on.
-            nearest = prior.means[jnp.abs(mean[:, None] - prior.means).argmin(axis=1)]
-            sure = size * variance < 0.01 * jnp.diff(jnp.sort(prior.means)).min() ** 2
+            nearest = values[jnp.abs(mean[:, None] - values).argmin(axis=1)]
+            sure = size * variance < 0.01 * jnp.diff(jnp.sort(values)).min() ** 2
             mean, variance = jnp.where(sure, nearest, mean), jnp.where(sure, 0, variance)
             settled |= sure
         return Beliefs(mean, variance, pull, precision, center, old.steps + 1, settled)
@@ -76,14 +76,3 @@ def _channel(lesson: Lesson, cavity: Array, variance: Array, power: Array) -> tu
     chance = jnp.logaddexp(jnp.log(flip), jnp.log1p(-2 * flip) + log_ndtr(x))
     pull = slope * (1 - 2 * flip) * jnp.exp(-x * x / 2 - chance) / jnp.sqrt(2 * jnp.pi)
     return pull, pull * (pull + slope * x)
-
-
-def _posterior(prior: Mixture, field: Array, precision: Array) -> tuple[Array, Array]:
-    """The mean and the variance of weights under the prior times e^(field w − precision w²/2)."""
-    field, precision, widths = field[:, None], precision[:, None], prior.spreads**2
-    shrink = 1 / (1 + precision * widths)
-    exponent = shrink * (widths * field**2 + (2 * field - precision * prior.means) * prior.means)
-    shares = jax.nn.softmax(jnp.log(prior.shares) + (jnp.log(shrink) + exponent) / 2)
-    means = shrink * (prior.means + widths * field)
-    mean = (shares * means).sum(axis=1)
-    return mean, (shares * (shrink * widths + (means - mean[:, None]) ** 2)).sum(axis=1)

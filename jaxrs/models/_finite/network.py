@@ -9,13 +9,12 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxrs._problem.declarations import Parameter
-from jaxrs._problem.options import Options
-from jaxrs._problem.sampling import Plan, Point, Sampler
+from jaxrs import Options, Parameter
 from jaxrs.models._finite import enumeration, sizes
 from jaxrs.models._finite.network_data import Lesson
-from jaxrs.models._finite.parts import SIGNS, Parts, Values, is_penalty, prior_of
+from jaxrs.models._finite.parts import SIGNS, Parts, Point, Values, is_penalty, prior_of
 from jaxrs.models._finite.students import METHODS
+from jaxrs.parts import Architecture, Composition, Plan, Sampler
 
 _ENUMERATED = 2**24  # With more students than this, tempering is the default.
 _FEWEST_SHARED = 1e-12  # Of a teacher's units: fewer are as good as none.
@@ -23,19 +22,10 @@ _VERDICTS = ("ok", "status", "disagreement")
 
 
 class NetworkSampler(Sampler):
-    """For a network of this structure, whose theory has these outputs.
-
-    `binary` and `smooth` are as in `Parts`, and `invertible` says so of the teacher's activation.
-    """
+    """For a network of this structure, whose theory has these outputs."""
 
     def __init__(
-        self,
-        structure: Mapping[str, Any],
-        outputs: Collection[str],
-        *,
-        binary: bool,
-        smooth: bool,
-        invertible: bool,
+        self, structure: Mapping[str, Any], outputs: Collection[str], theory: Composition
     ) -> None:
         prior, setting = prior_of(structure["prior"]), structure["setting"]
         usual = "gaussian" if is_penalty(prior) and setting != "bayes" else prior
@@ -43,13 +33,14 @@ class NetworkSampler(Sampler):
         if structure["teacher"] == "random" and setting != "bayes":
             truth = "gaussian" if truth != prior_of("binary") else truth
         words = {name: structure[name] for name in ("teacher", "loss", "activation", "setting")}
-        tree = structure["architecture"] == "tree"
-        self._parts = Parts(prior, truth, tree=tree, binary=binary, smooth=smooth, **words)
-        self._ansatz, self._invertible = structure["ansatz"], invertible
+        words |= {"binary": theory.binary, "smooth": theory.smooth}
+        layout = structure["architecture"]
+        machine = layout if isinstance(layout, Architecture) else None
+        self._parts = Parts(prior, truth, tree=layout != "perceptron", machine=machine, **words)
+        self._ansatz, self._invertible = structure["ansatz"], theory.invertible
         # Whatever the ansatz, the finite network is the same, and so is its mean overlap q.
         self._outputs = (*outputs, *_VERDICTS, *["q"] * (setting == "gibbs"))
-        self.origins = tuple(filter(callable, structure.values()))
-        self.parameters = {"hidden_units": Parameter(1)} if tree else {}
+        self.parameters = {"hidden_units": Parameter(1)} if layout == "tree" else {}
         self.timed = "langevin" in self._methods(1)
 
     def check(self) -> None:
@@ -74,7 +65,7 @@ class NetworkSampler(Sampler):
                 f"enumeration visits every student, so its limit is a size of {limit}, and not "
                 f"{size}: use Options(method='tempering'), the default for such a size"
             )
-        units = _units(size, point["hidden_units"]) if parts.tree else 1
+        units = _units(size, parts, point)
         width, (count, rows) = size // units, sizes.examples(point["alpha"], size)
         if parts.prior == "spherical" and width < 2:
             raise ValueError("a unit with spherical weights needs at least 2 of them: raise size")
@@ -124,8 +115,9 @@ class NetworkSampler(Sampler):
         return share, float(total - units), {"gamma": gamma, name: math.sqrt(share)}
 
 
-def _units(size: int, given: float) -> int:
-    if given % 2 != 1:
+def _units(size: int, parts: Parts, point: Point) -> int:
+    given = parts.machine.units if parts.machine else point.get("hidden_units", 1)
+    if given % 2 != 1 and not parts.machine:
         raise ValueError(
             f"hidden_units must be an odd integer, so that a vote is never tied, not {given:g}"
         )

@@ -53,7 +53,7 @@ class Lesson:
 
     def output_field(self, fields: Array) -> Array:
         """The student's h, from its units' fields along the first axis."""
-        return sign(fields).sum(axis=0) / len(fields) ** 0.5 if self.parts.tree else fields[0]
+        return self.parts.combined(sign(fields)) if self.parts.tree else fields[0]
 
     def loss(self, weights: Array) -> Array:
         """Summed over the examples."""
@@ -92,7 +92,7 @@ class Lesson:
             return jnp.mean((labels - output) ** 2) / 2
 
         return {
-            "gen_error": error(parts.label(self.known)(clean), False),
+            "gen_error": error(parts.drawn_labels(self.known, clean, blurring), False),
             "gen_error_noisy": error(self._noisy(clean, blurring)[1], True),
         }
 
@@ -132,12 +132,13 @@ class Lesson:
     def _teacher_field(self, seen: Array, unseen: Array | float, key: Array) -> Array:
         """z. A unit that the student lacks has inputs of its own, so its sign is a fair coin."""
         fields = jnp.sqrt(self.share) * seen + jnp.sqrt(self._power) * unseen
-        if not self.parts.tree:
+        if not self.parts.tree or (self.parts.machine and self.parts.teacher == "random"):
             return fields[0]
+        if self.parts.teacher != "larger":
+            return self._gain * self.parts.combined(sign(fields))
         votes = sign(fields).sum(axis=0)
-        if self.parts.teacher == "larger":
-            votes += 2 * jax.random.binomial(key, self._spare, 0.5, votes.shape) - self._spare
-        return self._gain * votes / jnp.sqrt(len(fields) + self._spare)
+        votes += 2 * jax.random.binomial(key, self._spare, 0.5, votes.shape) - self._spare
+        return votes / jnp.sqrt(len(fields) + self._spare)
 
     def _noisy(self, clean: Array, key: Array) -> tuple[Array, Array]:
         """z + η, and the label."""
@@ -145,4 +146,5 @@ class Lesson:
         spread = self._gain * jnp.sqrt(self.known.get("noise", 0.0))
         fields = clean + spread * jax.random.normal(blurring, clean.shape)
         flipped = jax.random.uniform(flipping, clean.shape) < self.known.get("flip", 0.0)
-        return fields, jnp.where(flipped, -1, 1) * self.parts.label(self.known)(fields)
+        labels = self.parts.drawn_labels(self.known, fields, jax.random.fold_in(key, 2))
+        return fields, jnp.where(flipped, -1, 1) * labels

@@ -10,9 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrs._problem.sampling import Point
+from jaxrs.parts import Architecture, Channel, Loss, Prior
 
 Function = Callable[..., Any]
+Point = Mapping[str, Any]
+"""The value of each parameter."""
 
 ACTIVATIONS: dict[str, Function] = {
     "linear": lambda z: z,
@@ -56,10 +58,42 @@ class Mixture(NamedTuple):
         chosen = jax.random.choice(choosing, len(self.shares), shape, p=self.shares)
         return self.means[chosen] + self.spreads[chosen] * jax.random.normal(moving, shape)
 
+    def moments(self) -> tuple[Array, Array]:
+        """The mean of a weight, and of its square."""
+        return self.shares @ self.means, self.shares @ (self.means**2 + self.spreads**2)
+
+    def posterior(self, field: Array, precision: Array) -> tuple[Array, Array]:
+        """The mean and the variance of weights under it times e^(field w − precision w²/2)."""
+        field, precision, widths = field[:, None], precision[:, None], self.spreads**2
+        shrink = 1 / (1 + precision * widths)
+        exponent = shrink * (widths * field**2 + (2 * field - precision * self.means) * self.means)
+        shares = jax.nn.softmax(jnp.log(self.shares) + (jnp.log(shrink) + exponent) / 2)
+        means = shrink * (self.means + widths * field)
+        mean = (shares * means).sum(axis=1)
+        return mean, (shares * (shrink * widths + (means - mean[:, None]) ** 2)).sum(axis=1)
+
+
+class Custom(NamedTuple):
+    """A user's prior, with the methods of a `Mixture`. Its moments are the slopes of its site."""
+
+    prior: Prior
+    known: Point
+
+    def draw(self, key: Array, shape: tuple[int, ...]) -> Array:
+        return jnp.asarray(self.prior.draw(self.known, key, shape), float)
+
+    def moments(self) -> tuple[Array, Array]:
+        mean, square = (self.prior.mean(self.known, f) for f in (lambda w: w, jnp.square))
+        return mean, square
+
+    def posterior(self, field: Array, precision: Array) -> tuple[Array, Array]:
+        mean = jax.grad(lambda field, precision: -self.prior.site(self.known, field, precision))
+        return jax.vmap(jax.value_and_grad(mean))(field, precision)
+
 
 def prior_of(given: Any) -> Any:
-    """A word, a function or `Values`."""
-    if isinstance(given, str | None) or callable(given):
+    """A word, a function, a `Prior` or `Values`."""
+    if isinstance(given, str | Prior | None) or callable(given):
         return Values((-1.0, 1.0), (1.0, 1.0)) if given == "binary" else given
     values = tuple(map(float, given))
     measure = given.values() if isinstance(given, Mapping) else [1] * len(values)
@@ -71,8 +105,10 @@ def is_penalty(prior: Any) -> bool:
     return callable(prior) or prior in _PENALTIES
 
 
-def mixture(prior: Any, known: Point, density: Any) -> Mixture:
+def mixture(prior: Any, known: Point, density: Any) -> Mixture | Custom:
     """What weights are drawn from. A density is laid on a fine grid."""
+    if isinstance(prior, Prior):
+        return Custom(prior, known)
     parts: tuple[Any, Any, Any]
     if isinstance(prior, Values):
         parts = (
@@ -96,19 +132,22 @@ class Parts:
     """The structure of a network. Its methods give functions that act on each element.
 
     Attributes:
+        tree: Whether it has hidden units.
+        machine: Their output, if that is not their vote.
         binary: Whether the labels are ±1.
         smooth: Whether the loss and the penalty have neither a kink nor a step.
     """
 
     prior: Any
     teacher_prior: Any
-    teacher: str | Function
-    loss: str | Function | None
+    teacher: str | Function | Channel
+    loss: str | Function | Loss | None
     activation: str | Function
     setting: str
     tree: bool
     binary: bool
     smooth: bool
+    machine: Architecture | None = None
 
     @property
     def classifies(self) -> bool:
@@ -120,12 +159,29 @@ class Parts:
         g = "sign" if self.teacher in SIGNS else self.teacher
         return _bound(ACTIVATIONS.get(g, g), 1, known)  # type: ignore[arg-type]
 
+    def drawn_labels(self, known: Point, fields: Array, key: Array) -> Array:
+        """g(z), or what a channel draws at these fields."""
+        if not isinstance(channel := self.teacher, Channel):
+            return self.label(known)(fields)
+        labels = jnp.asarray(channel.labels, float)
+        chances = jnp.vectorize(lambda y, z: 1.0 * channel.probability(known, y, z))
+        return labels[jax.random.categorical(key, jnp.log(chances(labels, fields[..., None])))]
+
+    def combined(self, signs: Array) -> Array:
+        """The output unit's field, from the hidden units' signs along the first axis."""
+        if self.machine is None:
+            return signs.sum(axis=0) / len(signs) ** 0.5
+        output = jnp.vectorize(self.machine.output, signature="(k)->()")
+        return output(jnp.moveaxis(signs, 0, -1)).astype(signs.dtype)
+
     def output(self, known: Point) -> Function:
         """The student's, as a function of its field."""
         return _bound(ACTIVATIONS.get(self.activation, self.activation), 1, known)  # type: ignore[arg-type]
 
     def cost(self, known: Point) -> Function:
         """The loss, as a function of the label and the student's field."""
+        if isinstance(own := self.loss, Loss):
+            return jnp.vectorize(lambda y, h: own.potential(known, y).value(h))
         loss = _bound(_LOSSES.get(self.loss, self.loss), 2, known)  # type: ignore[arg-type]
         return lambda y, h: loss(y, self.output(known)(h))
 

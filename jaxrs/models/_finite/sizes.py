@@ -5,8 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from jaxrs._problem.formulas import suggest
-from jaxrs._problem.options import Options
+from jaxrs import Options
 
 
 def examples(alpha: float, size: int) -> tuple[int, int]:
@@ -26,8 +25,8 @@ def method(options: Options, offered: Collection[str], time: np.ndarray | None) 
     """The method asked for, or else the first on offer."""
     if options.method is not None and options.method not in offered:
         raise ValueError(
-            f"this model cannot be simulated by the method {options.method!r}: "
-            f"{suggest(options.method, offered)}"
+            f"this model cannot be simulated by the method {options.method!r}: choose from "
+            + ", ".join(offered)
         )
     if time is not None and (options.method or "langevin") != "langevin":
         raise ValueError(f"time is that of the method 'langevin', and not of {options.method!r}")

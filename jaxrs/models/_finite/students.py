@@ -124,7 +124,8 @@ def _starts(lesson: Lesson, key: Array) -> Array:
         return langevin.on_sphere(jnp.stack([teacher + 1e-6 * anywhere, anywhere]))
     distribution = mixture(prior, lesson.known, lesson.known.get("density"))
     if isinstance(prior, Values):
-        teacher = distribution.means[jnp.abs(teacher[..., None] - distribution.means).argmin(-1)]
+        values = jnp.array(prior.values)
+        teacher = values[jnp.abs(teacher[..., None] - values).argmin(-1)]
     return jnp.stack([teacher, distribution.draw(key, teacher.shape)])
 
 

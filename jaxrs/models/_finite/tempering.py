@@ -78,18 +78,27 @@ def _sweep(
         new, _, energies = _unit(lesson, inputs[0], weights[0], losses, betas, key)
         return new[None], energies
 
+    signs, keys = sign(inputs.mT @ weights.astype(kind)), jax.random.split(key, units)
+    if lesson.parts.machine:  # It has few units, and its output is no sum of their votes.
+        for k in range(units):
+            up, down = (losses(lesson.parts.combined(signs.at[k].set(side))) for side in (1, -1))
+            own, field, _ = _unit(lesson, inputs[k], weights[k], _step(up - down), betas, keys[k])
+            weights, signs = weights.at[k].set(own), signs.at[k].set(sign(field))
+        return weights, losses(lesson.parts.combined(signs)).sum(axis=0)
+
     def visit(votes: Array, unit: tuple[Array, Array, Array, Array]) -> tuple[Array, Array]:
         own, old, vote, key = unit
         up, down = (losses((votes - vote + side) / units**0.5) for side in (1, -1))
-        gain = up - down  # Only differences count. A choice between the two would not vectorise.
-        new, field, _ = _unit(lesson, own, old, lambda h: (h > 0) * gain, betas, key)
+        new, field, _ = _unit(lesson, own, old, _step(up - down), betas, key)
         return votes - vote + sign(field), new
 
-    signs = sign(inputs.mT @ weights.astype(kind))
-    votes, new = lax.scan(
-        visit, signs.sum(0), (inputs, weights, signs, jax.random.split(key, units))
-    )
+    votes, new = lax.scan(visit, signs.sum(0), (inputs, weights, signs, keys))
     return new, losses(votes / units**0.5).sum(axis=0)
+
+
+def _step(gain: Array) -> Function:
+    """The losses as one hidden unit sees them, less a constant. A `where` would not vectorise."""
+    return lambda field: (field > 0) * gain
 
 
 def _unit(

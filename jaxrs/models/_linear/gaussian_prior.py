@@ -17,11 +17,11 @@ from typing import ClassVar
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxrs._numerics.derivatives import smooth_unless
-from jaxrs._problem.declarations import Order, Parameter
+from jaxrs import Order, Parameter
 from jaxrs.models._linear.settings import Known, Setting
 from jaxrs.models._linear.task import Fit, Task, quotient
 from jaxrs.models._linear.teachers import LINEAR, Teacher
+from jaxrs.parts import smooth_unless
 
 _ROUNDING = 1e-14  # Of a load. Within this of k, it is k.
 _LEAST = 1e-50  # Stands for a load of zero where the limit is wanted.
@@ -65,8 +65,20 @@ class GaussianPrior:
         self._lapsing = ~fits * space.times(free, penalty)  # Zero, but for its derivative.
         self._gain = space.times(self._unit * (space.one - free) + fits * free, seen)
 
+    def plain_potential(self, log_response: Array) -> Array:
+        """The bracket above over α, as a paper has it. It needs a penalty on every weight."""
+        space, setting, alpha = self._space, self._setting, self._alpha
+        c, X = alpha * jnp.exp(-log_response), jnp.expm1(log_response)
+        L = self._known["weight_decay"] * space.one + setting.penalty
+        trace_log = space.log_det(L + c * setting.seen) - space.log_det(L)
+        return (trace_log + alpha * jnp.log1p(X) - c * X) / alpha
+
     def potential(self, log_response: Array) -> Array:
-        """The bracket above over the load, less what does not depend on c."""
+        """`plain_potential` but for a constant, in a form that also holds with no penalty.
+
+        With x for c, tr ln(1 + c L⁻¹S) is x · `growth`, which keeps its digits as x → 0, and
+        −cX/α is e^−ℓ − 1. The last term is 0, but gives the slope in a penalty that is zero.
+        """
         space, slack = self._space, jnp.exp(-log_response)
         x = self._load * slack
         base = space.log_det(self._base(x) + self._saturated)

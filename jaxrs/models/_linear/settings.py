@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxrs._problem.declarations import Formula, Parameter
-from jaxrs._problem.formulas import taking
+from jaxrs import Parameter
 from jaxrs.models._linear.spaces import Dense, Diagonal, Space, spectrum
+from jaxrs.parts import formula_of
 
 Known = Mapping[str, Array]
 """Parameters by name, without those that were left out."""
+
+Formula = Callable[..., Any]
 
 INPUT_NOISES = ("teacher_input_noise", "data_input_noise")
 
@@ -107,7 +109,7 @@ def _structured(
         return setting.space.power(setting.covariance) > 0
 
     message = f"{names[0]} and {names[1]} must leave the teacher some signal"
-    signal = {message: taking([*own, *names[:2]], has_signal)}
+    signal = {message: formula_of([*own, *names[:2]], has_signal)}
     return Layout(read, parameters, dict.fromkeys(parameters) | {"weight_decay": 0.0}, signal)
 
 

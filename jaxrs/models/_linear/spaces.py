@@ -12,7 +12,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxrs._numerics.derivatives import smooth_unless
+from jaxrs.parts import smooth_unless
 
 _SERIES_BELOW, _SERIES_TERMS = 1e-3, 6
 

@@ -13,11 +13,11 @@ from typing import ClassVar
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrs._numerics.derivatives import smooth_unless
-from jaxrs._problem.declarations import Order, Parameter
+from jaxrs import Order, Parameter
 from jaxrs.models._linear.settings import Known, Setting
 from jaxrs.models._linear.task import Fit, Task
 from jaxrs.models._linear.teachers import Teacher
+from jaxrs.parts import smooth_unless
 
 _LEAST = 1e-50  # Stands for a vanishing TX or α, where the limit is wanted.
 

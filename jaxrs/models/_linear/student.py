@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import Any, Self
 
-from jaxrs._problem.declarations import Formula, Parameter
-from jaxrs._problem.formulas import chosen, taking, title
-from jaxrs._problem.model import Model
+from jaxrs import Model, Parameter
 from jaxrs.models._finite.linear import LinearSampler
 from jaxrs.models._linear import settings
 from jaxrs.models._linear.data import parameters_of
 from jaxrs.models._linear.gaussian_prior import GaussianPrior
+from jaxrs.models._linear.settings import Formula
 from jaxrs.models._linear.spherical_prior import SphericalPrior
 from jaxrs.models._linear.teachers import Activation, teacher_of
+from jaxrs.parts import Family, choose, formula_of
 
 _PRIORS: dict[str, tuple[type[GaussianPrior | SphericalPrior], settings.Layout]] = {
     "gaussian": (GaussianPrior, settings.ISOTROPIC),
@@ -55,7 +55,7 @@ _LABELS = _OUTPUTS | {
 }
 
 
-class LinearStudent(Model):
+class LinearStudent(Family):
     """A linear perceptron trained by least squares with a penalty, after Dunmur (1994).
 
     It learns αN examples y = g(W₀·s/√N + η) at temperature T, with the energy
@@ -73,7 +73,8 @@ class LinearStudent(Model):
     """
 
     def __init__(self, teacher: str | Activation = "linear", *, prior: str = "gaussian") -> None:
-        self._assemble(teacher, prior, None)
+        name = type(self).__name__ + "({teacher}, prior={prior})"
+        super().__init__(_build, {"teacher": teacher, "prior": prior, "mse": False}, name=name)
 
     @classmethod
     def from_data(cls, X: Any, y: Any) -> Self:
@@ -92,54 +93,42 @@ class LinearStudent(Model):
                 collinear.
             y: One number for each row.
         """
-        student = cls.__new__(cls)
-        student._assemble("linear", "blocks", parameters_of(X, y))
+        student, name = cls.__new__(cls), f"{cls.__name__}.from_data(X, y)"
+        structure = {"teacher": "linear", "prior": "blocks", "mse": True}
+        Family.__init__(student, _build, structure, name=name, defaults=parameters_of(X, y))
         return student
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self._structure
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self._assemble(**state)
+def _build(teacher: str | Activation, prior: str, mse: bool) -> Model:
+    (kind, layout), activation = choose("prior", prior, _PRIORS), teacher_of(teacher)
+    parameters = _PARAMETERS | kind.parameters | layout.parameters
+    defaults = _DEFAULTS | kind.defaults | layout.defaults
 
-    def _assemble(self, teacher: str | Activation, prior: str, data: dict[str, Any] | None) -> None:
-        (kind, layout), activation = chosen("prior", prior, _PRIORS), teacher_of(teacher)
-        parameters = _PARAMETERS | kind.parameters | layout.parameters
-        defaults = _DEFAULTS | kind.defaults | layout.defaults | (data or {})
+    def formula(method: Callable[..., Any], *unknown: str) -> Formula:
+        def call(known: dict[str, Any]) -> Any:
+            values = [known.pop(name) for name in unknown]
+            return method(kind(layout.read(known), activation, known), *values)
 
-        def formula(method: Callable[..., Any], *unknown: str) -> Formula:
-            def call(known: dict[str, Any]) -> Any:
-                values = [known.pop(name) for name in unknown]
-                return method(kind(layout.read(known), activation, known), *values)
+        return formula_of([*unknown, *parameters], call, defaults)
 
-            return taking([*unknown, *parameters], call, defaults)
-
-        observables = {"_all": formula(kind.outputs, _UNKNOWN)}
-        observables |= {name: _picking(name) for name in _OUTPUTS}
-        if data:
-            observables["test_mse"] = lambda gen_error_noisy: 2 * gen_error_noisy
-        named = isinstance(teacher, str)
-        built = f"({repr(teacher) if named else title(teacher)}, prior={prior!r})"
-        super().__init__(
-            formula(kind.potential, _UNKNOWN),
-            {_UNKNOWN: kind.order},
-            parameters=parameters,
-            requires=layout.requires,
-            diverges=formula(kind.diverges),
-            ground_state=True,
-            observables=observables,
-            # There is one state. This flags it where the teacher is not finite.
-            equilibrium=lambda _f, gen_error: _f + 0 * gen_error,
-            starts=[{_UNKNOWN: formula(kind.start)}],
-            labels=_LABELS,
-            name=type(self).__name__ + (".from_data(X, y)" if data else built),
-        )
-        self._structure = {"teacher": teacher, "prior": prior, "data": data}
-        self._sampler = LinearSampler(teacher, prior == "spherical", mse=bool(data))
-        if named:
-            self._share(type(self).__module__, type(self).__qualname__, self.name)
-        else:
-            self._origins = (teacher,)
+    observables = {"_all": formula(kind.outputs, _UNKNOWN)}
+    observables |= {name: _picking(name) for name in _OUTPUTS}
+    if mse:
+        observables["test_mse"] = lambda gen_error_noisy: 2 * gen_error_noisy
+    return Model(
+        formula(kind.potential, _UNKNOWN),
+        {_UNKNOWN: kind.order},
+        parameters=parameters,
+        requires=layout.requires,
+        diverges=formula(kind.diverges),
+        ground_state=True,
+        observables=observables,
+        # There is one state. This flags it where the teacher is not finite.
+        equilibrium=lambda _f, gen_error: _f + 0 * gen_error,
+        starts=[{_UNKNOWN: formula(kind.start)}],
+        sampler=LinearSampler(teacher, prior == "spherical", mse),
+        labels=_LABELS,
+    )
 
 
 def _picking(name: str) -> Formula:

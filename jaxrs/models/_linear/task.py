@@ -5,9 +5,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrs._numerics.derivatives import smooth_unless
 from jaxrs.models._linear.settings import Known, Setting
 from jaxrs.models._linear.teachers import Teacher
+from jaxrs.parts import smooth_unless
 
 
 class Fit(NamedTuple):

@@ -9,13 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxrs._numerics.breaks import breakpoints, piecewise_mean
-from jaxrs._numerics.gaussian import gaussian_mean
-from jaxrs._numerics.precision import require_float64
-from jaxrs._problem.formulas import chosen, title
+from jaxrs import gaussian_mean
+from jaxrs.parts import choose, kinks
 
 Activation = Callable[[Array], Any]
 Mean = Callable[[Callable[[Array], Any], Array], Any]
+
+_MOST_BREAKS = 32
+_SEEN = 8  # Standard deviations, within which a break that has no rule would matter.
 
 
 class Teacher(NamedTuple):
@@ -48,6 +49,28 @@ def _integrated(activation: Activation, mean: Mean) -> Teacher:
     return Teacher(line)
 
 
+def piecewise_mean(f: Callable[[Array], Any], breaks: np.ndarray, spread: Array) -> Any:
+    """∫Dz f(z), for an f that varies on the scale 1/spread and breaks where spread · z does.
+
+    Each break has a rule of its own, and a share of f that vanishes smoothly at the others. The
+    mean is NaN if too many breaks lie under the Gaussian.
+    """
+    if not len(breaks):
+        return gaussian_mean(f, width=1 / spread)
+    breaks, omitted = np.split(breaks, [_MOST_BREAKS])
+    sound = jnp.where(_SEEN * spread < np.abs(omitted).min(initial=np.inf), 1, jnp.nan)
+
+    def around(place: Any) -> Any:
+        def share(z: Array) -> Any:
+            squares = (spread * z - breaks) ** 2 + 1e-30
+            weight = 1 / jnp.sum((((spread * z - place) ** 2 + 1e-30) / squares) ** 4)
+            return jax.tree.map(lambda value: weight * value, f(z))
+
+        return gaussian_mean(share, center=place / spread, width=1e-11 / jnp.maximum(spread, 1))
+
+    return jax.tree.map(lambda parts: sound * parts.sum(), jax.vmap(around)(breaks))
+
+
 LINEAR = Teacher(lambda spread: (1.0, 0.0), straight=True)
 _NAMED = {
     "linear": LINEAR,
@@ -59,8 +82,8 @@ _NAMED = {
 def teacher_of(given: str | Activation) -> Teacher:
     """The teacher with this name or this activation."""
     if not callable(given):
-        return chosen("teacher", given, _NAMED, ", or a function")
-    require_float64()
+        return choose("teacher", given, _NAMED, ", or a function")
+    title = getattr(given, "__name__", type(given).__name__)
 
     def activation(field: Array) -> Array:
         return jnp.asarray(given(field), float)
@@ -69,13 +92,13 @@ def teacher_of(given: str | Activation) -> Teacher:
         shape = jax.eval_shape(activation, np.float64(0)).shape
     except TypeError as error:
         raise TypeError(
-            f"the teacher {title(given)} must be a function of one number that JAX can trace: "
+            f"the teacher {title} must be a function of one number that JAX can trace: "
             "write it with jax.numpy in place of numpy and math, and jnp.where in place of if"
         ) from error
     if shape:
-        raise ValueError(f"the teacher {title(given)} must return a scalar, not shape {shape}")
+        raise ValueError(f"the teacher {title} must return a scalar, not shape {shape}")
+    breaks = kinks(activation)
     with jax.ensure_compile_time_eval():
-        breaks = breakpoints(activation)
         fields = np.outer([-1, 1], np.geomspace(1e-3, 1e3, 50)).ravel()
         slopes = np.asarray(jax.vmap(activation)(jnp.asarray(fields))) / fields
     teacher = _integrated(activation, lambda f, spread: piecewise_mean(f, breaks, spread))

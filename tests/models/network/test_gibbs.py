@@ -1,3 +1,4 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -89,7 +90,10 @@ def test_the_replicon_of_the_spherical_tree():
 
 def test_the_named_networks_are_compositions():
     composed = Network("binary", "larger", "error_count", architecture="tree")
-    assert composed._kept is TreeCommittee()._kept
+    point = {"R": 0.5, "q": 0.6, "R_hat": 0.7, "q_hat": 0.8, "one_minus_R": 0.5, "one_minus_q": 0.4}
+    point |= {"alpha": 2.0, "temperature": 0.5, "gamma": 0.9, "delta": 0.8}
+    values = [jax.jit(model.free_energy)(**point) for model in (composed, TreeCommittee())]
+    assert (composed.outputs, values[0]) == (TreeCommittee().outputs, values[1])
 
 
 @pytest.mark.slow

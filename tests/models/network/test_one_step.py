@@ -24,7 +24,11 @@ def free_energy_of(model, level=4):
             return evaluate(model.free_energy, complements | values)
 
     return lambda **values: compiled(
-        {k: jnp.float64(v) for k, v in (model._defaults | values).items() if v is not None}
+        {
+            k: jnp.float64(v)
+            for k, v in (model._definition.defaults | values).items()
+            if v is not None
+        }
     )
 
 

@@ -1,1 +1,0 @@
-"""Networks put together from a prior, a teacher, a loss and an architecture."""

@@ -14,13 +14,13 @@ demo: $(READY)
 	@echo "The figure is results/demo.png"
 
 sporre: $(READY)
-	$(BIN)/python experiments/sporre.py
+	$(BIN)/python -m experiments.papers.sporre
 
 dunmur: $(READY)
-	$(BIN)/python experiments/dunmur.py
+	$(BIN)/python -m experiments.papers.dunmur
 
 simulation: $(READY)
-	$(BIN)/python experiments/simulation.py
+	$(BIN)/python -m experiments.papers.simulation
 
 test: $(READY)
 	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
@@ -42,18 +42,18 @@ notebooks: $(READY)
 	TQDM_DISABLE=1 PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter-execute --inplace notebooks/*.ipynb
 
 benchmark: $(READY)
-	$(BIN)/python experiments/first_answers.py
-	$(BIN)/python experiments/benchmark.py
-	$(BIN)/python experiments/benchmark_linear.py
-	$(BIN)/python experiments/benchmark_simulation.py
+	$(BIN)/python -m experiments.benchmarks.first_answers
+	$(BIN)/python -m experiments.benchmarks.sweeps
+	$(BIN)/python -m experiments.benchmarks.linear
+	$(BIN)/python -m experiments.benchmarks.simulation
 
 # No GPU is needed: the kernels are compiled for one, and never run.
 gpu-compile: $(CUDA_VENV)/.installed
-	$(CUDA_VENV)/bin/python experiments/gpu_compile.py
+	$(CUDA_VENV)/bin/python -m experiments.benchmarks.gpu_compile
 
 # This uses the Python that is at hand, since that is the one whose JAX sees the GPU.
 gpu-check:
-	$(PYTHON) experiments/gpu_check.py
+	$(PYTHON) -m experiments.benchmarks.gpu_check
 
 install: $(READY)
 

@@ -69,5 +69,11 @@ def test_every_public_name_loads_and_is_documented():
     for name in jaxrs.__all__:
         assert getattr(jaxrs, name).__doc__
         assert name in text
-    for name in jaxrs.models.__all__:
+    for name in (*jaxrs.models.__all__, *jaxrs.parts.__all__):
         assert name in text
+
+
+def test_the_how_tos_are_short_and_stand_alone():
+    examples = [code for _, code in blocks(ROOT / "docs/parts.md")]
+    assert len(examples) == 3
+    assert all(len(code.splitlines()) < 30 and "import jaxrs" in code for code in examples)

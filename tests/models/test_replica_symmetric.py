@@ -9,7 +9,8 @@ import pytest
 import xarray as xr
 
 import jaxrs
-from experiments import baseline, robustness
+from experiments.benchmarks import baseline
+from experiments.robustness import networks
 from jaxrs import Options, Status, solve
 from jaxrs.models import BinaryPerceptron, TreeCommittee
 from tests.examples import close
@@ -148,7 +149,7 @@ def test_points_with_no_solution_leave_a_batch_untouched():
 @pytest.mark.parametrize("model", [NET, TREE], ids=["net", "tree"])
 @pytest.mark.slow
 def test_random_points_are_solved_and_physical(model):
-    points = robustness.random_points(model, 3000, seed=7)
+    points = networks.random_points(model, 3000, seed=7)
     result = jaxrs.sweep(model, params=points)
     assert result["ok"].all()
     assert (result["R"] ** 2 <= result["q"] + 1e-12).all()
@@ -162,11 +163,11 @@ def test_more_nodes_and_starts_change_nothing():
     random = np.random.default_rng(3)
     near = {"alpha": random.uniform(1, 3, 128), "temperature": random.uniform(0.05, 1, 128)}
     near["gamma"] = 1 - 10 ** random.uniform(-6, -1, 128)
-    wide = robustness.random_points(NET, 128, seed=3)
+    wide = networks.random_points(NET, 128, seed=3)
     points = {k: xr.DataArray(np.append(v, wide[k]), dims="point") for k, v in near.items()}
     usual = jaxrs.sweep(NET, params=points)
     thorough = jaxrs.sweep(NET, params=points, options=Options(nodes=64, starts=12))
-    assert (robustness.disagreement(NET, usual, thorough) <= 1).all()
+    assert (networks.disagreement(NET, usual, thorough) <= 1).all()
 
 
 def test_models_of_one_kind_share_their_code_and_pickle():

@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 import pytest
 
-from experiments import declarations, families, typed
+from experiments import typed
+from experiments.robustness import declarations, families
 from jaxrs import Model, Options, Order, Status, check, gaussian_mean, models, solve, sweep
 from tests.examples import MAGNET, SK, close, magnetisation
 

@@ -1,6 +1,6 @@
 """For each rule of the search, a point that needs it.
 
-`experiments/ablation.py` found these points by switching off one rule at a time. Some rules have
+`experiments/robustness/ablation.py` found these points by switching off one rule at a time. Some rules have
 their tests in other files, and docs/architecture.md lists them all.
 """
 

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from experiments import families, trust, typed
+from experiments import typed
+from experiments.robustness import families, trust
 from jaxrs import Model, Options, Order, Status, log2cosh, models, solve, states
 from tests.examples import close, magnetisation
 

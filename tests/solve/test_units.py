@@ -5,7 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from experiments import families, typed
+from experiments import typed
+from experiments.robustness import families
 from jaxrs import Model, Order, Status, log2cosh, solve, sweep, trace
 from jaxrs._numerics.terms import terms, variable
 from tests.examples import close, magnetisation, sk_overlap

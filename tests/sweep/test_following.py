@@ -11,7 +11,7 @@ import xarray as xr
 from scipy.spatial import KDTree
 
 import jaxrs
-from experiments import islands
+from experiments.robustness import islands
 from jaxrs import Model, Options, Order, Status, sweep
 from jaxrs._problem.arguments import posed
 from jaxrs._sweep.findings import Findings

@@ -10,9 +10,9 @@ import matplotlib as mpl
 import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
-from sporre_figures import STYLE
 
 import jaxrs
+from experiments.papers.sporre_figures import STYLE
 from jaxrs.models import LinearStudent
 
 LINEAR, TANH = LinearStudent(), LinearStudent("tanh")

@@ -1,6 +1,6 @@
 """Give each typed model a wrong sign or role, and see whether `check` names the right one.
 
-Run it as `python -m experiments.declarations`.
+Run it as `python -m experiments.robustness.declarations`.
 """
 
 import argparse

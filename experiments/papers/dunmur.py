@@ -1,12 +1,11 @@
 """Dunmur (1994) again: Table 3.1, and the figures of chapters 3 to 6.
 
-`python experiments/dunmur.py [FOLDER]` prints the table and writes the figures.
+`python -m experiments.papers.dunmur [FOLDER]` prints the table and writes the figures.
 """
 
-import dunmur_figures
-from drawing import folder_of_figures
-
 import jaxrs
+from experiments.papers import dunmur_figures
+from experiments.papers.drawing import folder_of_figures
 
 
 def table():

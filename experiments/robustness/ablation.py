@@ -12,11 +12,11 @@ from unittest import mock
 import jax
 import jax.numpy as jnp
 import numpy as np
-import robustness
-import typed
 import xarray as xr
 
 import jaxrs
+from experiments import typed
+from experiments.robustness import networks
 from jaxrs import Model, Order, models
 from jaxrs._numerics import newton, rules
 from jaxrs._solve import elimination, lanes, locate, machine, step, tasks, track, verify
@@ -148,7 +148,7 @@ def cases():
 
 def random_points(model, ranges, count, seed):
     if ranges is None:
-        return robustness.random_points(model, count, seed)
+        return networks.random_points(model, count, seed)
     random = np.random.default_rng(seed)
     return {
         name: xr.DataArray(np.exp(random.uniform(*np.log(ends), count)), dims="point")

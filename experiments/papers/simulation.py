@@ -1,4 +1,4 @@
-"""The theory beside finite networks: `python experiments/simulation.py [FOLDER]`.
+"""The theory beside finite networks: `python -m experiments.papers.simulation [FOLDER]`.
 
 Each line gives the largest miss as a share of what is allowed: 3 standard errors plus a percentage
 of the theory. So a value below 1 is agreement.
@@ -8,9 +8,9 @@ import sys
 
 import matplotlib.pyplot as plt
 import numpy as np
-from drawing import folder_of_figures
 
 import jaxrs
+from experiments.papers.drawing import folder_of_figures
 from jaxrs import Options, models
 
 LOADS = {"alpha": [0.5, 2.0], "temperature": [0.0, 0.3], "noise": 0.2}

@@ -1,4 +1,4 @@
-"""Check jaxrs on a GPU, and measure it there: `python experiments/gpu_check.py`.
+"""Check jaxrs on a GPU, and measure it there: `python -m experiments.benchmarks.gpu_check`.
 
 For each box of `boxes.py` it compares a sweep on the GPU with full searches on the CPU and, where
 there are any, with the reference values. It prints the points a second, and then tries other batch
@@ -13,20 +13,18 @@ import sys
 import threading
 import time
 
-BEGUN, ROOT = time.monotonic(), pathlib.Path(__file__).resolve().parents[1]
-sys.path.insert(0, str(ROOT))
+import jax
+import numpy as np
+import pandas as pd
 
-import boxes  # noqa: E402
-import jax  # noqa: E402
-import numpy as np  # noqa: E402
-import pandas as pd  # noqa: E402
+import jaxrs
+from experiments.benchmarks import boxes
+from jaxrs._cli.machine import report
+from jaxrs._problem.arguments import gather, posed
+from jaxrs._sweep.grid import Grid
+from jaxrs._sweep.work import Work
 
-import jaxrs  # noqa: E402
-from jaxrs._cli.machine import report  # noqa: E402
-from jaxrs._problem.arguments import gather, posed  # noqa: E402
-from jaxrs._sweep.grid import Grid  # noqa: E402
-from jaxrs._sweep.work import Work  # noqa: E402
-
+BEGUN, ROOT = time.monotonic(), pathlib.Path(__file__).resolve().parents[2]
 GOAL = 1e8 / 60  # Points a second, on an H100.
 REFERENCE = json.loads((ROOT / "tests/data/binary.json").read_text())["points"]
 REFERRED = {

@@ -3,7 +3,7 @@
 The digits are even against odd. Scaling each pixel apart turns those at the edge, which are nearly
 always blank, into columns with very heavy tails.
 
-`python experiments/real_data.py [FOLDER]` prints the comparison and draws it.
+`python -m experiments.papers.real_data [FOLDER]` prints the comparison and draws it.
 """
 
 import argparse
@@ -15,9 +15,9 @@ import numpy as np
 from sklearn.datasets import load_diabetes, load_digits
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import scale
-from sporre_figures import STYLE
 
 import jaxrs
+from experiments.papers.sporre_figures import STYLE
 
 LOADS, DECAYS = [0.5, 0.7, 1, 1.5, 2, 3, 4, 6, 8], [0.1, 1]
 

@@ -1,12 +1,12 @@
-"""Time the linear student against SciPy, in one run: `python experiments/benchmark_linear.py`."""
+"""Time the linear student against SciPy, in one run: `python -m experiments.benchmarks.linear`."""
 
 import statistics
 
 import numpy as np
-from benchmark import seconds
 from scipy.optimize import brentq, minimize_scalar
 
 import jaxrs
+from experiments.benchmarks.boxes import seconds
 
 
 def by_hand(alpha, temperature, weight_decay, noise=0.2):

@@ -1,6 +1,6 @@
 """Time one large sweep against the baseline, and check it against full searches.
 
-`benchmark.py` runs this for each box, in a process of its own so that the peak memory is that
+`sweeps.py` runs this for each box, in a process of its own so that the peak memory is that
 box's. The timing uses only the public interface, so `PYTHONPATH` can point it at another version.
 """
 
@@ -10,12 +10,12 @@ import statistics
 import sys
 import time
 
-import baseline
 import numpy as np
-import typed
 import xarray as xr
 
 import jaxrs
+from experiments import typed
+from experiments.benchmarks import baseline
 from jaxrs import models
 
 

@@ -1,4 +1,4 @@
-"""Time sweeps on whichever device JAX finds: `python experiments/benchmark.py`."""
+"""Time sweeps on whichever device JAX finds: `python -m experiments.benchmarks.sweeps`."""
 
 import argparse
 import json
@@ -8,12 +8,11 @@ import subprocess
 import sys
 import tempfile
 
-import baseline
-import boxes
 import numpy as np
-from boxes import seconds
 
 import jaxrs
+from experiments.benchmarks import baseline, boxes
+from experiments.benchmarks.boxes import seconds
 
 NET = jaxrs.models.BinaryPerceptron()
 
@@ -45,7 +44,9 @@ def to_a_store(length):
 
 def stores():
     (small, low), (large, high) = (
-        json.loads(subprocess.check_output([sys.executable, __file__, "--store", length]))
+        json.loads(
+            subprocess.check_output([sys.executable, "-m", __spec__.name, "--store", length])
+        )
         for length in ("100", "1000")
     )
     return {
@@ -60,9 +61,11 @@ def show(rows):
         print(f"{name:<24}{value}", flush=True)
 
 
-def box(title, *flags, **environment):
+def box(title, *flags, checkout="."):
+    # With -m, this checkout's jaxrs would come before the one that is asked for.
     command = [sys.executable, boxes.__file__, title, *flags]
-    subprocess.run(command, check=True, env=os.environ | environment)
+    path = os.pathsep.join([checkout, "."])
+    subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": path})
 
 
 def main(quick, check, against):
@@ -71,7 +74,7 @@ def main(quick, check, against):
     subprocess.run([sys.executable, "-m", "jaxrs", "info"], check=True)
     if against:
         print(f"In {against}:", end=" ", flush=True)
-        box("built-in perceptron", PYTHONPATH=against)
+        box("built-in perceptron", checkout=against)
     for title in [*boxes.BOXES][: 2 if quick else None]:
         box(title, f"--check={check}")
     show({} if quick else stores())

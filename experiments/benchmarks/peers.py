@@ -2,7 +2,7 @@
 
 Give it a Python in which both can be imported (Tree-AMP needs 3.8 and networkx 1.11):
 
-    PYTHONPATH=their/folders python experiments/benchmark_peers.py their/bin/python
+    PYTHONPATH=their/folders python -m experiments.benchmarks.peers their/bin/python
 """
 
 import argparse
@@ -43,7 +43,7 @@ def problems(side):
 
 
 def peer(python, problem, points, tolerance):
-    script = pathlib.Path(__file__).with_name("peers.py")
+    script = pathlib.Path(__file__).with_name("peer_driver.py")
     request = json.dumps({"problem": problem, "points": points, "tolerance": tolerance})
     reply = subprocess.run([python, script], input=request, text=True, stdout=subprocess.PIPE)
     reply.check_returncode()

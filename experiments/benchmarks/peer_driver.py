@@ -1,4 +1,4 @@
-"""Solve some points with Tree-AMP or GCMProject, for `benchmark_peers.py`.
+"""Solve some points with Tree-AMP or GCMProject, for `peers.py`.
 
 This runs in the peer's own environment. It reads a problem and its points as JSON, and writes the
 value and the seconds of each.

@@ -1,5 +1,4 @@
-"""Is every answer right or flagged, and do the error estimates hold? Run as `python -m
-experiments.trust`.
+"""Is every answer right or flagged, and do the error estimates hold?
 
 Each problem of `families.py` goes through `solve`, and all those of a family through one `sweep`.
 """
@@ -12,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import jaxrs
-from experiments.families import FAMILIES, LONG
+from experiments.robustness.families import FAMILIES, LONG
 
 ACCURACY = 1e-8
 

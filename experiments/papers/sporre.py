@@ -1,14 +1,22 @@
 """Sporre (1995) again: its tables, cusps and powers beside the printed ones, and figures 1 to 11.
 
-`python experiments/sporre.py [FOLDER]` prints the numbers and writes the figures.
+`python -m experiments.papers.sporre [FOLDER]` prints the numbers and writes the figures.
 """
 
 import numpy as np
-import sporre_figures
-from drawing import folder_of_figures
-from sporre_figures import FROZEN_NET, FROZEN_TREE, HOT_NET, HOT_TREE, NET, TREE, least_error
 
 import jaxrs
+from experiments.papers import sporre_figures
+from experiments.papers.drawing import folder_of_figures
+from experiments.papers.sporre_figures import (
+    FROZEN_NET,
+    FROZEN_TREE,
+    HOT_NET,
+    HOT_TREE,
+    NET,
+    TREE,
+    least_error,
+)
 
 # δ (None for the perceptron), γ, and the printed α_sp1, α_tr and α_sp2.
 TABLES = [

@@ -1,4 +1,4 @@
-"""Time the simulators against plain NumPy: `python experiments/benchmark_simulation.py`."""
+"""Time the simulators against plain NumPy: `python -m experiments.benchmarks.simulation`."""
 
 import time
 

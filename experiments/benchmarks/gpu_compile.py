@@ -17,9 +17,9 @@ os.environ |= {"JAX_PLATFORMS": "cpu", "JAXRS_CACHE": "off"}
 
 import jax
 import numpy as np
-import typed
 from jax.experimental import topologies
 
+from experiments import typed
 from jaxrs import Options, models
 from jaxrs._compile.kernel import bytes_taken
 from jaxrs._problem.arguments import gather, posed

@@ -14,7 +14,7 @@ import sys
 import tempfile
 import time
 
-ROOT = pathlib.Path(__file__).resolve().parents[1]
+ROOT = pathlib.Path(__file__).resolve().parents[2]
 NETWORK = {"temperature": 0.5, "gamma": 0.99}
 # The model, its varied parameter with a range, the others, and the output to differentiate.
 CASES = {
@@ -31,8 +31,8 @@ def calls(title, further):
     begun = time.perf_counter()
     import jax
     import numpy as np
-    import typed
 
+    from experiments import typed
     from jaxrs import Options, models, solve, sweep, trace
 
     seconds = {"imports": time.perf_counter() - begun}
@@ -85,7 +85,8 @@ def dropped_models(count):
 def in_a_process(checkout, home, *arguments):
     unset = ("JAX", "XLA", "XDG_CACHE_HOME")
     environment = {k: v for k, v in os.environ.items() if not k.startswith(unset)}
-    environment |= {"PYTHONPATH": str(checkout), "HOME": str(home)}
+    environment |= {"PYTHONPATH": f"{checkout}{os.pathsep}{ROOT}", "HOME": str(home)}
+    # With -m, this checkout's jaxrs would come before the one that is asked for.
     command = [sys.executable, __file__, "--calls", *arguments]
     return json.loads(subprocess.check_output(command, env=environment))
 

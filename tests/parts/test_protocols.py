@@ -168,6 +168,19 @@ def test_the_binary_parity_machine_jumps_to_its_teacher_at_one_bit_a_weight():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    "words",
+    [
+        {"teacher": "sign", "loss": "error_count", "architecture": Machine(2)},
+        {"teacher": jnp.square, "loss": "square", "activation": jnp.square},
+    ],
+)
+def test_a_student_that_has_learnt_is_its_teacher_and_not_a_mean_of_mirror_images(words):
+    finite = jaxrs.simulate(Network("binary", **words), size=10, samples=4, alpha=30, temperature=0)
+    close([finite[name] for name in ("R", "q", "entropy")], [1, 1, np.log(2) / 10])
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("prior", ["spherical", "binary", "gaussian"])
 def test_steps_of_breaking_that_merge(prior):
     def network(ansatz):

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxrs.models._finite import mirrors
 from jaxrs.models._finite.network_data import Lesson
 from jaxrs.models._finite.parts import COUNTS, Values
 
@@ -66,6 +67,10 @@ def sums(lesson: Lesson, prior: Values, beta: Array, key: Array) -> Sums:
 
     def totals(index: Array) -> tuple[Array, Array, Array, Array]:
         head, least, excess, weights = row(index)
+        if mirrors.are_possible(lesson):  # The nearest image depends on both head and tail.
+            students = mirrors.aligned(lesson, head + tails)
+            both = jnp.concatenate([students, students**2], axis=1).reshape(len(tails), -1)
+            return least, weights.sum(), weights @ excess, weights @ both
         own = jnp.concatenate([head, head**2]).ravel()
         return least, weights.sum(), weights @ excess, weights @ moments + weights.sum() * own
 

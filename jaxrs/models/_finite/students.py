@@ -8,7 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxrs.models._finite import chains, convex, enumeration, langevin, message_passing, tempering
+from jaxrs.models._finite import (
+    chains,
+    convex,
+    enumeration,
+    langevin,
+    message_passing,
+    mirrors,
+    tempering,
+)
 from jaxrs.models._finite.network_data import Lesson
 from jaxrs.models._finite.parts import Values, is_penalty, mixture
 
@@ -24,7 +32,9 @@ def enumerated(lesson: Lesson, key: Array, steps: Array, time: None) -> Outputs:
     size, temperature = lesson.teacher.size, lesson.known["temperature"]
     sums = enumeration.sums(lesson, lesson.parts.prior, _beta(lesson), drawing)
     energy, entropy = sums.energy / size, sums.entropy / size
-    outputs = jax.tree.map(jnp.mean, _measured(lesson, sums.drawn, testing))
+    outputs = jax.tree.map(
+        jnp.mean, _measured(lesson, mirrors.aligned(lesson, sums.drawn), testing)
+    )
     mean, doubt = lesson.overlaps(sums.mean), jnp.maximum(sums.square - sums.mean**2, 0)
     Q = jnp.mean(lesson.scales**2 * sums.square)
     outputs |= {"R": mean["R"], "Q": Q, "mse": mean["mse"] + doubt.mean()}
@@ -62,7 +72,7 @@ def trained(lesson: Lesson, key: Array, steps: Array, time: Array | None) -> Out
         outputs = jax.tree.map(jnp.mean, _measured(lesson, pair[:, None], testing))
         return _thermal(lesson, outputs, jnp.mean(lesson.scales**2 * pair[0] * pair[1]))
 
-    return lax.map(measure, records)
+    return lax.map(measure, mirrors.aligned(lesson, records[:, :, None])[:, :, 0])
 
 
 def minimised(lesson: Lesson, key: Array, steps: Array, time: None) -> Outputs:
@@ -162,6 +172,7 @@ def _measured(lesson: Lesson, students: Array, key: Array) -> Outputs:
 
 
 def _averaged(lesson: Lesson, records: Array, key: Array, floor: float) -> Outputs:
+    records = mirrors.aligned(lesson, records)
     students = records.reshape(-1, *lesson.teacher.shape)
     outputs = jax.tree.map(jnp.mean, _measured(lesson, students, key))
     pairs = (lesson.scales * records).reshape(len(records), 2, -1)

@@ -19,7 +19,19 @@ from experiments import typed
 from experiments.robustness import networks
 from jaxrs import Model, Order, models
 from jaxrs._numerics import newton, rules
-from jaxrs._solve import elimination, lanes, locate, machine, step, tasks, track, verify
+from jaxrs._solve import (
+    active_set,
+    direction,
+    lanes,
+    locate,
+    machine,
+    rounding,
+    step,
+    step_length,
+    tasks,
+    track,
+    verify,
+)
 from jaxrs._sweep import work
 
 
@@ -39,19 +51,19 @@ RULES = {
     "_wandered": (locate, nothing),
     "_waits": (track, lambda *given: True),
     "with_detours": (track, argument(1)),
-    "_untied": (step, argument(1)),
-    "unhinged": (step, argument(1)),
-    "maxima_first": (step, argument(1)),
-    "breaking_last": (step, argument(1)),
-    "_hurried": (step, argument(2)),
-    "_reach": (step, lambda *given: newton.LONGEST_STEP),
-    "_leaving_linearly": (step, argument(2)),
-    "_stopping_at_the_edge": (step, argument(1)),
+    "_untied": (active_set, argument(1)),
+    "past_a_zero_pivot": (direction, argument(1)),
+    "maxima_first": (direction, argument(1)),
+    "breaking_last": (direction, argument(1)),
+    "hurried": (step_length, argument(2)),
+    "reach": (active_set, lambda *given: newton.LONGEST_STEP),
+    "leaving_linearly": (step_length, argument(2)),
+    "stopping_at_the_edge": (step_length, argument(1)),
     "_on_a_far_plateau": (step, nothing),
-    "_relaxed": (elimination, lambda descent, *given: descent.step),
-    "levenberg": (step, argument(1)),
-    "_towards_a_multiple_root": (step, argument(2)),
-    "_is_swamped": (step, lambda *given: False),
+    "_relaxed": (direction, lambda descent, *given: descent.step),
+    "levenberg": (direction, argument(1)),
+    "towards_a_multiple_root": (step_length, argument(2)),
+    "is_swamped": (rounding, lambda *given: False),
     "_went_uphill": (newton, lambda *given: np.False_),
     "_narrowed": (newton, argument(0)),
     "_is_far": (newton, nothing),

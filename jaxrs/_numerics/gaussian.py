@@ -327,7 +327,7 @@ def _sum(term: _Integrand, operands: list[Array], rule: rules.Rule) -> Any:
 
     shapes = terms.eval_shape(jax.eval_shape(rule.block, jnp.asarray(0, int))[0], operands)
     zeros = jax.tree.map(lambda shape: jnp.zeros(shape.shape[1:], shape.dtype), shapes)
-    start = jnp.asarray(0, int), zeros  # With no conversion in its test, `merging` knows this loop.
+    start = jnp.asarray(0, int), zeros  # With no conversion in its test, `fusion` knows this loop.
     return lax.while_loop(lambda carry: carry[0] < rule.blocks, add_block, start)[1]
 
 

@@ -41,8 +41,8 @@ def product(left: Array, right: Array) -> Array:
     return sum(terms[1:], terms[0])
 
 
-def relax(matrix: Array, force: Array) -> Array:
-    """Solve (matrix + μ) step = force, with a μ that leaves no eigenvalue negative: 0 if it can.
+def relax(matrix: Array, right: Array) -> Array:
+    """Solve (matrix + μ) step = right, with a μ that leaves no eigenvalue negative: 0 if it can.
 
     Unlike `descend`, this does not depend on the order or the mixing of the variables.
     """
@@ -58,7 +58,7 @@ def relax(matrix: Array, force: Array) -> Array:
     taylor = [[math.comb(d, j) * shifts ** max(d - j, 0) for d in degrees] for j in range(size)]
     clear = ((np.array(taylor) * jnp.stack(coefficients)[:, None]).sum(axis=1) > 0).all(axis=0)
     shift = 1.5 * jnp.where(clear, shifts, shifts[-1]).min()
-    return solve(matrix + shift * jnp.eye(size), force[:, None])[:, 0]
+    return solve(matrix + shift * jnp.eye(size), right[:, None])[:, 0]
 
 
 def pivots(matrix: Array, noise: Array) -> Array:
@@ -92,17 +92,19 @@ class Descent(NamedTuple):
 
 
 def descend(
-    matrix: Array, force: Array, noise: ArrayLike, longest: ArrayLike, calm: bool = False
+    matrix: Array, right: Array, noise: ArrayLike, longest: ArrayLike, calm: bool = False
 ) -> Descent:
-    """Solve matrix · step = force in the given order, with every pivot made positive.
+    """Solve matrix · step = right in the given order, with every pivot made positive.
 
     Where the pivots are positive already, this is Newton's step. Elsewhere each variable, with the
-    earlier ones following it, moves along its force. No variable is sent farther than `longest` by
-    its own force, and one whose pivot and force are both within `noise` of zero stays put.
-    `longest` is one number, or two rows: how far each variable may fall, and how far it may rise.
+    earlier ones following it, moves with the sign of its right-hand side. No variable is sent
+    farther than `longest` by its own equation, and one whose pivot and right-hand side are both
+    within `noise` of zero stays put. `longest` is one number, or two rows: how far each variable
+    may fall, and how far it may rise.
 
-    With `calm`, a force within `noise` is ignored where the pivot is so small that it would cause a
-    visible step. Along a curved valley of equal states, that step would lead out of the valley.
+    With `calm`, a right-hand side within `noise` is ignored where the pivot is so small that it
+    would cause a visible step. Along a curved valley of equal states, that step would lead out of
+    the valley.
     """
     size = len(matrix)
     noise = jnp.broadcast_to(noise, size)
@@ -122,7 +124,7 @@ def descend(
         rows = jnp.where(index[:, None] == k, lead, rows - rows[:, k, None] * lead)
         return rows, jnp.where(index == k, pivot, pivots), jnp.where(index == k, flat, flats)
 
-    carry = (jnp.column_stack([matrix, force]), jnp.zeros(size), jnp.zeros(size, bool))
+    carry = (jnp.column_stack([matrix, right]), jnp.zeros(size), jnp.zeros(size, bool))
     if size > _LARGEST_UNROLLED:
         carry = lax.fori_loop(0, size, eliminate, carry)
     else:

@@ -138,7 +138,7 @@ def _is_blurred(locus: Locus, seed: Sample, arcs: list[Arc]) -> bool:
     (face,), reading = locus.faces, reading_of(seed)
     if not (face.flat.any() or any(tip.cause is Cause.MERGING for arc in arcs for tip in arc.tips)):
         return False
-    parted = locus.frame.probe.chart.merging & (face.held == 0) & (reading.side < 0)
+    parted = locus.frame.probe.chart.collapsible & (face.held == 0) & (reading.side < 0)
     return bool((parted & (reading.gap < BLURRED)).any())
 
 
@@ -158,7 +158,7 @@ def strides(locus: Locus, sample: Sample) -> np.ndarray:
 
 def _course(locus: Locus, window: tuple[float, float]) -> Course:
     (face,), (axis,) = locus.faces, locus.frame.axes
-    held, flat, merging = face.held != 0, face.flat, locus.frame.probe.chart.merging
+    held, flat, merging = face.held != 0, face.flat, locus.frame.probe.chart.collapsible
 
     def limits(sample: Sample) -> np.ndarray:
         """For each unknown two ways to a junction and one to a dead end; then that it exists."""
@@ -226,7 +226,7 @@ def _tip(locus: Locus, path: Path, window: tuple[float, float]) -> Tip:
         return Tip(Cause.CUT)
     if path.end is End.CROSSING:
         return Tip(Cause.CROSSING)
-    for unknown in np.flatnonzero(locus.frame.probe.chart.merging).tolist() if count else []:
+    for unknown in np.flatnonzero(locus.frame.probe.chart.collapsible).tolist() if count else []:
         limited = path.end is End.LIMIT and path.limit == unknown and reading.side[unknown] < 0
         if face.held[unknown] and limited:
             return Tip(Cause.BREAKING, unknown)

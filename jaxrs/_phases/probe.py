@@ -15,10 +15,10 @@ from jax import Array
 from jaxrs._compile.kernel import finished
 from jaxrs._numerics import linear
 from jaxrs._problem.landscape import Values
-from jaxrs._solve import edges, lanes, sizes, starts
+from jaxrs._solve import active_set, edges, lanes, rounding, sizes, stability, starts
 from jaxrs._solve.candidate import Ladder
+from jaxrs._solve.direction import NewtonSystem, descend
 from jaxrs._solve.machine import Machine
-from jaxrs._solve.step import footing
 from jaxrs._solve.tasks import Tasks
 from jaxrs._solve.tolerances import EDGE, FADED, MAGNIFIED, NEAR_A_BOUND
 
@@ -136,14 +136,24 @@ class Probe:
         held = jnp.abs(marks) == 1
         local = self.system.linearise(position, params, level, names)
         side, gap, _, _, resolution, fall, rise = local.geometry
-        noise, regular, spent, sharpness, upright = footing(self.system, local, marks != 0, params)
-        near, push, own = gap < NEAR_A_BOUND, side * local.force, jnp.diag(local.stiffness)
+        terms = sizes.of_slopes(chart, local)
+        noise = rounding.of_residuals(chart, terms)
+        newton = NewtonSystem(local.jacobian, jnp.zeros(size), noise).holding(marks != 0)
+        pivots = descend(self.system, newton).pivots
+        upright = stability.is_stable(
+            self.system, local, marks != 0, newton.jacobian, pivots, terms
+        )
+        noise /= jnp.where(chart.paired, jnp.minimum(gap, 1), 1)
+        regular = active_set.regular_unknowns(chart, local)
+        near, push, own = gap < NEAR_A_BOUND, local.push, jnp.diag(local.jacobian)
+        spent = ~chart.paired & (jnp.abs(push) * gap < 1e-9 * terms)
+        sharpness = ~chart.paired * jnp.abs(own) * local.geometry.slope / terms
         regular, closed = regular & near, chart.closed(side) & near
 
         # A paired conjugate's inward force is a logarithm, which a root on the bound leaves flat.
         excess = jnp.where(chart.paired & (push < 0), own, push - own)
         slack = jnp.where(chart.paired, 1e-5, 10 * noise) + 1e-6 * jnp.abs(push)
-        merged = chart.merging & held
+        merged = chart.collapsible & held
         slack *= jnp.where(merged.any(), jnp.where(chart.paired, 100, WALL**-0.5), 1)
         rooted = regular & ~closed & (jnp.abs(excess) < slack)
         rooted |= merged
@@ -153,12 +163,12 @@ class Probe:
         touching = jnp.where(held & (depth > 1 - 1e-6), side, 0)
         point, inside = edges.settle(chart, root, touching, params)
         # An equation that vanishes with the gap, as that of q does at m = 1, is kept at the wall.
-        jacobian = jnp.hstack([-local.stiffness, local.drift])
+        jacobian = -jnp.hstack([local.jacobian, local.parameter_slopes])
         as_it_is = held | ((held & closed).any() & (jnp.abs(jacobian).sum(axis=1) < FADED * noise))
         room = jnp.minimum(jnp.log(_COARSEST / resolution), jnp.minimum(fall, rise) - 2)
         outputs = edges.observe(chart, point, (held & ~closed).any(), params, level)
         firmness, doubt = jnp.ones(()), noise * jnp.where(merged.any(), MAGNIFIED, 1)
-        if chart.merging.any():
+        if chart.collapsible.any():
             named = self.landscape.outputs.unpack(outputs)
             # Rounding leaves the push only four digits there. The replicon says the same with all.
             stiffness = push / gap
@@ -170,10 +180,10 @@ class Probe:
             idle = chart.variables.pack(chart.spread(chart.idle(merged)))
             outputs = jnp.where(jnp.pad(idle, (0, len(outputs) - len(idle))), jnp.nan, outputs)
         return Reading(
-            force=local.force - jnp.where(as_it_is, 0, linear.product(local.stiffness, shift)),
+            force=-local.residual - jnp.where(as_it_is, 0, linear.product(local.jacobian, shift)),
             jacobian=jacobian,
             outputs=outputs,
-            noise=noise + linear.product(jnp.abs(local.stiffness), resolution),
+            noise=noise + linear.product(jnp.abs(local.jacobian), resolution),
             side=side,
             room=jnp.where(regular, jnp.minimum(jnp.log(gap / WALL), room), room),
             pinnable=closed | (near & ~regular & spent),
@@ -195,7 +205,7 @@ class Probe:
         """The first fields of a `Reading`, with nothing moved onto a bound, for derivatives."""
         local = self.system.linearise(position, params, level, self.names)
         outputs = self.landscape.observe(self.chart.points.unpack(local.point), params, level)
-        return local.force, jnp.hstack([-local.stiffness, local.drift]), outputs
+        return -local.residual, -jnp.hstack([local.jacobian, local.parameter_slopes]), outputs
 
     def _boundary(self, _: Array, params: Values, index: int) -> Reading:
         state = self.landscape.model.boundary_states[index]

@@ -14,7 +14,7 @@ _SOFT = 1e5  # A singular value within this many times the rounding of the force
 
 def flat_unknowns(chart: Chart, reading: Reading) -> np.ndarray:
     """For each direction along which the equations do not change, the unknown that moves most."""
-    flat, inner = np.zeros(chart.unknowns.size, bool), (reading.gap > NEAR_A_BOUND) & ~chart.sizes
+    flat, inner = np.zeros(chart.unknowns.size, bool), (reading.gap > NEAR_A_BOUND) & ~chart.fixable
     block = reading.jacobian[np.ix_(inner, np.flatnonzero(inner))] / reading.noise[inner, None]
     if block.size and np.isfinite(block).all():
         _, values, directions = np.linalg.svd(block)
@@ -29,7 +29,7 @@ def suits(chart: Chart, face: Face, reading: Reading) -> bool:
     The symmetric branch is followed with all unknowns free, and a continuum with its flat ones
     held. Beside the crossing one more direction is soft, which is that of the branch itself.
     """
-    held, flat = (face.flat & ~chart.sizes).sum(), flat_unknowns(chart, reading).sum()
+    held, flat = (face.flat & ~chart.fixable).sum(), flat_unknowns(chart, reading).sum()
     return bool(chart.steps) or held <= flat <= held + 1
 
 
@@ -55,7 +55,7 @@ def in_one_gauge(
         ]
 
     def is_vague(end: Descent) -> bool:
-        return bool((end.flat & (end.held == 0) & ~chart.sizes).any())
+        return bool((end.flat & (end.held == 0) & ~chart.fixable).any())
 
     found = classified(descents)
     if not (vague := [*filter(is_vague, found)]):

@@ -11,10 +11,10 @@ from jax import Array
 
 from jaxrs._compile.digest import digest
 from jaxrs._compile.kernel import Kernels
+from jaxrs._numerics.fusion import fused
 from jaxrs._numerics.gaussian import at_level, sampled_at
 from jaxrs._numerics.interval import Interval, Place
 from jaxrs._numerics.layout import Layout
-from jaxrs._numerics.merging import merged
 from jaxrs._numerics.staging import Staged
 from jaxrs._numerics.terms import Terms, terms, variable
 from jaxrs._problem import declarations
@@ -78,7 +78,7 @@ class Landscape:
 
     def measure(self, point: Values, params: Values, level: Array) -> Array:
         """The same, faster, where no derivative is wanted."""
-        return (merged(self.observe) if self.depth else self.observe)(point, params, level)
+        return (fused(self.observe) if self.depth else self.observe)(point, params, level)
 
     def score(self, point: Values, params: Values, level: Array) -> Array:
         """The value of the equilibrium rule, with no other output."""

@@ -44,7 +44,7 @@ class Candidate(NamedTuple):
     outputs: Any  # Of its last round. The last is its score.
     doubt: Any  # How much the score changed in that round.
     held: Any  # These two are of the root from which its present round began.
-    blur: Any
+    rounding: Any
     walk: newton.Walk
 
     @property
@@ -105,6 +105,6 @@ def unstarted(chart: Chart, start: Any, level: Any) -> Candidate:
         outputs=np.full(chart.landscape.outputs.size, np.nan),
         doubt=np.zeros(()),
         held=root.held,
-        blur=root.blur,
+        rounding=root.rounding,
         walk=newton.begin(start, root),
     )

@@ -30,6 +30,11 @@ class Geometry(NamedTuple):
     rise: Array
 
     @property
+    def room(self) -> Array:
+        """How far each coordinate can go towards its nearest bound."""
+        return jnp.where(self.side < 0, self.fall, self.rise)
+
+    @property
     def on_lower(self) -> Array:
         """Which unknowns are within the edge of their lower bounds."""
         return (self.side < 0) & (self.gap < EDGE)
@@ -49,9 +54,9 @@ class Chart:
         paired: Which unknowns are conjugates that determine an overlap.
         variances: Which of those have only a lower bound, and a "max" overlap.
         steps: Of symmetry breaking.
-        merging: The unknowns whose lower bound is the collapse of a step, as q₀ is for q₁.
-        parting: The m of each step.
-        sizes: Those, and any other unknown that could be given any value.
+        collapsible: The unknowns whose lower bound is the collapse of a step, as q₀ is for q₁.
+        block_sizes: The m of each step.
+        fixable: Those, and any other unknown that a call may fix.
         has_closed: Whether any unknown may rest on a bound.
         bounded: The order parameters with two bounds.
         unbounded: The unknowns with none.
@@ -101,9 +106,9 @@ class Chart:
         self.metric = self.unknowns.size * keeps_hessian
         self.has_closed = any(order[name].include for name in self.unknowns.shapes)
         self.steps = steps_of(self)
-        self.merging = self.marks(*(step.overlap for step in self.steps))
-        self.parting = self.marks(*(step.size for step in self.steps))
-        self.sizes = self.parting | self.unknowns.each(lambda x: order[x].fixable)
+        self.collapsible = self.marks(*(step.overlap for step in self.steps))
+        self.block_sizes = self.marks(*(step.size for step in self.steps))
+        self.fixable = self.block_sizes | self.unknowns.each(lambda x: order[x].fixable)
 
     def marks(self, *names: str) -> np.ndarray:
         """Which unknowns are elements of these order parameters."""
@@ -115,7 +120,7 @@ class Chart:
         return self.variables.each(lambda name: name in named and named[name].any())
 
     def idle(self, collapsed: Array) -> Array:
-        """The sizes that have no effect, given the unknowns that are on their lower bounds."""
+        """The block sizes that have no effect, given the unknowns that are on lower bounds."""
         idle = jnp.zeros(self.unknowns.size, bool)
         for step in self.steps:
             idle |= self.marks(step.size) & (self.marks(step.overlap) & collapsed).any()

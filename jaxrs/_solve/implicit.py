@@ -172,7 +172,7 @@ def _displacement(system: SaddleSystem) -> Function:
         drive = jnp.concatenate([parts[name].reshape(size, -1) for name in names], axis=1)
         hessian = jnp.where(flat, jnp.eye(size), parts[""])
         response = -linear.solve(hessian, jnp.where(flat, 0, drive))
-        sizes = chart.variables.pack(chart.spread(jnp.asarray(chart.sizes)))[:, None]
+        sizes = chart.variables.pack(chart.spread(jnp.asarray(chart.fixable)))[:, None]
         # A flat variable is held still. That is a choice of gauge if its own equation then goes on
         # holding, as under a continuous symmetry. Otherwise the state has no derivative.
         left = jnp.abs(drive + linear.product(parts[""], response)) * anchor.scale[:, None]

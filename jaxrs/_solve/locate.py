@@ -55,11 +55,11 @@ def merge(
 def coincide(candidates: Candidate, radius: Any, flat: bool = False) -> Any:
     """For each two candidates of a point, whether they are at one root."""
     xp = candidates.status.__array_namespace__()
-    position, held, blur = candidates.position, candidates.root.held, candidates.root.blur
-    blur = xp.where(flat & candidates.root.flat, xp.inf, blur)
+    position, held, rounding = candidates.position, candidates.root.held, candidates.root.rounding
+    rounding = xp.where(flat & candidates.root.flat, xp.inf, rounding)
     apart = xp.abs(position[..., :, None, :] - position[..., None, :, :])
     radius = radius[..., None] * candidates.root.length
-    near = apart < (radius + blur)[..., :, None, :] + blur[..., None, :, :]
+    near = apart < (radius + rounding)[..., :, None, :] + rounding[..., None, :, :]
     own = held[..., :, None, :]
     return xp.where(own != 0, own == held[..., None, :, :], near).all(axis=-1)
 

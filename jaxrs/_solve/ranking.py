@@ -114,9 +114,9 @@ def rank(chart: Chart, candidates: Candidate, declared: Boundaries, own: int, co
     failure = xp.where((status == _OK).any(axis=-1), int(Status.NO_SOLUTION), failure)
     threat = joined(xp.inf, _threats(chart, candidates, own))
     # An m that has no effect, at q₁ = q₀, has no value. Nor has what its rounding leaves uncertain.
-    may_lack = chart.sizes | (bool(chart.steps) & ~chart.merging & ~chart.paired)
+    may_lack = chart.fixable | (bool(chart.steps) & ~chart.collapsible & ~chart.paired)
     idle = np.arange(outputs.shape[-1]) == chart.columns(chart.unknowns)[may_lack, None]
-    lost = (flat & chart.sizes) | candidates.root.unresolved if chart.steps else flat
+    lost = (flat & chart.fixable) | candidates.root.unresolved if chart.steps else flat
     idle_m = [joined(False, lost[..., k]) for k in np.flatnonzero(may_lack)]
 
     def next_best(carry: tuple[Any, Any], _: None) -> tuple[tuple[Any, Any], Choice]:
@@ -174,7 +174,7 @@ def size_of_scores(chart: Chart, candidates: Candidate) -> Any:
 def _unrivalled(chart: Chart, candidates: Candidate, declared: Boundaries) -> Choice | None:
     """What `rank` would give, in a tenth of its time, if each point has one state and no rival."""
     distinct = candidates.status >= 0  # The others have met it, or were never tried.
-    if declared.exist.any() or chart.sizes.any() or (distinct.sum(axis=-1) != 1).any():
+    if declared.exist.any() or chart.fixable.any() or (distinct.sum(axis=-1) != 1).any():
         return None
     status, outputs = candidates.status[distinct], candidates.outputs[distinct]
     if (status != _OK).any() or np.isnan(outputs[:, -1]).any():

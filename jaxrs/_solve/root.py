@@ -19,11 +19,11 @@ class Root(NamedTuple):
     touching: Array  # It lies on that bound.
     pinned: Array  # It would cross it.
     flat: Array
-    blur: Array  # The uncertainty of the coordinate from rounding.
+    rounding: Array  # The rounding error of the coordinate, at the worst.
     unresolved: Array  # The rounding of m leaves it uncertain. Empty unless `Chart.steps`.
     stable: Array
     blocked: Array  # A bound, or the rounding beside one, stops it short of a stationary point.
-    uncertainty: Array  # The largest blur of a value, over its scale.
+    uncertainty: Array  # The largest rounding error of a value, over its scale.
     residual: Array  # The largest of an equation that no bound overrules.
     distance: Array  # The length of the step to it.
     size: Array  # Of the terms of the free energy, which sets its rounding.
@@ -37,7 +37,7 @@ def blank_root(chart: Chart) -> Root:
     fields: dict[str, Any] = {
         "point": np.zeros(chart.points.size),
         **dict.fromkeys(["scale", "inward"], np.zeros(chart.variables.size)),
-        **dict.fromkeys(["held", "to_wall", "blur"], numbers),
+        **dict.fromkeys(["held", "to_wall", "rounding"], numbers),
         **dict.fromkeys(["touching", "pinned", "flat"], flags),
         **dict.fromkeys(["stable", "blocked"], np.asarray(False)),
         **dict.fromkeys(["uncertainty", "distance", "size"], np.zeros(())),

@@ -42,7 +42,7 @@ def of_score(chart: Chart, size: Any, outputs: Any) -> Any:
 
 
 def of_slopes(chart: Chart, local: Linearisation) -> Array:
-    """That of the terms of a force.
+    """That of the terms of a residual.
 
     Those of a polynomial all vanish at 0, where its slopes need not. Its unit is then taken for 1,
     unless everything in sight is far smaller.
@@ -50,7 +50,7 @@ def of_slopes(chart: Chart, local: Linearisation) -> Array:
     size = local.terms.size
     if local.terms.has_unit:
         return size + 1e-200
-    slopes = jnp.abs(local.force) + jnp.abs(local.stiffness).sum(axis=1)
+    slopes = jnp.abs(local.residual) + jnp.abs(local.jacobian).sum(axis=1)
     seen = size + jnp.where(chart.paired, 0, slopes).sum()
     return jnp.minimum(1 + size, 1e4 * seen + 1e-200)
 
@@ -62,7 +62,7 @@ def of_slopes_in_m(chart: Chart, local: Linearisation, params: Values) -> Array:
     def size(amounts: Array) -> Array:
         return chart.landscape.terms(shift(point, chart.unknowns.unpack(amounts)), params).size
 
-    along = chart.parting * local.geometry.scale
+    along = chart.block_sizes * local.geometry.scale
     return jnp.nan_to_num(jnp.abs(jax.jvp(size, (jnp.zeros_like(along),), (along,))[1]), posinf=0)
 
 
@@ -73,7 +73,7 @@ def lengths(chart: Chart, local: Linearisation, size: Array) -> Array:
     with no bounds does. Its scale is then its own size, or the distance over which f changes by
     `size`.
     """
-    geometry, lengths = local.geometry, jnp.ones(len(local.force))
+    geometry, lengths = local.geometry, jnp.ones(len(local.residual))
     if not chart.paired.all():
         own = jnp.maximum(
             geometry.resolution / _EPSILON, jnp.sqrt(size / _curvatures(chart, local))
@@ -93,4 +93,4 @@ def lengths(chart: Chart, local: Linearisation, size: Array) -> Array:
 
 def _curvatures(chart: Chart, local: Linearisation) -> Array:
     """|f″| in the coordinate of each unknown that is no paired conjugate."""
-    return jnp.where(chart.paired, 0, jnp.abs(jnp.diag(local.stiffness)) * local.geometry.slope)
+    return jnp.where(chart.paired, 0, jnp.abs(jnp.diag(local.jacobian)) * local.geometry.slope)

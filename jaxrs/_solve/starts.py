@@ -96,7 +96,7 @@ def position(
 def parted(chart: Chart, position: Any) -> Any:
     """A start with q₁ = q₀ is given a small gap. It closes again if the collapsed state is stable,
     whereas with no gap the equation of m is all rounding, and would lead m astray."""
-    collapsed = chart.merging & (position < np.log(EDGE))
+    collapsed = chart.collapsible & (position < np.log(EDGE))
     return position.__array_namespace__().where(collapsed, np.log(_PARTED), position)
 
 

@@ -1,7 +1,9 @@
-"""The saddle equations as a force on each unknown, and their linearisation.
+"""The saddle equations r(x) = 0, with one residual r for each unknown, and their linearisation.
 
-A "min" variable is pushed down its slope and a "max" variable up it. A conjugate that determines
-an overlap is pushed to the value that the overlap implies, by the difference of their coordinates.
+The residual of a "min" variable is the slope of the free energy, times the variable's scale. That
+of a "max" variable is minus that. A conjugate that determines an overlap has its own coordinate,
+less that of the value which the overlap implies. With these signs the flow dx/dt = −r leads to the
+stable states, and the pivots of the Jacobian are positive there.
 """
 
 from collections.abc import Sequence
@@ -27,11 +29,16 @@ class Linearisation(NamedTuple):
     terms: Terms  # Of the free energy.
     point: Array
     geometry: Geometry
-    force: Array
-    stiffness: Array  # −d force
-    drift: Array  # d force / d parameter, for those that were asked for.
+    residual: Array
+    jacobian: Array  # d residual
+    parameter_slopes: Array  # d residual / d parameter, for those that were asked for.
     tangent: Array  # d point
     curvature: Array  # The reduced Hessian: see `SaddleSystem.linearise`.
+
+    @property
+    def push(self) -> Array:
+        """The residual, with the sign that is positive if it drives an unknown into its bound."""
+        return -self.geometry.side * self.residual
 
 
 class SaddleSystem:
@@ -44,7 +51,7 @@ class SaddleSystem:
         self._slopes = Staged(
             lambda *at: landscape.slopes(self._sloped.shapes, *at)[1], *landscape.examples
         )
-        self._signs = {name: 1.0 if role == "max" else -1.0 for name, role in chart.roles.items()}
+        self._signs = {name: -1.0 if role == "max" else 1.0 for name, role in chart.roles.items()}
 
     def linearise(
         self,
@@ -54,7 +61,7 @@ class SaddleSystem:
         varied: Sequence[str] = (),
         units: Array | None = None,
     ) -> Linearisation:
-        """Differentiate the forces, in the coordinates and in the `varied` scalar parameters.
+        """Differentiate the residuals, in the coordinates and in the `varied` scalar parameters.
 
         The curvature is the Hessian in the direct variables with the conjugates eliminated. Its
         rows and columns are scaled, and its "max" rows negated, so that a state is stable exactly
@@ -67,16 +74,16 @@ class SaddleSystem:
             return self._evaluate(both[:count], params | moved, level, units)
 
         both = jnp.concatenate([position, *(params[name][None] for name in varied)])
-        derivatives, (force, point, geometry) = jax.jacfwd(evaluate, has_aux=True)(both)
-        derivatives, force = once((derivatives, force), position[0])
-        pull, slopes, tangent = (part[:, :count] for part in derivatives)
-        stiffness, drift = -pull, derivatives[0][:, count:]
+        derivatives, (residual, point, geometry) = jax.jacfwd(evaluate, has_aux=True)(both)
+        derivatives, residual = once((derivatives, residual), position[0])
+        jacobian, slopes, tangent = (part[:, :count] for part in derivatives)
+        in_parameters = derivatives[0][:, count:]
         values = chart.points.unpack(point)
         if chart.landscape.model.valid is not None:  # The search turns back from a NaN.
-            force = jnp.where(chart.landscape.is_valid(values, params), force, jnp.nan)
+            residual = jnp.where(chart.landscape.is_valid(values, params), residual, jnp.nan)
         moves = chart.part(chart.direct, tangent)
         if free := chart.free:
-            follow = -linear.solve(self.conjugate_block(stiffness), stiffness[:free, free:])
+            follow = -linear.solve(self.conjugate_block(jacobian), jacobian[:free, free:])
             slopes = slopes[:, free:] + linear.product(slopes[:, :free], follow)
             moves = moves[:, free:] + linear.product(moves[:, :free], follow)
         if chart.pairing.found or any(map(chart.landscape.bounded_by, chart.direct.shapes)):
@@ -85,7 +92,7 @@ class SaddleSystem:
         scales = {x: chart.measure(x, values, params)[0].scale(values[x]) for x in chart.roles}
         own = chart.unknowns.unpack(geometry.scale)
         scales |= {name: own[name] for name in own if chart.roles[name] != "conjugate"}
-        rows = -chart.direct.pack(self._signs) * chart.direct.pack(scales)
+        rows = chart.direct.pack(self._signs) * chart.direct.pack(scales)
         # Paired conjugates are found with no need of f itself.
         needed = not chart.paired.all()
         f = chart.landscape.free_energy(values, params, level) if needed else jnp.ones(())
@@ -93,7 +100,7 @@ class SaddleSystem:
         terms = terms._replace(size=jnp.where(jnp.isfinite(terms.size), terms.size, 1 + jnp.abs(f)))
         curvature = rows[:, None] * slopes
         local = Linearisation(
-            f, terms, point, geometry, force, stiffness, drift, tangent, curvature
+            f, terms, point, geometry, residual, jacobian, in_parameters, tangent, curvature
         )
         return self._parked(local, position) if chart.steps else local
 
@@ -102,9 +109,9 @@ class SaddleSystem:
         idle = self.chart.idle(local.geometry.on_lower)
         apart = self.chart.direct.pack(self.chart.spread(idle))
         return local._replace(
-            force=jnp.where(idle, -position, local.force),
-            stiffness=jnp.where(idle[:, None] | idle, jnp.eye(len(idle)), local.stiffness),
-            drift=jnp.where(idle[:, None], 0, local.drift),
+            residual=jnp.where(idle, position, local.residual),
+            jacobian=jnp.where(idle[:, None] | idle, jnp.eye(len(idle)), local.jacobian),
+            parameter_slopes=jnp.where(idle[:, None], 0, local.parameter_slopes),
             curvature=jnp.where(apart[:, None] | apart, jnp.eye(len(apart)), local.curvature),
         )
 
@@ -126,12 +133,12 @@ class SaddleSystem:
         pairing = self.chart.pairing
         return pairing.implied(lambda at: self._slopes(at, params, level), point, params, level)
 
-    def conjugate_block(self, stiffness: Array) -> Array:
+    def conjugate_block(self, jacobian: Array) -> Array:
         """The block of the free conjugates, made regular where they are Lagrange multipliers."""
         free = self.chart.free
         sign = -1 if "min" in self.chart.roles.values() else 1
-        size = jnp.abs(stiffness[:free]).sum(axis=1)
-        return stiffness[:free, :free] + jnp.diag(sign * 1e-10 * size)
+        size = jnp.abs(jacobian[:free]).sum(axis=1)
+        return jacobian[:free, :free] + jnp.diag(sign * 1e-10 * size)
 
     def _evaluate(
         self, position: Array, params: Values, level: Array, units: Array | None
@@ -144,18 +151,24 @@ class SaddleSystem:
         else:
             slopes = self._slopes(point, params, level)
         scales = chart.unknowns.unpack(lax.stop_gradient(geometry.scale))
-        forces = {x: self._signs[x] * scales[x] * slopes[x] for x in scales if x in slopes}
+        residuals = {x: self._signs[x] * scales[x] * slopes[x] for x in scales if x in slopes}
         if pairing.found:
             coordinates = chart.unknowns.unpack(position)
             for name in pairing.conjugates.shapes:
-                forces[name] = self._pull(name, coordinates[name], point, point | implied, params)
-        force, packed = chart.unknowns.pack(forces), chart.points.pack(point)
-        return (force, chart.direct.pack(slopes), packed), (force, packed, geometry)
+                residuals[name] = -self._shortfall(
+                    name, coordinates[name], point, point | implied, params
+                )
+        residual, packed = chart.unknowns.pack(residuals), chart.points.pack(point)
+        return (residual, chart.direct.pack(slopes), packed), (residual, packed, geometry)
 
-    def _pull(
+    def _shortfall(
         self, name: str, coordinate: Array, point: Values, implied: Values, params: Values
     ) -> Array:
-        """The force on a paired conjugate. At a bound it is linear, so as to reach the bound."""
+        """The coordinate of the value that is implied for a paired conjugate, less its own.
+
+        Within `EDGE` of a bound it is the relative change of the gap instead. That agrees to first
+        order, and stays finite where the implied value lies on the bound.
+        """
         interval = self.chart.landscape.interval(name, point, params)
         now = interval.place(coordinate)
         _, then = self.chart.measure(name, implied, params)
@@ -166,12 +179,12 @@ class SaddleSystem:
             jnp.maximum(then.above, shrinking * least.above),
             jnp.maximum(then.below, shrinking * least.below),
         )
-        force = interval.coordinate(inside) - coordinate
+        shortfall = interval.coordinate(inside) - coordinate
         edge = EDGE * interval.scale(now.value)
         if interval.lower is not None:
-            linear_force = (then.above - now.above) / least.above
-            force = jnp.where((now.above < edge) & (linear_force < 0), linear_force, force)
+            of_gap = (then.above - now.above) / least.above
+            shortfall = jnp.where((now.above < edge) & (of_gap < 0), of_gap, shortfall)
         if interval.upper is not None:
-            linear_force = (now.below - then.below) / least.below
-            force = jnp.where((now.below < edge) & (linear_force > 0), linear_force, force)
-        return force
+            of_gap = (now.below - then.below) / least.below
+            shortfall = jnp.where((now.below < edge) & (of_gap > 0), of_gap, shortfall)
+        return shortfall

@@ -71,7 +71,9 @@ def judge(
         # The root ahead of a walk that failed may be far off, but the place where it stood is real.
         lowest = jnp.where(walk.converged, outputs[-1], jnp.fmin(outputs[-1], walk.height))
         outputs = outputs.at[-1].set(lowest)
-    distance = (jnp.abs(walk.position - walk.origin) - root.blur - candidate.blur) / root.length
+    distance = (
+        jnp.abs(walk.position - walk.origin) - root.rounding - candidate.rounding
+    ) / root.length
     moved = jnp.where((root.held != 0) & (candidate.held != 0), 0, jnp.maximum(distance, 0)).max()
     status = _verdict(chart, ladder, candidate, outputs, inside, moved)
 
@@ -86,7 +88,7 @@ def judge(
         outputs=jnp.where(inside, mean, jnp.nan),
         doubt=jnp.nan_to_num(jnp.abs(outputs - candidate.outputs)[-1]),
         held=root.held,
-        blur=root.blur,
+        rounding=root.rounding,
         walk=_next_walk(chart, candidate),
     )
     again = _deserves_a_finer_rule(chart, ladder, candidate, params)

@@ -200,8 +200,8 @@ class _Links:
             right, slots = found.nearest(own[1], left)
             middle = (left + right) / 2
             positions = [left, right, *(found.nearest(points, middle)[0] for points in own[2:])]
-            bend = np.abs(_weighted(third.take(gaps, axis=1), positions)).sum(axis=0)
-            smooth = np.flatnonzero(bend <= _ROUGH * distance(left, right) + NOISE)
+            third_difference = np.abs(_weighted(third.take(gaps, axis=1), positions)).sum(axis=0)
+            smooth = np.flatnonzero(third_difference <= _ROUGH * distance(left, right) + NOISE)
             levels = np.maximum(found.levels[slot][own[0]], found.level(own[1], slots))
             self._linked[0, slot, gaps[smooth]] = self._linked[1, slots[smooth], gaps[smooth]] = (
                 True
@@ -252,8 +252,8 @@ def _places(values: np.ndarray, domain: Parameter) -> np.ndarray:
     for sign, end in ((1, lower), (-1, domain.upper)):
         if np.isfinite(end):
             distances = sign * (values - end)
-            blur = np.ptp(values) / len(values) + 1e-300 if distances.min() == 0 else 0
-            places = places + sign * np.log(distances + blur)
+            offset = np.ptp(values) / len(values) + 1e-300 if distances.min() == 0 else 0
+            places = places + sign * np.log(distances + offset)
     return places if (np.diff(places) > 0).all() else np.arange(float(len(values)))
 
 

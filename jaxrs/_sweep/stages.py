@@ -95,7 +95,7 @@ class Stages:
         columns, fresh = lanes.columns, table[table >= 0]
         positions = lanes.positions(fresh).T
         apart = np.abs(found.nearest(lanes.points[fresh], positions)[0] - positions)
-        known = apart < SAME_WHEN_LOCATED + 2 * lanes.field(columns.root.blur)[fresh].T
+        known = apart < SAME_WHEN_LOCATED + 2 * lanes.field(columns.root.rounding)[fresh].T
         fresh = fresh[~known.all(axis=0)]
         lanes.run(fresh, Task.SCORE)
         scores = lanes.field(columns.outputs[-1])
@@ -166,7 +166,7 @@ class Stages:
         Most do, and ranking them would take a tenth of the time of a cheap model.
         """
         if (
-            self._evidence or self._errors or self._chart.sizes.any()
+            self._evidence or self._errors or self._chart.fixable.any()
         ):  # These change what is written.
             return np.zeros(len(table), bool)
         status, scores = lanes.field(lanes.columns.status), lanes.field(lanes.columns.outputs[-1])
@@ -219,7 +219,7 @@ class Stages:
 
     def _is_vague(self, flat: np.ndarray) -> np.ndarray:
         """Whether a state is one of a continuum. Only many starts can tell which outputs it has."""
-        return (flat & ~self._chart.sizes).any(axis=-1)
+        return (flat & ~self._chart.fixable).any(axis=-1)
 
 
 def _loses(scores: np.ndarray, best: np.ndarray) -> np.ndarray:

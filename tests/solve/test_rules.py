@@ -1,7 +1,7 @@
 """For each rule of the search, a point that needs it.
 
-`experiments/robustness/ablation.py` found these points by switching off one rule at a time. Some rules have
-their tests in other files, and docs/architecture.md lists them all.
+`experiments/robustness/ablation.py` found these points by switching off one rule at a time. Some
+rules have their tests in other files, and docs/architecture.md lists them all.
 """
 
 import jax
@@ -31,7 +31,7 @@ def test_stopping_at_the_edge_finds_the_cold_glass():
         close([state["q"], state["m"]], [q, (1 - y) / y * (1 - q) / q])
 
 
-def test_unhinged_solves_a_free_energy_that_is_linear_in_a_maximised_variable():
+def test_a_zero_pivot_does_not_stop_a_free_energy_that_is_linear_in_a_maximised_variable():
     def random_energy(e, temperature):
         return e / temperature - (jnp.log(2) - e**2)
 

@@ -32,9 +32,9 @@ def test_the_saddle_system_is_the_slope_of_the_free_energy_and_its_derivatives()
     m, level = 0.3, jnp.asarray(0)
     local = SOLVER.system.linearise(position(m), PARAMS, level, varied=["field"])
     scale = local.geometry.scale[0]
-    close(local.force, -scale * (np.arctanh(m) - (m + 0.1) / 0.5))
-    close(local.stiffness, scale * (1 / (1 - m**2) - 2) * (1 - m**2) / 2)
-    close(local.drift, scale / 0.5)
+    close(local.residual, scale * (np.arctanh(m) - (m + 0.1) / 0.5))
+    close(local.jacobian, scale * (1 / (1 - m**2) - 2) * (1 - m**2) / 2)
+    close(local.parameter_slopes, -scale / 0.5)
 
 
 def test_tracking_converges_quadratically_and_classifies_the_root():

@@ -23,7 +23,7 @@ from jaxrs._solve.tolerances import EDGE, ON_A_BOUND
 _SAMPLES = 6
 _SAFETY = 4.0  # The largest of so few samples is often below the error that they stand for.
 _EPSILON = 2.0**-52
-_ASIDE = 1e-9  # A sample begins this far from the root, in its lengths, and its blur farther.
+_ASIDE = 1e-9  # A sample begins this far from the root, in its lengths, beyond its rounding.
 _MOST_NODES = 2**21  # Of a finer rule. Beyond that the comparison is with a coarser one.
 
 
@@ -70,7 +70,7 @@ def _solved_again(machine: Machine, chosen: Candidate, numbers: np.ndarray) -> n
     chart, root, random = machine.chart, chosen.root, np.random.default_rng(1)
     affordable = rules.nodes(chosen.level + 1).astype(float) ** chart.landscape.depth <= _MOST_NODES
     levels = np.where(affordable, chosen.level + 1, np.maximum(chosen.level - 1, 0))
-    aside = (_ASIDE * root.length + np.minimum(root.blur, 1e-3)) * ~root.flat
+    aside = (_ASIDE * root.length + np.minimum(root.rounding, 1e-3)) * ~root.flat
     kicks = random.uniform(-1, 1, (_SAMPLES, chart.unknowns.size))
     positions = (chosen.position[:, None] + kicks * aside[:, None]).reshape(numbers.size, -1)
 

@@ -5,8 +5,8 @@ import numpy as np
 
 from jaxrs import gaussian_mean
 from jaxrs._numerics.exponential import exp
+from jaxrs._numerics.fusion import fused
 from jaxrs._numerics.gaussian import at_level
-from jaxrs._numerics.merging import merged
 from tests.examples import close
 
 
@@ -19,22 +19,22 @@ def test_independent_integrals_share_a_loop_and_others_wait():
         with at_level(other):
             return second, wave, later, gaussian_mean(lambda z: jax.nn.relu(z**2))
 
-    loops = [str(jax.make_jaxpr(f)(2.0, 3, 4)).count("while[") for f in (moments, merged(moments))]
+    loops = [str(jax.make_jaxpr(f)(2.0, 3, 4)).count("while[") for f in (moments, fused(moments))]
     assert loops == [4, 3]
-    close(jax.jit(merged(moments))(2.0, 3, 4), [4, np.exp(-2), 12, 1])
+    close(jax.jit(fused(moments))(2.0, 3, 4), [4, np.exp(-2), 12, 1])
 
 
 def test_a_function_with_its_own_gradient_rule_keeps_its_value():
     double = jax.custom_vjp(lambda x: 2 * x)
     double.defvjp(lambda x: (2 * x, None), lambda _, slope: (2 * slope,))
-    assert jax.jit(merged(lambda x: double(x) + double(x + 1)))(1.0) == 6
+    assert jax.jit(fused(lambda x: double(x) + double(x + 1)))(1.0) == 6
 
 
 def test_a_root_found_by_jax_keeps_its_value():
     def halves(y):
         return jax.lax.custom_root(lambda x: 2 * x - y, 0.0, lambda *_: y / 2, lambda _, b: b / 2)
 
-    close(jax.jit(merged(jax.vmap(halves)))(np.arange(3.0)), [0, 0.5, 1])
+    close(jax.jit(fused(jax.vmap(halves)))(np.arange(3.0)), [0, 0.5, 1])
 
 
 def test_the_quick_exponential():

@@ -27,7 +27,7 @@ class _Step(NamedTuple):
     outputs: range
 
 
-def merged(function: Callable[..., Any]) -> Callable[..., Any]:
+def fused(function: Callable[..., Any]) -> Callable[..., Any]:
     """The same function, for its values alone: any rules for its derivatives are lost."""
 
     def run(*arguments: Any) -> Any:

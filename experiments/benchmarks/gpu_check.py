@@ -80,9 +80,7 @@ def measure(title, stride, factor):
     model, grid = boxes.BOXES[title]
     grid = {name: x[::stride] if np.ndim(x) else x for name, x in grid.items()}
     whole = Grid(posed(model), gather(posed(model), None, grid))
-    batch = max(
-        int(factor * Work(posed(model), whole, jaxrs.Options(), whole.count, False).size), 1
-    )
+    batch = max(int(factor * Work(model, whole, jaxrs.Options(), whole.count, False).size), 1)
     first, _ = boxes.seconds(lambda: swept(model, batch, **grid))
     seconds, result = boxes.seconds(lambda: swept(model, batch, **grid))
     checks = beside_the_cpu(model, grid, result), beside_the_reference(title, model, batch)

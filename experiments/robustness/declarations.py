@@ -4,11 +4,12 @@ Run it as `python -m experiments.robustness.declarations`.
 """
 
 import argparse
+import dataclasses
+import functools
 import time
 
 import jaxrs
 from experiments import typed
-from jaxrs._solve.inquiry.readings import Reading
 
 POINTS = {
     "spike": (typed.spike, {"density": 0.1, "scaled_noise": 0.7}),
@@ -23,13 +24,15 @@ POINTS = {
 
 def mistakes(model):
     """Each wrong model, with the words that put it right."""
-    yield "sign", Reading().of(model), "return its negative"
+    negated = functools.wraps(model.free_energy)(lambda **given: -model.free_energy(**given))
+    yield "sign", model.replace(free_energy=negated), "return its negative"
     for name, order in model.order.items():
         direct = sum(x.role != "conjugate" for k, x in model.order.items() if k != name)
         for role in ("min", "max", "conjugate")[: 3 if direct else 2]:
             if role != order.role:
                 remedy = f'declare {name} with the role "{order.role}"'
-                yield f"{name} as {role}", Reading(name, role).of(model), remedy
+                wrong = model.replace(order={name: dataclasses.replace(order, role=role)})
+                yield f"{name} as {role}", wrong, remedy
 
 
 def main(titles, verbose):

@@ -4,6 +4,7 @@ This runs in NumPy, around compiled evaluations of G. The work is sequential and
 and each step costs far less than compiling it would.
 """
 
+import contextlib
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -18,24 +19,33 @@ NOT_CONVERGED = "Newton's method does not converge there"
 SINGULAR = "the equations are too near singular there to fix the state"
 INACCURATE = "an integral does not converge there: give gaussian_mean its center and width"
 
-_TOLERANCE = 1e-9
-_MOST_BLUR = 1e-3
-_SLACK = 300  # By how much a formula may magnify the rounding that a system expects.
-_STRAIGHT = 2e-5  # Interpolation over a chord this short is exact.
+ROUNDING = 1e-13
+"""Two values of a coordinate that differ by less than this are equal."""
+
+_TINY = 1e-300  # It keeps a divisor from being 0.
+_TOLERANCE = 1e-9  # The Newton step at which a point is on the curve.
+_MOST_ITERATIONS = 40
+_CONTRACTION = 0.7  # Newton's method has stalled if a step is not shorter than the last by this.
+_MOST_ROUNDING = 1e-3  # A point that rounding can move farther than this is not determined.
+_MAGNIFIED = 300  # By how much a formula may magnify the rounding that its system expects.
+_STRAIGHT = 2e-5  # Over a chord this short, interpolation is as good as Newton's method.
+_NEARLY_STRAIGHT = 100 * _STRAIGHT  # Over this one, it will do where Newton's method fails.
+_MOST_ADDED = 60  # Samples, in the search for dips.
+_NARROWEST_DIP = 1e-7
 
 
 class Failure(Exception):
     """No point of the curve was found. The argument says why."""
 
 
-class Local(NamedTuple):
+class Linearised(NamedTuple):
     """G at a point, its Jacobian, the rounding of G, and whatever else the system found."""
 
     residual: Vector
     jacobian: Vector
     noise: Vector
     data: Any
-    finite: bool = True  # So is whatever else it needs of the point.
+    finite: bool = True  # False if anything else that the system needs there has overflowed.
 
 
 class System(Protocol):
@@ -43,9 +53,9 @@ class System(Protocol):
 
     finest: int
 
-    def linearise(self, z: Vector, level: int) -> Local: ...
+    def linearise(self, z: Vector, level: int) -> Linearised: ...
 
-    def finer(self, z: Vector, level: int, local: Local) -> tuple[Vector, bool]:
+    def finer(self, z: Vector, level: int, local: Linearised) -> tuple[Vector, bool]:
         """G by the next rule, and whether that rule agrees on everything else."""
 
 
@@ -57,7 +67,7 @@ class Sample(NamedTuple):
     level: int
     data: Any
     orientation: float = 0.0  # The sign of det [G′; tangent], which flips where curves cross.
-    volume: float = np.nan  # The logarithm of its size.
+    log_determinant: float = np.nan  # The logarithm of its size.
 
     def reversed(self) -> "Sample":
         """The same point, heading the other way."""
@@ -69,50 +79,68 @@ def unit(size: int, index: int) -> Vector:
     return np.eye(size)[index]
 
 
+def null_vector(matrix: Vector) -> Vector:
+    """The unit vector that a matrix shrinks most.
+
+    Its rows may differ widely in scale, so they are scaled to 1, but for those that nearly vanish.
+    """
+    sizes = np.abs(matrix).sum(axis=1, keepdims=True)
+    least = 1e-4 * min(sizes.max(initial=0), 1) + _TINY
+    return np.linalg.svd(matrix / np.maximum(sizes, least))[2][-1]
+
+
 def correct(system: System, guess: Vector, normal: Vector, level: int, reach: float) -> Sample:
-    """Where the curve meets the plane through `guess`, within `reach`, heading along `normal`.
+    """Where the curve meets the plane through `guess` with this `normal`, by Newton's method.
+
+    The bordered matrix [G′; normal] is regular at a fold too. The last column of its inverse is the
+    tangent. The level of the rule rises until the next rule would not move the point.
 
     Raises:
-        Failure: There is no such point.
+        Failure: There is no such point within `reach` of the guess.
     """
     z, last = guess, np.inf
     # Steps are short near a crossing, and there the Jacobian changes within their square.
     tolerance = min(_TOLERANCE, 0.01 * reach**2)
-    for _ in range(40):
+    for _ in range(_MOST_ITERATIONS):
         local = system.linearise(z, level)
-        rows = np.abs(local.jacobian).sum(axis=1)
-        if not (local.finite and np.isfinite(rows.sum() + local.residual.sum())):
-            raise Failure(NOT_FINITE)
-        bordered = np.vstack([local.jacobian / (rows[:, None] + 1e-300), normal])
-        try:
-            inverse = np.linalg.inv(bordered)
-        except np.linalg.LinAlgError:
-            raise Failure(SINGULAR) from None
-        response = inverse[:, :-1] / rows
-        step, blur = -response @ local.residual, np.abs(response) @ local.noise
-        error = (np.abs(step) - blur).max()
-        stalled = not error < 0.7 * last
-        # A sample keeps what was found before its last step, so a lucky guess needs all its digits.
-        rough = z is guess and (np.abs(step) - blur > tolerance * np.maximum(abs(z), 0.01)).any()
-        if rough or not (error <= tolerance or (stalled and (np.abs(step) <= _SLACK * blur).all())):
-            z = z + step
+        rows, bordered, inverse = _bordered(local, normal)
+        response = inverse[:, :-1] / rows  # d z / d G
+        step, rounding = -response @ local.residual, np.abs(response) @ local.noise
+        excess = np.abs(step) - rounding
+        stalled = not excess.max() < _CONTRACTION * last
+        at_rounding = stalled and (np.abs(step) <= _MAGNIFIED * rounding).all()
+        # A sample keeps the data from before its last step, so a lucky guess needs all its digits.
+        rough_guess = z is guess and (excess > tolerance * np.maximum(abs(z), 0.01)).any()
+        if rough_guess or not (excess.max() <= tolerance or at_rounding):
+            z, last = z + step, excess.max()
             if stalled or np.abs(z - guess).max() > reach:
                 raise Failure(NOT_CONVERGED)
-            last = error
             continue
-        if blur.max() > _MOST_BLUR:
+        if rounding.max() > _MOST_ROUNDING:
             raise Failure(SINGULAR)
         residual, agreed = system.finer(z, level, local)
-        moved = np.abs(response @ (residual - local.residual)) - _SLACK * blur
+        moved = np.abs(response @ (residual - local.residual)) - _MAGNIFIED * rounding
         if agreed and (moved <= _TOLERANCE).all():
-            tangent = inverse[:, -1] / np.linalg.norm(inverse[:, -1])
-            sign, volume = np.linalg.slogdet(bordered)
-            volume += np.log(rows).sum() + np.log(np.linalg.norm(inverse[:, -1]))
-            return Sample(z + step, tangent, level, local.data, sign, volume)
+            length = np.linalg.norm(inverse[:, -1])
+            sign, logarithm = np.linalg.slogdet(bordered)
+            logarithm += np.log(rows).sum() + np.log(length)
+            return Sample(z + step, inverse[:, -1] / length, level, local.data, sign, logarithm)
         if level + 1 >= system.finest:
             raise Failure(INACCURATE)
         level, last = level + 1, np.inf
     raise Failure(NOT_CONVERGED)
+
+
+def _bordered(local: Linearised, normal: Vector) -> tuple[Vector, Vector, Vector]:
+    """The sizes of the rows of G′, then [G′; normal] with those scaled to 1, and its inverse."""
+    rows = np.abs(local.jacobian).sum(axis=1)
+    if not (local.finite and np.isfinite(rows.sum() + local.residual.sum())):
+        raise Failure(NOT_FINITE)
+    bordered = np.vstack([local.jacobian / (rows[:, None] + _TINY), normal])
+    try:
+        return rows, bordered, np.linalg.inv(bordered)
+    except np.linalg.LinAlgError:
+        raise Failure(SINGULAR) from None
 
 
 def distance(a: Sample, b: Sample) -> float:
@@ -121,10 +149,10 @@ def distance(a: Sample, b: Sample) -> float:
 
 
 def interpolate(a: Sample, b: Sample, fraction: Any) -> Vector:
-    """The cubic through two samples with their tangents."""
+    """Hermite's cubic through two samples with their tangents."""
     s, chord, length = fraction, b.z - a.z, distance(a, b)
-    bend = (1 - s) * (length * a.tangent - chord) - s * (length * b.tangent - chord)
-    return a.z + s * chord + s * (1 - s) * bend
+    deviation = (1 - s) * (length * a.tangent - chord) - s * (length * b.tangent - chord)
+    return a.z + s * chord + s * (1 - s) * deviation
 
 
 def between(system: System, a: Sample, b: Sample, fraction: float) -> Sample:
@@ -134,7 +162,7 @@ def between(system: System, a: Sample, b: Sample, fraction: float) -> Sample:
         try:
             return correct(system, guess, (b.z - a.z) / length, level, length)
         except Failure:
-            if length > 100 * _STRAIGHT:
+            if length > _NEARLY_STRAIGHT:
                 raise
     tangent = (1 - fraction) * a.tangent + fraction * b.tangent
     data = system.linearise(guess, level).data
@@ -144,16 +172,20 @@ def between(system: System, a: Sample, b: Sample, fraction: float) -> Sample:
 def locate(
     system: System, a: Sample, b: Sample, test: Callable[[Sample], float], within: float = 1e-12
 ) -> Sample:
-    """The zero of a test that has opposite signs at two samples. It may be a step."""
+    """The zero of a test function that has opposite signs at two samples. It may be a step.
+
+    This is false position with the Illinois rule: an end that is kept again counts for half as
+    much, unless the other is closing in fast. SciPy's solvers would not do, since each new point
+    must be interpolated from the two that bracket it now.
+    """
     at_a, at_b = test(a), test(b)
     weight_a = weight_b = 1.0
-    for _ in range(80):
+    for _ in range(2 * _MOST_ITERATIONS):
         if at_a == at_b or distance(a, b) * min(abs(at_a), abs(at_b)) <= within * abs(at_a - at_b):
             break
         fraction = weight_a * at_a / (weight_a * at_a - weight_b * at_b)
         middle = between(system, a, b, 0.5 if at_a == -at_b else fraction)
         value = test(middle)
-        # The Illinois rule: an end that is kept again counts for half as much.
         if (value > 0) == (at_a > 0):
             weight_b *= 0.5 if abs(value) > 0.1 * abs(at_a) else 1
             a, at_a, weight_a = middle, value, 1.0
@@ -164,22 +196,23 @@ def locate(
 
 
 def cut(system: System, a: Sample, b: Sample, index: int, value: float) -> Sample:
-    """The point between two samples at which a coordinate has this value."""
+    """The point between two samples at which a coordinate has this value.
+
+    If the curve runs steadily in that coordinate, one correction with it fixed finds the point.
+    """
     for end in (a, b):
         if end.z[index] == value:
             return end
     length, rise = distance(a, b), b.z[index] - a.z[index]
     slopes = np.array([a.tangent[index], b.tangent[index]]) * length / rise
-    if length > 100 * _STRAIGHT and slopes.min() > 0.5 and abs(rise) > 1e-3 * length:
+    if length > _NEARLY_STRAIGHT and slopes.min() > 0.5 and abs(rise) > 1e-3 * length:
         fraction = (value - a.z[index]) / rise
         for _ in range(3):
             fraction += (value - interpolate(a, b, fraction)[index]) / rise
         guess, normal = interpolate(a, b, fraction), np.sign(rise) * unit(len(a.z), index)
         guess[index] = value
-        try:
+        with contextlib.suppress(Failure):
             return correct(system, guess, normal, max(a.level, b.level), length)
-        except Failure:
-            pass
     return locate(system, a, b, lambda sample: sample.z[index] - value)
 
 
@@ -188,29 +221,39 @@ def resolve_dips(
 ) -> list[Sample]:
     """Add samples wherever a test dips towards zero, so that two close zeros are both seen."""
     samples, values = list(samples), [test(sample) for sample in samples]
-    k, added = 1, 0
-    while k < len(samples) - 1 and added < 60:
-        left, centre, right = np.sign(values[k]) * np.array(values[k - 1 : k + 2])
+    k, most = 1, len(samples) + _MOST_ADDED
+    while k < len(samples) - 1 and len(samples) < most:
+        heights = np.sign(values[k]) * np.array(values[k - 1 : k + 2])
         before, after = distance(*samples[k - 1 : k + 1]), distance(*samples[k : k + 2])
-        if floor < centre < min(left, right) < np.inf and min(before, after) > 1e-7:
-            fall, rise = (centre - left) / before, (right - centre) / after
-            bend = (rise - fall) / (before + after)
-            offset = -(fall + bend * before) / (2 * bend)
-            # The parabola is trusted only once its depth is small beside what is left.
-            if bend * max(before, after) ** 2 > 2 * (centre - bend * offset**2):
-                span = after if offset > 0 else before
-                if abs(offset) < 0.1 * span or span < 0.2 * max(before, after):
-                    offset, span = (
-                        (0.3 * after, after) if after > before else (-0.3 * before, before)
-                    )
-                first = k if offset > 0 else k - 1
-                new = between(system, samples[first], samples[first + 1], (offset / span) % 1)
-                samples.insert(first + 1, new)
-                values.insert(first + 1, test(new))
-                added += 1
-                continue
-        k += 1
+        if not (offset := _into_the_dip(heights, before, after, floor)):
+            k += 1
+            continue
+        first, span = (k, after) if offset > 0 else (k - 1, before)
+        new = between(system, samples[first], samples[first + 1], (offset / span) % 1)
+        samples.insert(first + 1, new)
+        values.insert(first + 1, test(new))
     return samples
+
+
+def _into_the_dip(heights: Vector, before: float, after: float, floor: float) -> float:
+    """Where to sample next, from the middle of three samples, or 0 if no zero can hide there.
+
+    This is the bottom of the parabola through them, as in Brent's search for a minimum. Where that
+    would hardly shrink the bracket, it is a point on the longer side instead.
+    """
+    left, middle, right = heights
+    if not (floor < middle < min(left, right) < np.inf and min(before, after) > _NARROWEST_DIP):
+        return 0.0
+    fall, rise = (middle - left) / before, (right - middle) / after
+    curvature = (rise - fall) / (before + after)
+    offset = -(fall + curvature * before) / (2 * curvature)
+    # The parabola is trusted only once its depth is small beside its lowest value.
+    if not curvature * max(before, after) ** 2 > 2 * (middle - curvature * offset**2):
+        return 0.0
+    span = after if offset > 0 else before
+    if abs(offset) < 0.1 * span or span < 0.2 * max(before, after):
+        return 0.3 * after if after > before else -0.3 * before
+    return float(offset)
 
 
 def sign_changes(values: Sequence[float], floor: float | Vector) -> list[int]:

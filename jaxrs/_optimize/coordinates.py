@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +22,16 @@ from jaxrs._problem.declarations import Parameter, in_domain
 
 _INSIDE = 0.01  # How far a start that lies on a bound is moved off it.
 _VALUES_AT_ONCE = 256
+_LIMIT = 800.0  # A coordinate at which its exponential is exactly 0.
+_FURTHER, _GROWN = 40.0, 1e6  # A parameter is infinite if it grows so much over such a distance.
+
+
+class Limits(NamedTuple):
+    """Some positions, with coordinates sent to ±∞."""
+
+    params: dict[str, np.ndarray]  # Each is exactly on its bound, or is infinite.
+    is_infinite: Any  # For each row, whether any is.
+    positions: np.ndarray  # With only those limits taken at which every parameter is finite.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,6 +71,27 @@ class Coordinates:
         ]
         return np.hstack(rows)
 
+    def limits(self, positions: np.ndarray, sides: np.ndarray) -> Limits:
+        """Send each coordinate to its limit on the side −1 or +1, and leave those with side 0.
+
+        Whether that is a bound or infinity depends on the structure, so each is simply tried.
+        """
+        unbounded, (row, axis) = np.zeros(sides.shape, bool), np.nonzero(sides)
+        if len(row):
+            alone = sides[row] * (axis[:, None] == np.arange(sides.shape[1]))
+            for grows in self._grow(positions[row] * (alone == 0), alone).values():
+                unbounded[row, axis] |= grows.reshape(len(row), -1).any(axis=1)
+        exact = np.where((sides != 0) & ~unbounded, _LIMIT * sides, positions)
+        params = self.table(exact)
+        for name, grows in self._grow(exact, sides * unbounded).items():
+            params[name] = np.where(grows, np.copysign(np.inf, params[name]), params[name])
+        return Limits(params, unbounded.any(axis=1), exact)
+
+    def _grow(self, positions: np.ndarray, directions: np.ndarray) -> dict[str, np.ndarray]:
+        """Which elements of the parameters grow without limit along these directions."""
+        near, far = self.table(positions), self.table(positions + _FURTHER * directions)
+        return {x: np.abs(far[x]) > _GROWN * np.maximum(np.abs(near[x]), 1) for x in near}
+
 
 @functools.lru_cache(maxsize=64)
 def _kernel(coordinates: Coordinates) -> Kernel:
@@ -74,6 +105,8 @@ def _coordinate_shape(domain: Parameter, shape: tuple[int, ...]) -> tuple[int, .
 
 
 def _value(domain: Parameter, shape: tuple[int, ...], position: Array) -> Array:
+    """One parameter. Each fraction takes a share of what the earlier ones left. A matrix is LDLᵀ,
+    with ln D first and then the arcsinh of what lies below the unit diagonal of L."""
     if domain.structure == "simplex":
         taken, left = sigmoids(position)
         return jnp.append(taken, 1) * jnp.append(1, jnp.cumprod(left))
@@ -92,6 +125,7 @@ def _value(domain: Parameter, shape: tuple[int, ...], position: Array) -> Array:
 
 
 def _position(domain: Parameter, values: np.ndarray) -> Any:
+    """The inverse of `_value`, for a row of values. One on a bound is moved just inside."""
     if domain.structure == "simplex":
         shares = np.where(values > 0, values, _INSIDE)
         later = np.cumsum(shares[:, :0:-1], axis=1)[:, ::-1]

@@ -1,6 +1,5 @@
 """The optax optimiser's part: from the start to the neighbourhood of the optimum."""
 
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -9,98 +8,99 @@ import numpy as np
 import optax
 from jax import Array
 
+from jaxrs._optimize.iterates import LONGEST_STEP, TINY, Iterates, Problem, Sample
 from jaxrs._optimize.objective import Inputs, Objective
-from jaxrs._optimize.walk import LONGEST_STEP, Terrain, Walk, no_worse
+from jaxrs._problem.options import Options
 
 _DEFAULT = optax.chain(optax.scale_by_lbfgs(memory_size=20), optax.scale(-1))
+_MOST_STEPS = 2000
 
-_SETTLED = 1e-4  # The share of all progress that the last steps made, when it has stalled.
-_WINDOW, _DEFAULT_WINDOW = 50, 10  # Those steps.
+_STALLED = 1e-4  # The share of all progress that the last steps made, when a descent has stalled.
+_WINDOW, _DEFAULT_WINDOW = 50, 10  # The number of those steps.
 _FIRST_STEP = 0.1  # Of the default, which then doubles, so as not to leap out of a near basin.
-_ARRIVED = 1e-5  # The length of a quasi-Newton step.
-_MOST_SETBACKS = 12  # In excess of the steps taken.
-
-Rule = Callable[[Any, np.ndarray, np.ndarray, np.ndarray, np.ndarray], tuple[Any, np.ndarray]]
-"""Takes its memory (None at first), positions, values, gradients, and which rows are due to step.
-Returns its memory and the steps."""
+_ARRIVED = 1e-5  # The length of the default's step at which it hands over to Newton's method.
+_BACKTRACK = 3  # A step that is refused is divided by this.
+_MOST_REFUSED = 12  # In excess of the steps that were taken.
 
 
-def rule_for(optimizer: Any, objective: Objective, inputs: Inputs, size: int) -> Rule:
-    """An optimiser's update for `size` rows, which is what `inputs` are given for."""
-    begin, update = _compiled(_DEFAULT if optimizer is None else optimizer, objective)
+class Optimiser:
+    """An optax optimiser with its memory, for a batch of `size` rows that have these `inputs`.
 
-    def rule(memory: Any, *columns: np.ndarray) -> tuple[Any, np.ndarray]:
-        padded = [np.resize(column, (size, *column.shape[1:])) for column in columns]
-        memory, steps = update(begin(padded[0]) if memory is None else memory, *padded, inputs)
-        return memory, np.asarray(steps)[: len(columns[0])]
-
-    return rule
-
-
-def descend(terrain: Terrain, walk: Walk, rule: Rule, own: bool, limit: int) -> np.ndarray:
-    """Step until progress stalls, and return which rows were stopped by the limit instead.
-
-    A step onto a failed point is shortened. So is one uphill, unless the optimiser is the user's
-    `own`, which may mean it.
+    Attributes:
+        is_default: Whether it is L-BFGS. A user's own is left to take the steps that it means.
+        most_steps: The number that it may take.
     """
-    here = walk.now.take(np.arange(len(walk.size)))
-    going, due = here.usable, here.usable
-    window = _WINDOW if own else _DEFAULT_WINDOW
-    first, recent = here.value.copy(), np.full((len(going), window), np.inf)
-    unit = np.ones(len(going)) if own else np.abs(here.gradient).max(axis=1) + 1e-300
-    memory, step = None, np.zeros_like(here.position)
-    count, setbacks = np.zeros(len(going), int), np.zeros(len(going), int)
+
+    def __init__(self, options: Options, objective: Objective, inputs: Inputs, size: int) -> None:
+        self.is_default, self.most_steps = options.optimizer is None, options.steps or _MOST_STEPS
+        self._inputs, self._size, self._memory = inputs, size, None
+        chosen = _DEFAULT if self.is_default else options.optimizer
+        extended = optax.with_extra_args_support(chosen)
+
+        def begin(position: Array) -> Any:
+            # A weak type here would make the second update compile again.
+            memory = extended.init(position)
+            return jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x)), memory)
+
+        def update(
+            memory: Any, position: Array, value: Array, gradient: Array, due: Array, inputs: Inputs
+        ) -> tuple[Any, Array]:
+            def value_fn(position: Array) -> Array:
+                return jnp.nan_to_num(objective(position, inputs)[0], nan=jnp.inf, posinf=jnp.inf)
+
+            extras = {"value": value, "grad": gradient, "value_fn": value_fn}
+            step, new = extended.update(gradient, memory, position, **extras)
+            return jax.tree.map(lambda a, b: jnp.where(due, a, b), new, memory), step
+
+        updates = jax.vmap(update, (0, 0, 0, 0, 0, objective.in_axes))
+        self._begin = objective.kernel((chosen, "begin"), jax.vmap(begin))
+        self._update = objective.kernel((chosen, "update"), updates)
+
+    def steps(self, here: Sample, unit: np.ndarray, due: np.ndarray) -> np.ndarray:
+        """The next steps, with the objective in a `unit`. Only the `due` rows remember them."""
+        columns = here.position, here.value / unit, here.gradient / unit[:, None], due
+        padded = [np.resize(column, (self._size, *column.shape[1:])) for column in columns]
+        memory = self._begin(padded[0]) if self._memory is None else self._memory
+        self._memory, result = self._update(memory, *padded, self._inputs)
+        steps = np.asarray(result)[: len(due)]
+        # On a concave stretch the model of L-BFGS points uphill.
+        return steps * -np.sign(here.slope(steps))[:, None] if self.is_default else steps
+
+
+def descend(problem: Problem, iterates: Iterates, optimiser: Optimiser) -> np.ndarray:
+    """Step until progress stalls, and return which rows ran out of steps instead.
+
+    A step onto a failed point is shortened. So is one of the default's that goes uphill.
+    """
+    here, default = iterates.best.take(iterates.rows), optimiser.is_default
+    going, due, first = here.usable, here.usable, here.value.copy()
+    recent = np.full((len(going), _DEFAULT_WINDOW if default else _WINDOW), np.inf)
+    unit = np.abs(here.gradient).max(axis=1) + TINY if default else np.ones(len(going))
+    step, (count, refused) = np.zeros_like(here.position), np.zeros((2, len(going)), int)
     while going.any():
         if due.any():
-            slopes = here.gradient / unit[:, None]
-            memory, proposed = rule(memory, here.position, here.value / unit, slopes, due)
-            if not own:  # Its model of a concave stretch points the wrong way.
-                proposed = proposed * -np.sign((proposed * slopes).sum(axis=1, keepdims=True))
-            step[due] = proposed[due]
+            step[due] = optimiser.steps(here, unit, due)[due]
             length = np.abs(step).max(axis=1)
-            reach = np.minimum(_FIRST_STEP * 2.0 ** np.minimum(count, 10), LONGEST_STEP)
-            step /= np.maximum(length / (LONGEST_STEP if own else reach), 1)[:, None]
-            going &= np.isfinite(length) & (own | (length > _ARRIVED))
-        if not going.any():
+            longest = np.minimum(_FIRST_STEP * 2.0**count if default else np.inf, LONGEST_STEP)
+            step /= np.maximum(length / longest, 1)[:, None]
+            going &= np.isfinite(length) & ((length > _ARRIVED) | (not default))
+        if not len(rows := np.flatnonzero(going)):
             break
-        rows = np.flatnonzero(going)
-        trial = terrain.at(rows, here.position[rows] + step[rows])
-        taken = trial.usable if own else no_worse(trial, here.take(rows))
-        step[rows[~taken]] /= 3
-        setbacks[rows] = np.maximum(setbacks[rows] + np.where(taken, -1, 1), 0)
+        trial = problem.at(rows, here.position[rows] + step[rows])
+        taken = trial.is_no_worse(here.take(rows)) if default else trial.usable
+        step[rows[~taken]] /= _BACKTRACK
+        refused[rows] = np.maximum(refused[rows] + np.where(taken, -1, 1), 0)
 
         rows, trial = rows[taken], trial.take(taken)
         here.put(rows, trial)
-        walk.note(rows, trial)
-        better = no_worse(trial, walk.now.take(rows))
-        walk.now.put(rows[better], trial.take(better))
-        best, slot = walk.now.value[rows], count[rows] % window
-        going[rows] = recent[rows, slot] - best > _SETTLED * (first[rows] - best)
-        recent[rows, slot] = best
+        iterates.record(rows, trial)
+        better = trial.is_no_worse(iterates.best.take(rows))
+        iterates.best.put(rows[better], trial.take(better))
+
+        best, oldest = iterates.best.value[rows], count[rows] % recent.shape[1]
+        going[rows] = recent[rows, oldest] - best > _STALLED * (first[rows] - best)
+        recent[rows, oldest] = best
         count[rows] += 1
-        going &= (count < limit) & (setbacks < _MOST_SETBACKS)
-        due = going & np.isin(np.arange(len(going)), rows)
-    return count >= limit
-
-
-def _compiled(optimizer: Any, objective: Objective) -> tuple[Callable[..., Any], ...]:
-    extended = optax.with_extra_args_support(optimizer)
-
-    def update(
-        memory: Any, position: Array, value: Array, gradient: Array, due: Array, inputs: Inputs
-    ) -> tuple[Any, Array]:
-        def value_fn(position: Array) -> Array:
-            return jnp.nan_to_num(objective(position, inputs)[0], nan=jnp.inf, posinf=jnp.inf)
-
-        extras = {"value": value, "grad": gradient, "value_fn": value_fn}
-        step, new = extended.update(gradient, memory, position, **extras)
-        return jax.tree.map(lambda a, b: jnp.where(due, a, b), new, memory), step
-
-    def begin(position: Array) -> Any:
-        # A weak type here would make the second update compile again.
-        return jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x)), extended.init(position))
-
-    updates = jax.vmap(update, (0, 0, 0, 0, 0, objective.in_axes))
-    return objective.kernel((optimizer, 0), jax.vmap(begin)), objective.kernel(
-        (optimizer, 1), updates
-    )
+        going &= (count < optimiser.most_steps) & (refused < _MOST_REFUSED)
+        due = going & np.isin(iterates.rows, rows)
+    return count >= optimiser.most_steps

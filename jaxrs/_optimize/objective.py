@@ -1,4 +1,4 @@
-"""The objective and its implicit gradient."""
+"""The objective and its gradient in the coordinates, by the implicit function theorem."""
 
 import dataclasses
 import operator
@@ -13,7 +13,7 @@ from jax import Array
 from jaxrs._compile.kernel import Kernel
 from jaxrs._numerics.derivatives import with_jacobian
 from jaxrs._optimize.coordinates import Coordinates
-from jaxrs._optimize.walk import Sample
+from jaxrs._optimize.iterates import Sample
 from jaxrs._problem.formulas import evaluate, required, title
 from jaxrs._problem.landscape import Values
 from jaxrs._problem.state import State
@@ -30,14 +30,14 @@ Inputs = tuple[Mapping[str, Any], Any]
 
 @dataclasses.dataclass(frozen=True)
 class Objective:
-    """Everything that the compiled code depends on.
+    """The objective as a function of a position. Its fields are all that its kernels depend on.
 
     With a `batch` of 1 it uses the kernels of `solve` and of its derivatives. A larger one is
     faster for many points, but is compiled whole.
     """
 
     solver: Solver
-    place: int
+    place: int  # Which state is taken: 0 is the equilibrium.
     goal: Goal
     version: Hashable  # Of what the goal reads.
     coordinates: Coordinates
@@ -51,6 +51,7 @@ class Objective:
 
     @property
     def in_axes(self) -> Any:
+        """The axes along which `Inputs` run over a batch, for `vmap`."""
         return dict(self.axes), 0
 
     def kernel(self, title: Hashable, function: Callable[..., Any], **how: Any) -> Kernel:

@@ -10,11 +10,11 @@ import pandas as pd
 
 from jaxrs._compile.waiting import waiting
 from jaxrs._optimize.coordinates import Coordinates
-from jaxrs._optimize.descent import rule_for
+from jaxrs._optimize.descent import Optimiser
+from jaxrs._optimize.iterates import Problem, Sample
 from jaxrs._optimize.minimise import Outcome, minimise
 from jaxrs._optimize.objective import Goal, Inputs, Objective
 from jaxrs._optimize.optimum import OWN_NAMES, Optimum
-from jaxrs._optimize.walk import Sample, Terrain
 from jaxrs._problem import arguments
 from jaxrs._problem.declarations import Parameter, in_domain
 from jaxrs._problem.definition import Definition
@@ -29,10 +29,9 @@ from jaxrs._sweep.grid import Field, Grid, batch_axes, paired
 
 _MOST_ROWS = 2048  # That descend together. Those still going are packed into batches.
 _MOST_ONE_BY_ONE = 32  # Points of a grid. Some seconds, where a batch takes twenty to compile.
-_USUAL_STEPS = 50
+_MOST_HESSIAN_ELEMENTS = 2**18  # Of the rows that descend together.
+_USUAL_STEPS = 50  # For the estimate of a history's memory.
 _REMOTE = 100  # The distance of a bound, beside the start, at which it is no longer a guide.
-
-_STEPS = 2000
 
 
 def optimize(
@@ -80,10 +79,8 @@ def optimize(
     fields = grid.fields | starts
 
     few = grid.count <= _MOST_ONE_BY_ONE and options.batch_size is None
-    shapes, title = (
-        {name: field.shape for name, field in fields.items()},
-        f"optimising {posed.name}",
-    )
+    shapes = {name: field.shape for name, field in fields.items()}
+    title = f"optimising {posed.name}"
     with waiting(title, options.progress):
         solver = solver_for(posed, shapes, options, sharing=few)
     layout, count = solver.landscape.layout(solver.outputs), coordinates.layout.size
@@ -99,7 +96,7 @@ def optimize(
         batch_axes(grid.fields),
         1 if few else options.batch_size or device.solves_at_once(solver),
     )
-    size = max(min(_MOST_ROWS, 2**18 // count**2), 1) if grid.count > 1 else 1
+    size = max(min(_MOST_ROWS, _MOST_HESSIAN_ELEMENTS // count**2), 1) if grid.count > 1 else 1
     outcomes = {}
 
     def inputs(points: np.ndarray) -> Inputs:
@@ -110,12 +107,9 @@ def optimize(
             return function.sample(positions, lambda indices: inputs(points[rows[indices]]))
 
         positions = coordinates.positions(grid.gather(starts, points), len(points))
-        rule = rule_for(options.optimizer, function, inputs(np.resize(points, size)), size)
-        own = options.optimizer is not None
+        optimiser = Optimiser(options, function, inputs(np.resize(points, size)), size)
         with waiting(title, options.progress if points[0] == 0 else False):  # Then the bar shows.
-            outcomes[points[0]] = minimise(
-                Terrain(sample), coordinates, positions, rule, own, options.steps or _STEPS
-            )
+            outcomes[points[0]] = minimise(Problem(sample), coordinates, positions, optimiser)
 
     threads = options.threads or device.thread_count()
     with progress_bar(grid.count, grid.count > 1 and options.progress) as bar:

@@ -11,21 +11,21 @@ from jax import Array
 import jaxrs
 from jaxrs._compile.waiting import waiting
 from jaxrs._phases import request as requests
-from jaxrs._phases import sensitivity
-from jaxrs._phases.critical import FIRST_ORDER
-from jaxrs._phases.locus import reading_of
+from jaxrs._phases.branches import sensitivity
+from jaxrs._phases.branches.critical import FIRST_ORDER
+from jaxrs._phases.branches.section import Section
+from jaxrs._phases.branches.seeds import Seeder
+from jaxrs._phases.branches.stretches import Stretch
+from jaxrs._phases.equations.system import state_of
 from jaxrs._phases.request import Request
-from jaxrs._phases.section import Section
-from jaxrs._phases.seeds import Seeder
-from jaxrs._phases.stretches import Stretch, for_drawing
 from jaxrs._phases.tables import table
 from jaxrs._problem import arguments
 from jaxrs._problem.model import Model
 from jaxrs._problem.options import Options
 
-_SEEDS = 12
-_STEPS = 12  # A drawing gets more, when it is asked for.
-_MARGIN = 0.25
+_SEEDS = 12  # The places at which states are sought.
+_STEPS = 12  # The least number across the range. A drawing gets more, when it is asked for.
+_MARGIN = 0.25  # Branches are followed beyond the range by this share of the parameter.
 
 
 class Curve:
@@ -67,10 +67,7 @@ class Curve:
     def critical_states(self, kind: str) -> xr.Dataset:
         """The outputs at those points. For "first_order", `side` is "below" or "above" the jump."""
         self._request.check_kind(kind)
-        points, size = (
-            self._section.critical(kind),
-            self._request.frame.probe.landscape.outputs.size,
-        )
+        points, size = self._section.critical(kind), self._request.frame.landscape.outputs.size
         packed = np.array([[state.outputs for state in point.states] for point in points])
         coords: dict[str, Any] = {
             self._axis.name: ("point", [self._axis.value(point.place) for point in points])
@@ -89,12 +86,12 @@ class Curve:
         """
         request, axis, known = self._request, self._axis, len(self._section.lost)
         with waiting("refining the branches", request.options.progress):
-            marked = self._section.marked()
+            chains = self._section.chains()
         requests.warn_of(self._section.lost[known:])
         rows = [
             (axis.value(place), outputs, number, kind, "")
-            for number, (chain, kind) in enumerate(marked)
-            for stretch in map(for_drawing, chain)
+            for number, (chain, kind) in enumerate(chains)
+            for stretch in map(Stretch.for_drawing, chain)
             for place, outputs in zip(stretch.places, _outputs(stretch), strict=True)
         ] + [
             (axis.value(point.place), state.outputs, -1, "", kind)
@@ -104,7 +101,7 @@ class Curve:
         ]
         columns = [[row[k] for row in rows] for k in range(5)]
         places = np.array(columns[0])
-        packed = np.reshape(columns[1], (-1, request.frame.probe.landscape.outputs.size))
+        packed = np.reshape(columns[1], (-1, request.frame.landscape.outputs.size))
         variables = {
             "stretch": ("point", np.array(columns[2], int)),
             "stretch_kind": ("point", np.array(columns[3], str)),
@@ -155,9 +152,9 @@ def trace(
 
 def _outputs(stretch: Stretch) -> np.ndarray:
     """Packed, with NaN for an order parameter that the free energy does not depend on."""
-    (face,), probe = stretch.locus.faces, stretch.locus.frame.probe
-    packed = np.array([reading_of(sample).outputs for sample in stretch.samples])
-    if face.boundary is None:
-        for name, flat in probe.chart.unknowns.unpack(face.flat).items():
-            packed[:, probe.columns[name][flat]] = np.nan
+    active, frame = stretch.system.active, stretch.system.frame
+    packed = np.array([state_of(sample).outputs for sample in stretch.samples])
+    if active.boundary is None:
+        for name, flat in frame.chart.unknowns.unpack(active.flat).items():
+            packed[:, frame.evaluator.columns[name][flat]] = np.nan
     return packed

@@ -10,13 +10,15 @@ import xarray as xr
 import jaxrs
 from jaxrs._compile.waiting import waiting
 from jaxrs._numerics.curves import Failure
-from jaxrs._phases import cusps, difficulty
 from jaxrs._phases import request as requests
-from jaxrs._phases.atlas import Atlas, Piece
-from jaxrs._phases.frame import Axis
-from jaxrs._phases.regions import Regions, regions
+from jaxrs._phases.branches.seeds import Seeder
+from jaxrs._phases.equations.axis import Axis
+from jaxrs._phases.equations.system import state_of
+from jaxrs._phases.plane import cusps, difficulty
+from jaxrs._phases.plane.finder import LineFinder
+from jaxrs._phases.plane.pieces import Piece
+from jaxrs._phases.plane.regions import Regions, regions
 from jaxrs._phases.request import Request
-from jaxrs._phases.seeds import Seeder
 from jaxrs._phases.tables import table
 from jaxrs._problem import arguments
 from jaxrs._problem.formulas import suggest
@@ -29,18 +31,18 @@ class Diagram:
 
     def __init__(self, request: Request) -> None:
         self._request, self._axes = request, request.frame.axes
-        self._atlas = Atlas(request.frame, Seeder(request.frame, request.options))
-        self._atlas.find(request.kinds)
+        self._finder = LineFinder(request.frame, Seeder(request.frame, request.options))
+        self._finder.find(request.kinds)
 
     @property
     def lost(self) -> tuple[str, ...]:
         """For each line or branch that could not be followed to its end, where and why."""
-        return tuple(self._atlas.lost)
+        return tuple(self._finder.lost)
 
     @property
     def cusps(self) -> list[dict[str, float]]:
         """The two parameters at each point where spinodals meet."""
-        places = sorted(tuple(sample.z[-2:]) for _, sample in self._atlas.cusps)
+        places = sorted(tuple(sample.z[-2:]) for _, sample in self._finder.cusps)
         return [
             {x.name: _values(x, u).item() for x, u in zip(self._axes, p, strict=True)}
             for p in places
@@ -54,7 +56,7 @@ class Diagram:
         the state concerned is the "equilibrium" or "metastable", and is empty for a spinodal.
         """
         self._request.check_kind(kind)
-        pieces = self._atlas.pieces("zero_entropy" if kind == "entropy" else kind)
+        pieces = self._finder.pieces("zero_entropy" if kind == "entropy" else kind)
         return [self._table([piece]).assign_attrs(state=piece.state) for piece in pieces]
 
     def cusp_line(
@@ -79,19 +81,20 @@ class Diagram:
         ((name, value),) = given.items()
         values = arguments.as_real(name, value).ravel()
         arguments.check_domain(model, name, values)
-        found = sorted(self._atlas.cusps, key=lambda cusp: tuple(cusp[1].z[-2:]))
+        found = sorted(self._finder.cusps, key=lambda cusp: tuple(cusp[1].z[-2:]))
         if not -len(found) <= index < len(found):
             raise ValueError(f"the diagram has {len(found)} cusps in its ranges: widen them")
+        third = requests.axis_over(model, name, np.append(values, self._request.frame.params[name]))
         try:
-            locus, points, stops = cusps.continued(*found[index], name, values)
+            system, points, stops = cusps.continued(*found[index], third, values)
         except Failure as failure:
             raise RuntimeError(f"the cusp cannot be continued in {name}: {failure}") from None
         requests.warn_of(stops)
-        size = locus.frame.probe.landscape.outputs.size
-        packed = np.reshape([sample.data[0].outputs for _, sample in points], (-1, size))
+        size = system.frame.landscape.outputs.size
+        packed = np.reshape([state_of(sample).outputs for _, sample in points], (-1, size))
         coords = {name: (name, [value for value, _ in points])} | {
             axis.name: (name, [axis.value(sample.z[k - 3]) for _, sample in points])
-            for k, axis in enumerate(locus.frame.axes[:2])
+            for k, axis in enumerate(system.frame.axes[:2])
         }
         result = table(self._request, [name], packed, coords).assign_attrs(lost="\n".join(stops))
         return result.reset_coords([axis.name for axis in self._axes])
@@ -106,8 +109,8 @@ class Diagram:
         were lost, `lost_` and each parameter's name give the places.
         """
         pieces = self._pieces + [
-            Piece("cusp", "", sample.z[None, -2:], sample.data[0].outputs[None])
-            for _, sample in self._atlas.cusps
+            Piece("cusp", "", sample.z[None, -2:], state_of(sample).outputs[None])
+            for _, sample in self._finder.cusps
         ]
         counts, found = [len(piece.places) for piece in pieces], self._regions
         grids = {f"{x.name}_grid": grid for x, grid in zip(self._axes, found.grids, strict=True)}
@@ -122,7 +125,7 @@ class Diagram:
         if found.difficulty is not None:
             variables["difficulty"] = [*grids][::-1], found.difficulty
             variables["difficulty_name"] = "difficulty_index", np.array(difficulty.NAMES, str)
-        if places := self._atlas.lost_at:
+        if places := [place for place in self._finder.lost.values() if place is not None]:
             columns = zip(self._axes, np.transpose(places), strict=True)
             variables |= {f"lost_{x.name}": ("lost_index", _values(x, u)) for x, u in columns}
         result = self._table(pieces, variables).assign_coords(grids)
@@ -137,7 +140,7 @@ class Diagram:
     def __repr__(self) -> str:
         ranges = " and ".join(f"{x.name} {x.low:g} to {x.high:g}" for x in self._axes)
         rows = [f"Diagram of {self._request.model.name}, {ranges}"]
-        limits = np.transpose([axis.ends for axis in self._axes])
+        limits = self._request.frame.corners
         for piece in self._pieces:
             ends = " to ".join(
                 self._request.frame.describe(np.clip(x, *limits)) for x in piece.places[[0, -1]]
@@ -150,15 +153,15 @@ class Diagram:
 
     @property
     def _pieces(self) -> list[Piece]:
-        return [piece for kind in self._request.kinds for piece in self._atlas.pieces(kind)]
+        return [piece for kind in self._request.kinds for piece in self._finder.pieces(kind)]
 
     @functools.cached_property
     def _regions(self) -> Regions:
         with waiting("labelling the phases", self._request.options.progress):
-            return regions(self._atlas, self._pieces)
+            return regions(self._finder, self._pieces)
 
     def _table(self, pieces: Sequence[Piece], variables: Any = None) -> xr.Dataset:
-        size = self._request.frame.probe.landscape.outputs.size
+        size = self._request.frame.landscape.outputs.size
         places = np.vstack([np.zeros((0, 2)), *(piece.places for piece in pieces)])
         packed = np.vstack([np.zeros((0, size)), *(piece.outputs for piece in pieces)])
         coords = {x.name: ("point", _values(x, places[:, k])) for k, x in enumerate(self._axes)}

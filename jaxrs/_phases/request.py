@@ -1,4 +1,4 @@
-"""Reading the arguments of `trace` and `phase_diagram`."""
+"""Evaluation the arguments of `trace` and `phase_diagram`."""
 
 import itertools
 import warnings
@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxrs._numerics.staging import is_traced, numbers_of
-from jaxrs._phases import critical
-from jaxrs._phases.frame import Axis, Frame
-from jaxrs._phases.probe import Probe
-from jaxrs._phases.scales import in_its_units
+from jaxrs._phases.branches import critical
+from jaxrs._phases.equations.axis import Axis
+from jaxrs._phases.equations.evaluator import Evaluator
+from jaxrs._phases.equations.frame import Frame
+from jaxrs._phases.units import in_its_units
 from jaxrs._problem import arguments
 from jaxrs._problem.definition import Definition
 from jaxrs._problem.formulas import suggest
@@ -47,7 +48,7 @@ class Request(NamedTuple):
             raise ValueError(f"{self.model.name} has no critical points {kind!r}: {why}")
 
     def _scalars(self) -> list[str]:
-        return [name for name in self.outputs if not self.frame.probe.landscape.shapes[name]]
+        return [name for name in self.outputs if not self.frame.landscape.shapes[name]]
 
 
 def read(
@@ -89,10 +90,9 @@ def read(
     solver = solver_for(model, shapes, Options(outputs=options.outputs))
     if (scaled := in_its_units(solver, values, axes)) is not solver.landscape.model:
         solver = solver_for(scaled, shapes, Options(outputs=options.outputs))
-    tasks = solver.tasks
-    names = tuple(sorted(axis.name for axis in axes))
-    probe = model.kept.get((Probe, tasks, names), lambda: Probe(tasks, names))
-    return Request(model, Frame(probe, values, tuple(axes)), options, traced)
+    tasks, varied = solver.tasks, tuple(sorted(axis.name for axis in axes))
+    evaluator = model.kept.get((Evaluator, tasks, varied), lambda: Evaluator(tasks, varied))
+    return Request(model, Frame(evaluator, values, tuple(axes)), options, traced)
 
 
 def axis_over(model: Definition, name: str, values: np.ndarray) -> Axis:

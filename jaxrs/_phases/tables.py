@@ -1,4 +1,4 @@
-"""Readings as labelled arrays."""
+"""The outputs of states as labelled arrays."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -20,7 +20,7 @@ def table(
     """Packed outputs over `dims`, with every parameter as a coordinate. `coords` has the axes."""
     found = {}
     if packed is not None:
-        outputs = request.frame.probe.landscape.outputs.unpack(packed)
+        outputs = request.frame.landscape.outputs.unpack(packed)
         for name in request.outputs:
             found[name] = (*dims, *own_dims(name, outputs[name].ndim - len(dims))), outputs[name]
     fixed = {x: (own_dims(x, np.ndim(v)), v) for x, v in request.frame.params.items()}

@@ -154,13 +154,13 @@ def test_an_accelerator_runs_the_same_stages_in_large_batches(request):
     xr.testing.assert_allclose(large, usual, rtol=1e-13, atol=1e-13)
     assert large["evidence_searched"].mean() < 0.2
     assert set(sizes) == {1024}
-    solver = Work(posed(MAGNET), Grid(posed(MAGNET), GRID), Options(), 1, False).solver
+    solver = Work(MAGNET, Grid(posed(MAGNET), GRID), Options(), 1, False).solver
     assert [device.batch_size(solver, n) for n in (5, 10**5, 10**8)] == [1024, 4096, 2**16]
 
 
 def test_a_batch_shrinks_until_its_compiled_kernels_fit(accelerator, monkeypatch):
     grid, options = Grid(posed(MAGNET), GRID), Options(threads=2 * jax.local_device_count())
-    taken = Work(posed(MAGNET), grid, options, grid.count, False).machine(grid).memory()
+    taken = Work(MAGNET, grid, options, grid.count, False).machine(grid).memory()
     # Half of the memory is spared, and two batches are in flight: so a third of one fits.
     monkeypatch.setattr(device, "free_device_memory", lambda: 4 * taken // 3)
     result = sweep(MAGNET, **GRID, options=options)
@@ -178,7 +178,7 @@ def test_kernels_lower_for_cuda_with_no_host_callback(model):
     point = {x: 0.5 for x in model.parameters if x not in model._definition.defaults}
     point |= {x: np.eye(2) for x in model.parameters if x == "penalty_matrix"}
     grid = Grid(posed(model), gather(posed(model), None, point))
-    solver = Work(posed(model), grid, Options(), 1, False).solver
+    solver = Work(model, grid, Options(), 1, False).solver
     for _, kernel, shapes in Accelerated(solver.tasks, solver.ladder(False), grid, 64).kernels():
         text = jax.export.export(jax.jit(kernel.function), platforms=["cuda"])(
             *shapes

@@ -46,10 +46,10 @@ def minimise(
             return _envelope(terms, places + now.width * now.multipliers, now.width)
 
         places = spread(now.weights)
-        _, slopes, bends = local(places)
+        _, slopes, curvatures = local(places)
         gradient = slopes[:rows] @ inputs + slopes[rows:]
         damping = 1e-2 * jnp.minimum(_rms(gradient), 1) + 1e-13
-        hessian = (inputs.T * bends[:rows]) @ inputs + jnp.diag(bends[rows:] + damping)
+        hessian = (inputs.T * curvatures[:rows]) @ inputs + jnp.diag(curvatures[rows:] + damping)
         factor = jnp.linalg.cholesky(hessian)
         step = -cho_solve((factor, True), gradient)
         along = spread(step)
@@ -59,7 +59,7 @@ def minimise(
         small = _TOLERANCE * (_rms(now.weights) + 1e-3)
         settled = _rms(step) < jnp.maximum(0.1 * gap, small)
         verdicts = {
-            Status.NOT_FINITE: ~jnp.isfinite(step).all() | (bends < -1e-6).any(),
+            Status.NOT_FINITE: ~jnp.isfinite(step).all() | (curvatures < -1e-6).any(),
             Status.NOT_CONVERGED: ~settled | (gap > small),
             Status.NOT_UNIQUE: jnp.diag(factor).min() ** 2 < 100 * damping,
         }
@@ -97,8 +97,8 @@ def _envelope(f: Elementwise, x: Array, width: Array) -> tuple[Array, Array, Arr
     far = x - width * slope(x)
     p = lax.fori_loop(0, 52, halve, (jnp.minimum(x, far), jnp.maximum(x, far)))[0]
     near = 1e-9 * (1 + jnp.abs(p))  # The secant is steep across a kink.
-    bend = (slope(p + near) - slope(p - near)) / (2 * near)
-    return f(p) + (p - x) ** 2 / (2 * width), (x - p) / width, bend / (1 + width * bend)
+    curvature = (slope(p + near) - slope(p - near)) / (2 * near)
+    return f(p) + (p - x) ** 2 / (2 * width), (x - p) / width, curvature / (1 + width * curvature)
 
 
 def _line_search(slope: Elementwise, initial: Array) -> Array:

@@ -112,9 +112,9 @@ class Regression:
         unit = jnp.ones(size) if equal else jax.random.normal(keys["weights"], (size,))
         self.teacher = gain * self._root("teacher", unit)
         power = gain**2 * jnp.sum((self._roots["inputs"] @ self._roots["teacher"]) ** 2) / size
-        self._blur = self._known["noise"] * power
+        self._field_noise = self._known["noise"] * power
         clean, present = drawn("inputs"), jnp.arange(rows) < self._count
-        eta = jnp.sqrt(self._blur) * jax.random.normal(keys["eta"], (rows,))
+        eta = jnp.sqrt(self._field_noise) * jax.random.normal(keys["eta"], (rows,))
         labels = self._g((clean + drawn("teacher_noise")) @ self.teacher + eta)
         self.labels = jnp.where(present, labels, 0)
         self.inputs = present[:, None] * (clean + drawn("data_noise"))
@@ -145,9 +145,9 @@ class Regression:
         slope = R / (power + 1e-300)
         field = jnp.sqrt(power) * tests[0]
         output = slope * field + jnp.sqrt(jnp.mean((student - slope * teacher) ** 2)) * tests[1]
-        blur = self._blur + self._square("teacher_noise", self.teacher)
+        field_noise = self._field_noise + self._square("teacher_noise", self.teacher)
         noisy = output + jnp.sqrt(self._square("data_noise", mean)) * tests[2]
-        error = jnp.mean((noisy - self._g(field + jnp.sqrt(blur) * tests[3])) ** 2)
+        error = jnp.mean((noisy - self._g(field + jnp.sqrt(field_noise) * tests[3])) ** 2)
         thermal, clean = self.seen(spread), known * self._square("inputs", spread)
         energies = jnp.array([self.energies(mean, self.labels), self.energies(spread, 0.0)])
         train_error, cost = (energies[0] + known * energies[1]) / self._count

@@ -41,9 +41,9 @@ def infer(lesson: Lesson, steps: Array) -> Beliefs:
             return after + jnp.where(old.steps > 0, _DAMPING, 0) * (before - after)
 
         cavity = inputs @ old.mean - old.variance * old.pull
-        pull, bend = _channel(lesson, cavity, old.variance, power)
+        pull, curvature = _channel(lesson, cavity, old.variance, power)
         pull = damped(old.pull, lesson.present * pull)
-        precision = damped(old.precision, jnp.sum(lesson.present * bend) / size)
+        precision = damped(old.precision, jnp.sum(lesson.present * curvature) / size)
         center = damped(old.center, old.mean)
         field = pull @ inputs + scales * precision * center
         mean, doubt = prior.posterior(field, scales * precision)
@@ -68,10 +68,10 @@ def infer(lesson: Lesson, steps: Array) -> Beliefs:
 def _channel(lesson: Lesson, cavity: Array, variance: Array, power: Array) -> tuple[Array, Array]:
     """The slope of ln P(y | cavity field), and minus its curvature."""
     share, noise = lesson.share, lesson.known.get("noise", 0.0)
-    blur = share * variance + (1 - share) * power + noise
+    unseen = share * variance + (1 - share) * power + noise
     if lesson.parts.teacher not in SIGNS:  # A label that can be inverted tells z + η.
-        return (lesson.fields - cavity) / blur, jnp.full_like(cavity, 1 / blur)
-    slope, flip = lesson.labels * jnp.sqrt(share / blur), lesson.known.get("flip", 0.0)
+        return (lesson.fields - cavity) / unseen, jnp.full_like(cavity, 1 / unseen)
+    slope, flip = lesson.labels * jnp.sqrt(share / unseen), lesson.known.get("flip", 0.0)
     x = slope * cavity
     chance = jnp.logaddexp(jnp.log(flip), jnp.log1p(-2 * flip) + log_ndtr(x))
     pull = slope * (1 - 2 * flip) * jnp.exp(-x * x / 2 - chance) / jnp.sqrt(2 * jnp.pi)

@@ -101,8 +101,8 @@ class Lesson:
         power = self._power[0, 0]
 
         def angle(noise: Array | float) -> Array:
-            blur = (1 - self.share) * power + noise
-            across = jnp.sqrt(slope**2 * power * blur + rest * (power + noise))
+            hidden = (1 - self.share) * power + noise
+            across = jnp.sqrt(slope**2 * power * hidden + rest * (power + noise))
             along = slope * power * jnp.sqrt(self.share)
             return jnp.where(across + jnp.abs(along) > 0, jnp.arctan2(across, along) / jnp.pi, 0.5)
 

@@ -44,13 +44,13 @@ class Task:
 
         self._gain = gain = known["gain"]
         self._spread = gain * jnp.sqrt(space.power(self._clean))  # Ω
-        blur = known["noise"] * self._spread**2
+        field_noise = known["noise"] * self._spread**2
         if setting.teacher_input_noise is not None:
-            blur += gain**2 * space.power(setting.teacher_input_noise)
-        slope, bend = teacher.line(jnp.sqrt(self._spread**2 + blur))
-        clean_slope, self._clean_bend = teacher.line(self._spread)
+            field_noise += gain**2 * space.power(setting.teacher_input_noise)
+        slope, nonlinear = teacher.line(jnp.sqrt(self._spread**2 + field_noise))
+        clean_slope, self._clean_nonlinear = teacher.line(self._spread)
         self._slope, self._clean_slope = gain * slope, gain * clean_slope
-        self.residual = bend + slope**2 * blur + self.overlap(self._leak, shrunk=False)
+        self.residual = nonlinear + slope**2 * field_noise + self.overlap(self._leak, shrunk=False)
 
     def overlap(self, operator: Array, shrunk: bool = True) -> Array:
         """The covariance of the labels with the output of weights κ A Σ W₀."""
@@ -78,7 +78,7 @@ class Task:
         length = space.power(mean.T, clean, mean) + variance
         still = length == 0  # With no examples, the cosine is its limit of 0.
         return {
-            "gen_error": (space.power(bias.T, clean, bias) + self._clean_bend + variance) / 2,
+            "gen_error": (space.power(bias.T, clean, bias) + self._clean_nonlinear + variance) / 2,
             "gen_error_noisy": (fit.error + thermal) / 2,
             "bruce_saad_error": fit.error,
             "train_error": (fit.error * fit.slack**2 + temperature * space.trace(fit.uptake)) / 2,

@@ -6,13 +6,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from jaxrs._phases.atlas import Atlas, Piece
-from jaxrs._phases.difficulty import NAMES, difficulty
-from jaxrs._phases.equilibrium import EQUILIBRIUM, margin
-from jaxrs._phases.frame import Axis, Frame
-from jaxrs._phases.probe import Reading
+from jaxrs._phases.branches.comparison import margin
+from jaxrs._phases.branches.labels import EQUILIBRIUM
+from jaxrs._phases.equations.axis import Axis
+from jaxrs._phases.equations.evaluation import Evaluation
+from jaxrs._phases.equations.frame import Frame
+from jaxrs._phases.plane.difficulty import NAMES, difficulty
+from jaxrs._phases.plane.finder import LineFinder
+from jaxrs._phases.plane.pieces import Piece
 
-_SIDE = 400
+_SIDE = 400  # Cells along each axis.
+_SAME_SCORE = 1e-8  # States whose scores are this near, for their size, are mirror images.
+_ZERO = 1e-9  # An order parameter below this share of its unit is called 0.
 _SMALLEST = 20  # Cells. A smaller region is a sliver between lines that run together.
 
 
@@ -26,26 +31,32 @@ class Regions(NamedTuple):
     difficulty: np.ndarray | None  # An index into `difficulty.NAMES`, for a model that has them.
 
 
-def regions(atlas: Atlas, pieces: Sequence[Piece]) -> Regions:
-    """Each region is known by the states at its innermost point."""
-    frame = atlas.frame
+def regions(finder: LineFinder, pieces: Sequence[Piece]) -> Regions:
+    """Search for the states at the innermost point of each region that the lines enclose.
+
+    A phase is bounded only by lines of the equilibrium, so it may hold several such regions. It is
+    named after the equilibrium of its largest.
+    """
+    frame = finder.frame
     grids = [_grid(axis) for axis in frame.axes]
     coordinates = [np.arcsinh(grid / x.scale) for grid, x in zip(grids, frame.axes, strict=True)]
     cells, depth = _enclosed(coordinates, pieces)
     phases, _ = _enclosed(coordinates, [piece for piece in pieces if piece.state == EQUILIBRIUM])
     counts, members = np.zeros(cells.max() + 1, np.int8), np.zeros(cells.max() + 1, int)
-    grades, is_graded = np.zeros_like(counts), bool(frame.probe.landscape.model.uninformed)
-    found: dict[tuple[int, bool], Reading | None] = {}
+    grades, is_graded = np.zeros_like(counts), bool(frame.landscape.model.uninformed)
+    found: dict[tuple[int, bool], Evaluation | None] = {}
     for cell in sorted(np.unique(cells), key=lambda cell: -(cells == cell).sum()):
         row, column = ndimage.maximum_position(depth, cells, cell)
         place = np.array([coordinates[0][column], coordinates[1][row]])
-        states = atlas.seeder.stable_states(frame, place)
+        states = finder.seeder.stable_states(frame, place)
         if is_graded:
             grades[cell] = NAMES.index(difficulty(frame, place, states))
         key = phases[row, column], bool(states)
         found.setdefault(key, states[0] if states else None)
-        scores = np.array([state.outputs[-1] for state in states])
-        distinct = np.diff(scores, prepend=-np.inf) > [margin(1e-8, state) for state in states]
+        scores = np.array([state.score for state in states])
+        distinct = np.diff(scores, prepend=-np.inf) > [
+            margin(_SAME_SCORE, state) for state in states
+        ]
         counts[cell], members[cell] = distinct.sum(), list(found).index(key)
     names = _names(frame, list(found.values()))
     listed = sorted(set(names))
@@ -56,6 +67,7 @@ def regions(atlas: Atlas, pieces: Sequence[Piece]) -> Regions:
 
 
 def _grid(axis: Axis) -> np.ndarray:
+    """The cells' values, which are geometric over two decades or more, as the plot's axis is."""
     wide = axis.low > 0 and axis.high >= 100 * axis.low
     return (np.geomspace if wide else np.linspace)(axis.low, axis.high, _SIDE)
 
@@ -82,17 +94,21 @@ def _enclosed(
     return labels[tuple(nearest)], depth
 
 
-def _names(frame: Frame, states: Sequence[Reading | None]) -> list[str]:
-    """What tells each equilibrium from the others."""
-    chart, shapes = frame.probe.chart, frame.probe.landscape.outputs.shapes
+def _names(frame: Frame, states: Sequence[Evaluation | None]) -> list[str]:
+    """What tells each equilibrium from the others, such as "m ≠ 0" or "frozen".
+
+    Traits that all share are left out. States that are alike in all are ranked as "low", "middle"
+    and "high" by their first order parameter.
+    """
+    chart, shapes = frame.chart, frame.landscape.outputs.shapes
     direct = sorted(chart.direct.shapes, key=lambda name: chart.roles[name] != "min")
     direct = [name for name in direct if not chart.landscape.model.order[name].include] or direct
 
-    def traits(state: Reading) -> list[str]:
-        if not state.force.size:
+    def traits(state: Evaluation) -> list[str]:
+        if state.is_boundary:
             return ["boundary state"]
         found = [
-            f"{x} {'≠' if np.abs(frame.output(state, x)).max() > 1e-9 * frame.unit(x) else '='} 0"
+            f"{x} {'≠' if np.abs(frame.output(state, x)).max() > _ZERO * frame.unit(x) else '='} 0"
             for x in direct
         ]
         if "entropy" in shapes:
@@ -103,7 +119,9 @@ def _names(frame: Frame, states: Sequence[Reading | None]) -> list[str]:
         return found
 
     described = [["no state"] if state is None else traits(state) for state in states]
-    interior = [x for x, state in zip(described, states, strict=True) if state and state.force.size]
+    interior = [
+        x for x, state in zip(described, states, strict=True) if state and not state.is_boundary
+    ]
     shared = [
         trait for own in interior for trait in own if all(trait in other for other in interior)
     ]

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxrs._phases.frame import Axis
+from jaxrs._phases.equations.axis import Axis
 from jaxrs._problem.declarations import bounds
 from jaxrs._problem.definition import Definition
 from jaxrs._problem.status import Status

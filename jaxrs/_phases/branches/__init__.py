@@ -1,0 +1,1 @@
+"""All branches of states along one parameter, and their critical points."""

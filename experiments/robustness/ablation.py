@@ -46,7 +46,7 @@ def nothing(*given):
 # Each rule is a function. This says where it is looked up, and what it gives when it is off.
 RULES = {
     "_deserves_a_finer_rule": (verify, nothing),
-    "_lost_twice": (verify, nothing),
+    "_keeps_escaping": (verify, nothing),
     "_descends_to_a_boundary": (verify, nothing),
     "_wandered": (locate, nothing),
     "_waits": (track, lambda *given: True),

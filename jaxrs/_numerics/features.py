@@ -6,8 +6,9 @@ h of the real line. The roots of p(z) = ih are therefore the singularities that 
 the real part of each is the centre of a feature, and its imaginary part is the width. A comparison
 of two polynomials puts a kink or a step where they are equal.
 
-Nothing is learnt from a nonlinear function of a nonlinear function. Such a feature is left to the
-ladder of rules, which resolves it or fails.
+Sums of exponentials, as in a logarithm of weights, are followed too, but without their signs.
+Little else is learnt from a nonlinear function of a nonlinear function. Such a feature is left to
+the ladder of rules, which resolves it or fails.
 """
 
 import functools
@@ -31,11 +32,11 @@ _HALF_WIDTHS = {
     **dict.fromkeys(["tanh", "_log2cosh", "_tanh", "_sech_squared"], math.pi / 2),
     **dict.fromkeys(["logistic", "softplus", "sigmoids"], math.pi),
     **dict.fromkeys(["_tail", "_log_tail", "_floored_tail", "_hazard", "log_ndtr"], _TAIL),
-    **dict.fromkeys(["erf", "erfc", "_erfcx", "atan", "asinh", "hypot"], 1.0),
+    **dict.fromkeys(["erf", "erfc", "_erfcx", "atan", "asinh"], 1.0),
 }
 """The h of each smooth function. Its program is not read, since its branches join smoothly."""
 
-SMOOTH = (*_HALF_WIDTHS, "logaddexp")
+SMOOTH = (*_HALF_WIDTHS, "logaddexp", "hypot")
 
 _SWITCHES = ("lt", "le", "gt", "ge", "max", "min")
 _SINGULAR_AT_ZERO = ("log", "sqrt", "rsqrt", "cbrt", "pow", "integer_pow")
@@ -80,7 +81,8 @@ _FORMS = (_Piecewise, _Exponentials, _Unknown)
 def features(jaxpr: Jaxpr, constants: Sequence[Any]) -> Features | None:
     """Those of a program of one scalar, if it shows any."""
     reader = _Reader()
-    reader.read(jaxpr, constants, [_Piecewise((Polynomial((None, jnp.ones(()))),))])
+    z = Polynomial((None, jnp.ones(())))
+    reader.read(jaxpr, constants, [_Piecewise((z,))])
     found = reader.kinks + reader.turns
     if not found:
         return None
@@ -125,6 +127,8 @@ class _Reader:
             self._turn(first, _HALF_WIDTHS[name])
         elif name == "logaddexp":
             self._turn(_combined(Polynomial.minus, *inputs), math.pi)
+        elif name == "hypot":
+            self._singular(_sum(*map(_squared, inputs)))
         elif name in ("exp", "quick_exp", "expm1", "cosh", "sinh"):
             return self._exponential(name, first)
         elif name in _SWITCHES:
@@ -143,6 +147,7 @@ class _Reader:
         elif name == "square" or _is_a_square(name, equation, inputs):
             return _squared(first)
         elif name in _SINGULAR_AT_ZERO and equation.params.get("y", -1) < 0:
+            # Only `integer_pow` has the exponent y, and it is smooth unless that is negative.
             self._singular(first)
         elif name == "div" and isinstance(inputs[1], _FORMS):
             self._singular(inputs[1])
@@ -151,7 +156,7 @@ class _Reader:
         return _UNKNOWN
 
     def _exponential(self, name: str, argument: Any) -> Any:
-        if not isinstance(argument, _Piecewise):
+        if not isinstance(argument, _Piecewise):  # exp(−eᵖ) turns where eᵖ is about 1.
             self._turn(argument, math.pi / 2)
             return _UNKNOWN
         exponents = argument.branches
@@ -273,7 +278,7 @@ def _product(left: Any, right: Any) -> Any:
 
 
 def _squared(value: Any) -> Any:
-    if isinstance(value, _Exponentials):
+    if isinstance(value, _Exponentials):  # A cross term is never larger than both of its squares.
         return _Exponentials(tuple(p.plus(p) for p in value.exponents))
     return _form_of(_Piecewise, [p.times(p) for p in _branches(value)])
 

@@ -7,9 +7,8 @@ import numpy as np
 from jaxrs._optimize.iterates import LONGEST_STEP, TINY, Problem, Sample
 
 _MOST_AT_ONCE = 2**18  # Elements of the Hessians that are differenced in one call.
-_SMOOTH = (
-    1.1  # If one side's differences are larger than the other's by this factor, it has a jump.
-)
+# If one side's differences are larger than the other's by this factor, it has a jump.
+_SMOOTH = 1.1
 _ROUGH = 0.01  # The relative disagreement of the two sides at which a curvature is not trusted.
 _FLAT = 1e-6  # An eigenvalue of the Hessian, once its diagonal is scaled to 1.
 _AT_REST = 1e3  # A step of fewer tolerances than this leaves a coordinate nearly where it is.

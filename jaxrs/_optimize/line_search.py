@@ -8,9 +8,8 @@ from jaxrs._problem.status import Status
 UNSTOPPED = Status.NOT_COMPUTED
 """The verdict on a row that has met no obstacle, and goes on."""
 
-_CURVATURE_CONDITION = (
-    0.5  # Wolfe's: a step is long enough once the slope has fallen to this share.
-)
+# Wolfe's: a step is long enough once the slope has fallen to this share.
+_CURVATURE_CONDITION = 0.5
 _NARROWEST = 1e-13  # A bracket this narrow has found an obstacle.
 _JUMP = 1e-4  # An order parameter that changes by this much across such a bracket has jumped.
 

@@ -18,7 +18,7 @@ SIDES = (OFFSETS < 0, OFFSETS > 0)
 CLEARLY = 10
 """A number stands clear of a rounding error if it is this many times larger."""
 
-_HERE, _NEIGHBOURS, _FARTHEST = slice(1), slice(1, 3), slice(-2, None)  # Among the offsets.
+_HERE, _NEIGHBOURS, _ENDS = slice(1), slice(1, 3), slice(-2, None)  # Among the offsets.
 _JITTER = 1e-6  # Across this distance, a slope changes by its rounding alone.
 _FINER = 1e-8  # How far below the usual noise a slope counts, if its tail keeps its digits.
 _STEADY = 0.05, 0.85  # A tail's slope falls by a factor between these in each unit: 1/e is usual.
@@ -30,7 +30,9 @@ class Profile(NamedTuple):
     """The objective at each offset."""
 
     values: np.ndarray  # Infinite where the model fails, or where rounding swamps it.
-    rounding: np.ndarray  # Of the values.
+    rounding: (
+        np.ndarray
+    )  # Of the values, generously: it includes that of the slope over a unit step.
     slopes: np.ndarray
     signs: np.ndarray  # Of the slopes, and 0 for one that rounding could explain.
     barred: np.ndarray  # The model fails there, too near for that to be the end of a tail.
@@ -88,10 +90,11 @@ def _least_slope(
     values: np.ndarray, slopes: np.ndarray, jitter: np.ndarray, floor: np.ndarray
 ) -> np.ndarray:
     """The smallest slope that has a sign."""
-    # The far end of this same plateau shows how small a slope the formula can compute.
-    drop = np.abs(values[:, _FARTHEST] - values[:, _HERE])
-    far = np.abs(slopes[:, _FARTHEST]) * (drop == drop.min(axis=1, keepdims=True))
-    tiny = (far > 0) & (far < 1e-3 * _FINER * floor[:, _FARTHEST])
+    # The far end of this same plateau shows how small a slope the formula can compute. If that is
+    # far below the usual floor and yet not 0, no terms cancel in it, and the floor can be lowered.
+    drop = np.abs(values[:, _ENDS] - values[:, _HERE])
+    far = np.abs(slopes[:, _ENDS]) * (drop == drop.min(axis=1, keepdims=True))
+    tiny = (far > 0) & (far < 1e-3 * _FINER * floor[:, _ENDS])
     keeps_digits = tiny.any(axis=1, keepdims=True)
     # Two roundings can agree by chance, so all the probes on this plateau pool theirs.
     level = np.abs(values - values[:, _HERE]) < 100 * floor[:, _HERE]

@@ -15,6 +15,10 @@ def scan(problem: Problem, iterates: Iterates, rows: np.ndarray, faint: np.ndarr
     """Judge the `faint` coordinates of some rows, and move them to any lower ground.
 
     One that falls to a limit, or has no effect, is held. Any other is left to Newton's method.
+    That scans a held coordinate again at its next step, so a hold on one that has moved is checked.
+
+    `faint` has a line for each of the `rows`. A profile has one for each of its true elements,
+    which `row` and `axis` list.
     """
     row, axis = np.nonzero(faint)
     if not len(row):
@@ -33,7 +37,7 @@ def scan(problem: Problem, iterates: Iterates, rows: np.ndarray, faint: np.ndarr
     iterates.limit[index] = side * ~goes_back
     iterates.held[index] = ~goes_back & ((side != 0) | (no_slope & ~enclosed))
 
-    # It goes to the farthest such place, or else to the nearest of the lowest.
+    # It goes to the farthest such place, or else to the first of the lowest, which is the nearest.
     best = np.argmax(np.where(goes_back[:, None], behind * np.abs(OFFSETS), lowest), axis=1)
     shifts, gains = np.zeros((2, *faint.shape))
     shifts[row, axis] = OFFSETS[best]
@@ -51,9 +55,9 @@ def _move(
             old = iterates.best.take(rows[k])
             trial = problem.at(rows[k], old.position + step[k])
             rounding = CLEARLY * problem.noise * np.abs(old.value)
-            lower = trial.usable & (trial.value <= old.value + rounding)
-            iterates.move(rows[k[lower]], trial.take(lower))
-            waiting[k[lower]] = False
+            taken = trial.usable & (trial.value <= old.value + rounding)
+            iterates.move(rows[k[taken]], trial.take(taken))
+            waiting[k[taken]] = False
 
 
 def _limit(
@@ -67,7 +71,7 @@ def _limit(
     rises = _rises(seen, downhill, former)
     below, above = np.array([rises[:, side].any(axis=1) for side in SIDES])
     # Deep in a tail the slopes are lost in rounding, but on a true plateau they are exactly zero.
-    open_side = 1.0 * below - above
+    open_side = 1.0 * below - above  # +1 if only the lower side rises, and −1 if only the upper.
     in_a_tail = ((seen.slopes != 0) & (open_side[:, None] * OFFSETS >= 0)).any(axis=1)
     side = np.where((downhill == 0) & in_a_tail, open_side, downhill)
     never_rises = (side * position >= FARTHEST) | ~np.where(side < 0, below, above)
@@ -75,7 +79,10 @@ def _limit(
 
 
 def _rises(seen: Profile, downhill: np.ndarray, former: np.ndarray) -> np.ndarray:
-    """The offsets that show the objective to rise again, by its value, its slope or a failure."""
+    """The offsets that show the objective to rise again, by its value, its slope or a failure.
+
+    A failure does not count on the side of a limit that was found before: the tail only ends there.
+    """
     values, rounding = seen.values, seen.rounding
     higher = np.isfinite(values) & (values - values[:, :1] > CLEARLY * (rounding + rounding[:, :1]))
     # Once a tail has died away, a higher value with no slope leading up to it is a breakdown.

@@ -9,6 +9,9 @@ near it instead.
   includes the bound, or if the slope is singular, so that a root lies nearer to the bound than
   floating point can tell.
 - Anything else that runs out of room has escaped.
+
+A pinned unknown is held too. A bound that its `Order` includes is called closed, and counts as
+regular.
 """
 
 from typing import NamedTuple
@@ -50,6 +53,7 @@ def regular_unknowns(chart: Chart, local: Linearisation) -> Array:
     A step of 1 in the coordinate changes the gap by its own size. So the Jacobian tells how much an
     equation, or the overlap that a conjugate determines, changes across the whole gap.
     """
+    # A polynomial's terms vanish with its variables, so it has no size of its own and is given 1.
     size = local.terms.size + (not local.terms.has_unit)
     slopes_stay = jnp.abs(jnp.diag(local.jacobian)) < REGULAR * size
     slopes_stay |= chart.closed(local.geometry.side)
@@ -62,7 +66,11 @@ def regular_unknowns(chart: Chart, local: Linearisation) -> Array:
 
 
 def pinned_unknowns(chart: Chart, local: Linearisation, regular: Array, size: Array) -> Array:
-    """Which unknowns are as near a bound as they can go, and are pushed through it."""
+    """Which unknowns are as near a bound as they can go, and are pushed through it.
+
+    A conjugate is only ever stationary. A bound that depends on other order parameters would have
+    to pass the push on to them, so no unknown is pinned to such a bound.
+    """
     gap = local.geometry.gap
     allowed = chart.unknowns.each(
         lambda name: chart.roles[name] != "conjugate" and not chart.landscape.bounded_by(name)
@@ -96,13 +104,18 @@ def _untied(
     if not chart.has_closed or (~chart.paired).sum() < 2:
         return jacobian
     resting = pinned & chart.closed(side)
-    tie, own = (jnp.abs(jacobian * columns).sum(axis=1) for columns in (resting, ~pinned))
-    faded = ~chart.paired & ~pinned & ~at_a_bound & ((tie > 0.01 * own) | (own < FADED * noise))
+    # An equation that is proportional to the pinned gap has a slope in that gap's coordinate which
+    # is comparable to all its others, or else has no slope above rounding.
+    in_pinned, in_others = (
+        jnp.abs(jacobian * columns).sum(axis=1) for columns in (resting, ~pinned)
+    )
+    vanishes = (in_pinned > 0.01 * in_others) | (in_others < FADED * noise)
+    faded = ~chart.paired & ~pinned & ~at_a_bound & vanishes
     return jnp.where(faded[:, None] & resting, 0, jacobian)
 
 
 def reach(chart: Chart, geometry: Geometry, pinned: Array) -> ArrayLike:
-    """How far each unknown's own residual may lower it and raise it.
+    """How far each unknown's own residual may lower it and raise it: one number, or those two rows.
 
     Beside an included bound a step counts multiples of the gap. Towards the bound it stops at two
     gaps, which is the push that pins it. Away from the bound it must be free to go many, or the
@@ -130,11 +143,14 @@ def held_unknowns(
     Near a bound an outward step s leaves the gap · (1 − s), so s = 1 means a root on the bound.
     """
     gap, outward = geometry.gap, geometry.side * step
+    # Near the edge, a step that is flat or mostly rounding cannot tell its root from the bound.
     critical = regular & (gap < 100 * EDGE) & (flat | (rounding > 0.25)) & (jnp.abs(step) < 2)
     held = pinned | critical | (regular & (gap < EDGE) & (outward > 0))
     # `rounding` allows for the worst. A root is put on its bound only within a quarter of that.
     touching = pinned | critical | (held & (gap * (1 - outward - rounding / 4) < ON_A_BOUND))
-    if chart.collapsible.any():  # So small a q₁ − q₀ is rounding, which its square root magnifies.
+    if chart.collapsible.any():
+        # So small a q₁ − q₀ is rounding. Its square root magnifies that of every other equation
+        # too.
         collapsed = held & chart.collapsible & (geometry.side < 0)
         touching |= collapsed | (collapsed.any() & held & (1 - outward < MAGNIFIED * rounding))
     return Held(held, touching, critical & ~pinned)

@@ -39,7 +39,7 @@ class Candidate(NamedTuple):
     home: Any  # The position that it leapt from, or 0. It is empty unless `Chart.metric`.
     units: Any  # The scale of each unknown, or 0 for the usual. Empty unless one is `unscaled`.
     rule: Any  # Of its present round, or of its last if it is finished.
-    rounds: Any  # Those that have converged since it last left its start.
+    rounds: Any  # Those in a row that have converged. A guess begins with 1.
     steps: Any  # Of all its finished rounds.
     outputs: Any  # Of its last round. The last is its score.
     doubt: Any  # How much the score changed in that round.

@@ -68,8 +68,8 @@ def descend(
 
 
 def _relaxed(descent: linear.Descent, matrix: Array, right: Array) -> Array:
-    """R̂ and Q̂ act through their ratio, so a negative pivot of either alone says nothing. The whole
-    matrix is shifted instead, until no eigenvalue is negative."""
+    """R̂ and Q̂ act through their ratio, so a negative pivot of either alone says nothing. The
+    whole matrix is shifted instead, until no eigenvalue is negative."""
     step, pivots, flat = descent
     return jnp.where((pivots < 0).any() & ~flat.any(), linear.relax(matrix, right), step)
 

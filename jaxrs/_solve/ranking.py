@@ -108,20 +108,22 @@ def rank(chart: Chart, candidates: Candidate, declared: Boundaries, own: int, co
     flat = candidates.root.flat
     vague = joined(False, flat.any(axis=-1))
     direct = outputs[..., chart.columns(chart.direct)]
-    failure = xp.asarray(int(Status.NO_SOLUTION))
+    failure = xp.asarray(int(Status.NO_SOLUTION))  # The verdict once the stable states run out.
     for verdict in reversed(_FAILURES):
         failure = xp.where((status == verdict).any(axis=-1), int(verdict), failure)
     failure = xp.where((status == _OK).any(axis=-1), int(Status.NO_SOLUTION), failure)
     threat = joined(xp.inf, _threats(chart, candidates, own))
     # An m that has no effect, at q₁ = q₀, has no value. Nor has what its rounding leaves uncertain.
     may_lack = chart.fixable | (bool(chart.steps) & ~chart.collapsible & ~chart.paired)
-    idle = np.arange(outputs.shape[-1]) == chart.columns(chart.unknowns)[may_lack, None]
-    lost = (flat & chart.fixable) | candidates.root.unresolved if chart.steps else flat
-    idle_m = [joined(False, lost[..., k]) for k in np.flatnonzero(may_lack)]
+    their_columns = np.arange(outputs.shape[-1]) == chart.columns(chart.unknowns)[may_lack, None]
+    lacks = ((flat & chart.fixable) | candidates.root.unresolved) if chart.steps else flat
+    lacking = [joined(False, lacks[..., k]) for k in np.flatnonzero(may_lack)]
 
     def next_best(carry: tuple[Any, Any], _: None) -> tuple[tuple[Any, Any], Choice]:
         left, threat = carry
-        lowest = xp.argmin(xp.where(left, score, xp.inf), axis=-1, keepdims=True)
+        # A state whose score is infinite must still come before those that do not exist.
+        finite = xp.minimum(score, np.finfo(float).max)
+        lowest = xp.argmin(xp.where(left, finite, xp.inf), axis=-1, keepdims=True)
         least, its_doubt, its_size = (
             xp.take_along_axis(x, lowest, axis=-1) for x in (score, doubt, sizes)
         )
@@ -138,27 +140,28 @@ def rank(chart: Chart, candidates: Candidate, declared: Boundaries, own: int, co
         ahead = threat < chosen(score) - AHEAD * size - rounding
         first = xp.take_along_axis(status, xp.argmax(ahead, axis=-1, keepdims=True), axis=-1)
         verdict = xp.where(ahead.any(axis=-1), first[..., 0], _OK)
-        coincident = (direct == chosen(direct)).all(axis=-1)
-        # A constant that was added to f has swamped the difference between two states.
-        rivals = tied & ~coincident & ~vague & (interior | chosen(interior))
-        swamped = (rivals & (rounding > AHEAD * size)).any(axis=-1)
+        coincident = (direct == chosen(direct)).all(axis=-1) | (np.arange(score.shape[-1]) == best)
+        # A constant that was added to f has swamped the difference between two states. Those
+        # of a continuum, and two boundary states, may tie exactly.
+        others = tied & ~coincident & ~vague & (interior | chosen(interior))
+        swamped = (others & (rounding > AHEAD * size)).any(axis=-1)
         verdict = xp.where(swamped, int(Status.DEGENERATE), verdict)
         verdict = xp.where(left.any(axis=-1), verdict, failure)
 
         # Along a flat direction the starts end at different values. Those are not determined.
-        level = xp.abs(score - chosen(score)) <= OUTPUT_ROUNDING * size + rounding + doubt
-        peers = chosen(vague) & vague & level & ((status == _OK) | (status == Status.DEGENERATE))
+        as_good = xp.abs(score - chosen(score)) <= OUTPUT_ROUNDING * size + rounding + doubt
+        peers = chosen(vague) & vague & as_good & ((status == _OK) | (status == Status.DEGENERATE))
         values = chosen(outputs)
         undetermined = (verdict != _OK)[..., None]
         if xp is jnp or peers.any():
             apart = xp.abs(outputs - values) > UNDETERMINED * (1 + xp.abs(values))
             undetermined = undetermined | (peers[..., None] & apart).any(axis=-2)
-        for column, flags in zip(idle, idle_m, strict=True):
+        for column, flags in zip(their_columns, lacking, strict=True):
             undetermined = undetermined | (chosen(flags) & column)
         values = xp.where(undetermined, xp.nan, values[..., 0, :])
         present, rival = left.any(axis=-1), threat.min(axis=-1)
         choice = Choice(verdict, values, best[..., 0], present, rival, chosen(sizes)[..., 0])
-        # The failures that are about as good were heading for this state.
+        # The failures that are no worse concerned this state, and do not threaten the next.
         threat = xp.where(score > chosen(score) + UNDETERMINED * size, threat, xp.inf)
         return (left & ~peers & ~coincident, threat), choice
 
@@ -188,21 +191,24 @@ def _unrivalled(chart: Chart, candidates: Candidate, declared: Boundaries) -> Ch
 def _threats(chart: Chart, candidates: Candidate, own: int) -> Any:
     """The score of each failed candidate that may have been heading for the true state.
 
-    That of one which escaped bounds the others' only if the free energy is simply minimised.
+    That of one which escaped bounds the others' only if the free energy is simply minimised. A
+    failure is credible if it had converged with a coarser rule. Otherwise it must be one of the
+    first starts, and of the model's own if it has any. With wide bounds, half of those guess the
+    scale wrongly on purpose, so their failures at a saddle say nothing.
     """
     xp, status = candidates.status.__array_namespace__(), candidates.status
     failures = [Status.INACCURATE, Status.DEGENERATE, Status.NOT_CONVERGED]
     failures += [Status.NO_SOLUTION] if chart.is_minimised else []
     failed = (status[..., None] == np.array(failures)).any(axis=-1)
     # A start that was only a further guess may stray, and that is no sign.
-    meant = (candidates.tried == 0) & (chart.is_minimised or not chart.wide_variables.any())
+    credible = (candidates.tried == 0) & (chart.is_minimised or not chart.wide_variables.any())
     if own:
-        meant &= xp.arange(status.shape[-1]) < own
+        credible &= xp.arange(status.shape[-1]) < own
     elif chart.is_minimised:  # Any place with a lower free energy disproves a minimum.
-        meant |= status != Status.NO_SOLUTION
+        credible |= status != Status.NO_SOLUTION
     else:  # The free energy of a saddle is no bound at all, unless a root was within sight.
-        meant &= candidates.root.distance < WITHIN_SIGHT
-    failed &= meant | (candidates.rounds > 0)
+        credible &= candidates.root.distance < WITHIN_SIGHT
+    failed &= credible | (candidates.rounds > 0)
     if not (chart.is_minimised or own) and (xp is jnp or failed.any()):
         failed &= ~_were_arriving(candidates)
     score = candidates.outputs[..., -1] - candidates.doubt

@@ -1,7 +1,8 @@
 """One safeguarded Newton step, and what its linearisation says of the root nearby.
 
-`propose` only puts the pieces in order. `direction` solves the linear system, `active_set` deals
-with bounds, `stability` and `rounding` judge the root, and `step_length` adjusts the step.
+`direction` solves the linear system, `active_set` deals with bounds, `stability` and `rounding`
+judge the root, and `step_length` adjusts the step. `propose` puts them in order. It measures the
+error as the step beyond its rounding, before any steering, and says when a walk has escaped.
 """
 
 from typing import NamedTuple
@@ -53,7 +54,8 @@ def propose(
     units: Array,
     wait: Array | bool = True,
 ) -> Proposal:
-    """The next step from a position. With `wait`, the "max" unknowns settle first."""
+    """The next step from a position. `wait` asks for `direction.maxima_first`, where that
+    applies."""
     chart = system.chart
     local = system.linearise(position, params, level, units=units)
     geometry, size = local.geometry, sizes.of_slopes(chart, local)
@@ -106,17 +108,20 @@ def _solve(system: SaddleSystem, local: Linearisation, params: Values, size: Arr
 
 
 def _root_ahead(chart: Chart, local: Linearisation, solved: _Solved, size: Array) -> Root:
-    """The root to which Newton's whole step leads."""
-    side, gap, scale, slope = local.geometry[:4]
+    """The root to which the step leads if it is extrapolated linearly, even onto a bound."""
+    geometry = local.geometry
+    side, gap, scale, slope = geometry.side, geometry.gap, geometry.scale, geometry.slope
     held, pinned, regular = solved.held.all, solved.pinned, solved.regular
     of_f = sizes.of_free_energy(chart, local)
     length = sizes.lengths(chart, local, of_f)
     tangent = chart.part(chart.variables, local.tangent)
 
-    # Derivatives are taken a little off a bound, and the nearer to it the softer the unknown is.
+    # Derivatives in the parameters are taken `inward` of a bound, counted in gaps. The error of
+    # that grows as the curvature falls, so a softer unknown stays nearer.
     curvature = jnp.abs(solved.pivots) / jnp.where(chart.paired, 1, slope * jnp.minimum(size, 1))
     inward = (EDGE / 10 + DERIVATIVE_GAP * jnp.minimum(curvature, 1)) / gap
-    wall = jnp.minimum(jnp.where(regular, jnp.log(2 * gap / EDGE), jnp.inf), local.geometry.room)
+    # The shift of the coordinate that leaves a gap of half of `EDGE`.
+    to_wall = jnp.minimum(jnp.where(regular, jnp.log(2 * gap / EDGE), jnp.inf), geometry.room)
     hessian = local.jacobian / scale[:, None] / (slope * scale) / of_f
     uncertainty = jnp.where(solved.held.touching, 0, solved.errors.value).max()
     swamped = rounding.is_swamped(chart, local, solved.flat | held, uncertainty)
@@ -125,7 +130,7 @@ def _root_ahead(chart: Chart, local: Linearisation, solved: _Solved, size: Array
         scale=jnp.abs(tangent).sum(axis=1),
         inward=linear.product(tangent, jnp.where(held & ~pinned, -side * inward, 0)),
         held=jnp.where(held, side, 0),
-        to_wall=jnp.where(held, side * wall, 0),
+        to_wall=jnp.where(held, side * to_wall, 0),
         touching=solved.held.touching,
         pinned=pinned,
         flat=solved.flat | solved.held.critical | chart.idle(local.geometry.on_lower),
@@ -161,4 +166,5 @@ def _steered(
 
 def _on_a_far_plateau(position: Array, gap: Array, flat: Array, error: Array) -> Array:
     """Whether an unknown has gone so far towards infinity that its equation is all rounding."""
-    return (gap > 0.99) & (jnp.abs(position) > _FAR) & (flat | (error > 0.01))
+    has_no_bound_near = gap > 0.99  # Then the gap is the value itself, or is infinite.
+    return has_no_bound_near & (jnp.abs(position) > _FAR) & (flat | (error > 0.01))

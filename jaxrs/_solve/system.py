@@ -2,8 +2,8 @@
 
 The residual of a "min" variable is the slope of the free energy, times the variable's scale. That
 of a "max" variable is minus that. A conjugate that determines an overlap has its own coordinate,
-less that of the value which the overlap implies. With these signs the flow dx/dt = −r leads to the
-stable states, and the pivots of the Jacobian are positive there.
+less that of the value which the overlap implies. Any other conjugate is called free, and has its
+slope as a "min" variable does. With these signs the flow dx/dt = −r leads to the stable states.
 """
 
 from collections.abc import Sequence
@@ -25,6 +25,7 @@ from jaxrs._solve.tolerances import EDGE
 class Linearisation(NamedTuple):
     """The equations at a position. Derivatives are in the coordinates."""
 
+    # It is 1 if every unknown is a paired conjugate, since no step needs it then.
     free_energy: Array
     terms: Terms  # Of the free energy.
     point: Array
@@ -63,9 +64,12 @@ class SaddleSystem:
     ) -> Linearisation:
         """Differentiate the residuals, in the coordinates and in the `varied` scalar parameters.
 
-        The curvature is the Hessian in the direct variables with the conjugates eliminated. Its
-        rows and columns are scaled, and its "max" rows negated, so that a state is stable exactly
-        when all its pivots are positive.
+        `level` names the quadrature rule, and `units` may give the scales of the unknowns.
+
+        The curvature is the Hessian in the direct variables x, with the conjugates eliminated. In
+        the coordinates u that is (d(∂f/∂x)/du)(dx/du)⁻¹, where the free conjugates follow the
+        others. Its rows and columns get positive scales, and its "max" rows are negated, so that
+        `stability` can read the signs of its pivots.
         """
         chart, count = self.chart, len(position)
 
@@ -76,19 +80,19 @@ class SaddleSystem:
         both = jnp.concatenate([position, *(params[name][None] for name in varied)])
         derivatives, (residual, point, geometry) = jax.jacfwd(evaluate, has_aux=True)(both)
         derivatives, residual = once((derivatives, residual), position[0])
-        jacobian, slopes, tangent = (part[:, :count] for part in derivatives)
+        jacobian, hessian, tangent = (part[:, :count] for part in derivatives)
         in_parameters = derivatives[0][:, count:]
         values = chart.points.unpack(point)
         if chart.landscape.model.valid is not None:  # The search turns back from a NaN.
             residual = jnp.where(chart.landscape.is_valid(values, params), residual, jnp.nan)
         moves = chart.part(chart.direct, tangent)
-        if free := chart.free:
+        if free := chart.free:  # `follow` is d(free conjugates)/d(others), with their residuals 0.
             follow = -linear.solve(self.conjugate_block(jacobian), jacobian[:free, free:])
-            slopes = slopes[:, free:] + linear.product(slopes[:, :free], follow)
+            hessian = hessian[:, free:] + linear.product(hessian[:, :free], follow)
             moves = moves[:, free:] + linear.product(moves[:, :free], follow)
         if chart.pairing.found or any(map(chart.landscape.bounded_by, chart.direct.shapes)):
             moves /= jnp.abs(moves).sum(axis=1, keepdims=True)
-            slopes = linear.solve(moves.T, slopes.T).T
+            hessian = linear.solve(moves.T, hessian.T).T
         scales = {x: chart.measure(x, values, params)[0].scale(values[x]) for x in chart.roles}
         own = chart.unknowns.unpack(geometry.scale)
         scales |= {name: own[name] for name in own if chart.roles[name] != "conjugate"}
@@ -98,14 +102,15 @@ class SaddleSystem:
         f = chart.landscape.free_energy(values, params, level) if needed else jnp.ones(())
         terms = chart.landscape.terms(values, params)
         terms = terms._replace(size=jnp.where(jnp.isfinite(terms.size), terms.size, 1 + jnp.abs(f)))
-        curvature = rows[:, None] * slopes
+        curvature = rows[:, None] * hessian
         local = Linearisation(
             f, terms, point, geometry, residual, jacobian, in_parameters, tangent, curvature
         )
         return self._parked(local, position) if chart.steps else local
 
     def _parked(self, local: Linearisation, position: Array) -> Linearisation:
-        """An idle unknown is drawn to the middle of its interval, to keep the system regular."""
+        """The m of a collapsed step has no equation. It gets one that draws it to the middle of its
+        interval, so that the Jacobian can be inverted."""
         idle = self.chart.idle(local.geometry.on_lower)
         apart = self.chart.direct.pack(self.chart.spread(idle))
         return local._replace(
@@ -134,7 +139,11 @@ class SaddleSystem:
         return pairing.implied(lambda at: self._slopes(at, params, level), point, params, level)
 
     def conjugate_block(self, jacobian: Array) -> Array:
-        """The block of the free conjugates, made regular where they are Lagrange multipliers."""
+        """The block of the free conjugates, with a tiny diagonal added so that it can be inverted.
+
+        A Lagrange multiplier has none of its own. The addition turns it into a stiff penalty on its
+        constraint, whose sign makes it a minimum if any variable is "min", and else a maximum.
+        """
         free = self.chart.free
         sign = -1 if "min" in self.chart.roles.values() else 1
         size = jnp.abs(jacobian[:free]).sum(axis=1)
@@ -166,25 +175,27 @@ class SaddleSystem:
     ) -> Array:
         """The coordinate of the value that is implied for a paired conjugate, less its own.
 
-        Within `EDGE` of a bound it is the relative change of the gap instead. That agrees to first
-        order, and stays finite where the implied value lies on the bound.
+        If a gap is below `EDGE` and is to shrink, it is the relative change of that gap instead.
+        That agrees to first order, and stays finite where the implied value lies on the bound.
         """
         interval = self.chart.landscape.interval(name, point, params)
         now = interval.place(coordinate)
-        _, then = self.chart.measure(name, implied, params)
-        least = lax.stop_gradient(now)
-        shrinking = 1e-50 if self.chart.pairing.total else 1e-9  # Any more is lost in rounding.
+        _, target = self.chart.measure(name, implied, params)
+        frozen = lax.stop_gradient(now)
+        # A gap shrinks by no more than this at once. Unless the pairing is total, the implied value
+        # is a difference from the present one, and any more would be lost in its rounding.
+        shrinking = 1e-50 if self.chart.pairing.total else 1e-9
         inside = Place(
-            then.value,
-            jnp.maximum(then.above, shrinking * least.above),
-            jnp.maximum(then.below, shrinking * least.below),
+            target.value,
+            jnp.maximum(target.above, shrinking * frozen.above),
+            jnp.maximum(target.below, shrinking * frozen.below),
         )
         shortfall = interval.coordinate(inside) - coordinate
         edge = EDGE * interval.scale(now.value)
         if interval.lower is not None:
-            of_gap = (then.above - now.above) / least.above
+            of_gap = (target.above - now.above) / frozen.above
             shortfall = jnp.where((now.above < edge) & (of_gap < 0), of_gap, shortfall)
         if interval.upper is not None:
-            of_gap = (now.below - then.below) / least.below
+            of_gap = (now.below - target.below) / frozen.below
             shortfall = jnp.where((now.below < edge) & (of_gap > 0), of_gap, shortfall)
         return shortfall

@@ -30,8 +30,11 @@ def score(chart: Chart, candidate: Candidate, params: Values, rule: Array) -> Ca
 
 
 def needs_outputs(chart: Chart, ladder: Ladder, candidate: Candidate, params: Values) -> Array:
-    """Those of a root that is merely located are too rough to compare. A start that has failed for
-    good needs them, since its score may show that it was heading for the best state."""
+    """Whether a candidate's outputs are to be computed at the end of this round.
+
+    Those of a root that is merely located are too rough to compare. A start that has failed for
+    good needs them, since its score may show that it was heading for the best state.
+    """
     walk = candidate.walk
     final = walk.started & ~_deserves_a_finer_rule(chart, ladder, candidate, params)
     return jnp.where(walk.converged, candidate.rounds > 0, final)
@@ -99,7 +102,8 @@ def judge(
 
 def _next_walk(chart: Chart, candidate: Candidate) -> newton.Walk:
     """In a thin domain the step that located a root may end outside. The next walk remembers that
-    step, so that it can take it back."""
+    step, so that it can take it back. That is judged by f, which with integrals changes with the
+    rule, and at a saddle need not fall."""
     walk = candidate.walk
     fresh = newton.begin(walk.position, walk.report)
     if not chart.is_minimised or chart.landscape.depth:
@@ -116,21 +120,25 @@ def _point(chart: Chart, candidate: Candidate, params: Values) -> tuple[Values, 
 def _verdict(
     chart: Chart, ladder: Ladder, candidate: Candidate, outputs: Array, inside: Array, moved: Array
 ) -> Array:
-    """The status after a round, which has moved the root so far."""
+    """The status after a round, which has moved the root so far.
+
+    `candidate.rounds` counts the rounds before this one, and is 1 for a guess. An output agrees if
+    it changed by less than agreement · |output| + rounding · size + the root's own uncertainty.
+    """
     walk, root, landscape = candidate.walk, candidate.root, chart.landscape
     free_energy = landscape.outputs.unpack(outputs)[landscape.model.potential]
     rounding = jnp.where(root.held.any(), EDGE_ROUNDING, OUTPUT_ROUNDING)
     # Only the outputs that share the unit of f can be a difference of terms as large as its own.
     pure = 1 + jnp.minimum(jnp.minimum(root.size, jnp.abs(free_energy)), LARGEST_PURE_TERM)
     size = jnp.where(landscape.energies, root.size, pure)
-    if chart.unscaled.any():
+    if chart.unscaled.any():  # An order parameter that is near 0 is rounded in its own unit.
         size = size.at[chart.columns(chart.unknowns)].max(candidate.units)
     rounding = (rounding + jnp.minimum(root.uncertainty, ACCURACY) / jnp.maximum(size, 1)) * size
     agreement = jnp.where(candidate.rule >= rules.TWIN, TWIN_AGREEMENT, ACCURACY)
     old = candidate.outputs
     close = jnp.isfinite(outputs) & (jnp.abs(outputs - old) <= agreement * abs(outputs) + rounding)
     same = close | (outputs == old) | (jnp.isnan(outputs) & jnp.isnan(old))
-    if chart.steps:
+    if chart.steps:  # What rounding leaves unresolved is excused, and is reported as NaN.
         same = same.at[chart.columns(chart.unknowns)].max(root.unresolved)
     checked = candidate.rounds >= 2
     finest = (candidate.level >= ladder.last) & ~(candidate.guessed & (candidate.rounds == 1))
@@ -155,19 +163,22 @@ def _deserves_a_finer_rule(
     """Whether a start that failed is tried again. A rule too coarse for the integrand may have no
     root where the true equations have one."""
     walk = candidate.walk
-    lost = _lost_twice(ladder, candidate) | (walk.escaped & _descends_to_a_boundary(chart, params))
+    lost = _keeps_escaping(ladder, candidate) | (
+        walk.escaped & _descends_to_a_boundary(chart, params)
+    )
     return ~walk.converged & ~candidate.guessed & (candidate.level < ladder.last_start) & ~lost
 
 
-def _lost_twice(ladder: Ladder, candidate: Candidate) -> Any:
+def _keeps_escaping(ladder: Ladder, candidate: Candidate) -> Any:
+    """A start that still escapes halfway through its retries is spared the costlier half."""
     walk = candidate.walk
     halfway = (ladder.first + ladder.last_start) // 2
     return (walk.escaped | ~walk.started) & (candidate.level >= halfway)
 
 
 def _descends_to_a_boundary(chart: Chart, params: Values) -> Array:
-    """Whether a start that escapes has gone downhill all the way to a declared state. A minimum so
-    shallow that a coarse rule hid it then cannot be the lowest."""
+    """Whether f is only minimised and a declared state exists, so that an escape is taken to have
+    gone downhill to it. A minimum so shallow that a coarse rule hid it cannot be the lowest."""
     model = chart.landscape.model
     if "max" in chart.roles.values() or model.equilibrium is not None:
         return jnp.asarray(False)

@@ -1,7 +1,11 @@
 """The stages of `solve`, composed for a block of a sweep's points.
 
 `search` is the whole of `solve`. `follow` and `offer` begin at guesses instead, and verify only the
-states that could be the answer.
+states that could be the answer. They always give the equilibrium, so a sweep with `init` or another
+`Options.state` only searches.
+
+The candidates are the rows of a `Lanes`. A `table` lists those of each point, and is filled up with
+−1, which is a spare row that counts as never tried.
 """
 
 import functools
@@ -30,7 +34,7 @@ class Stages:
 
     def __init__(self, solver: Solver, machine: Machine, grid: Grid, options: Options) -> None:
         self._solver, self._machine, self._grid = solver, machine, grid
-        self._chart, self._place, self._evidence = solver.chart, options.state, options.evidence
+        self._chart, self._state, self._evidence = solver.chart, options.state, options.evidence
         outputs = solver.landscape.outputs
         columns = outputs.unpack(np.arange(outputs.size))
         self._wanted = np.concatenate([columns[name].ravel() for name in solver.outputs])
@@ -48,7 +52,7 @@ class Stages:
         aim = self._solver.aim(init is not None)
         lanes, table = search(machine, points, positions, survey, aim)
         candidates = lanes[table]
-        choices = self._solver.rank(candidates, survey.declared, init, self._place + 1)
+        choices = self._solver.rank(candidates, survey.declared, init, self._state + 1)
         choice = Choice(*(field[-1] for field in choices))
         found.searched[points], found.unique[points] = True, survey.unique
         found.rivals[points], found.sizes[points] = choice.rival, choice.size
@@ -115,7 +119,7 @@ class Stages:
         """Track and classify: a table of the distinct stable states, and the points that lost one.
 
         An offer may lead to another state or to an unstable one, since its own may have ended. But
-        if Newton's method fails, or a smooth branch is not where it should be, anything may be so.
+        if Newton's method fails, or a smooth branch is not where it should be, a search is needed.
         """
         lanes = Lanes.from_guesses(self._machine, guesses.points, guesses.positions, guesses.levels)
         columns = lanes.columns
@@ -145,16 +149,22 @@ class Stages:
         return lanes, table, lost
 
     def _verify_the_best(self, lanes: Lanes, table: np.ndarray, declared: Boundaries) -> None:
-        """Verify and observe the best state of each point, and any that nearly ties with it."""
+        """Verify and observe the best state of each point, and any that nearly ties with it.
+
+        A root that turns out to lie outside its bounds is struck from the table. `status` and
+        `scores` are views, which change as the lanes are run.
+        """
         status, scores = lanes.field(lanes.columns.status), lanes.field(lanes.columns.outputs[-1])
-        rivals = np.where(declared.exist, declared.outputs[..., -1], np.inf)
-        rivals = np.fmin.reduce(rivals, axis=1, initial=np.inf)
-        contested = ((table >= 0).sum(axis=1) + np.isfinite(rivals) > 1)[:, None] & (table >= 0)
+        of_boundaries = np.where(declared.exist, declared.outputs[..., -1], np.inf)
+        best_boundary = np.fmin.reduce(of_boundaries, axis=1, initial=np.inf)
+        contested = ((table >= 0).sum(axis=1) + np.isfinite(best_boundary) > 1)[:, None] & (
+            table >= 0
+        )
         lanes.run(table[contested], Task.SCORE)
         table[scores[table] == np.inf] = -1  # An overlap has left its bounds.
         while True:  # Verifying may change a score, and with it the order.
             standing = np.where(np.isin(status[table], (Status.OK, PENDING)), scores[table], np.inf)
-            best = np.fmin(np.fmin.reduce(standing, axis=1), rivals)[:, None]
+            best = np.fmin(np.fmin.reduce(standing, axis=1), best_boundary)[:, None]
             chosen = table[(status[table] == PENDING) & ~_loses(scores[table], best)]
             if not len(chosen):
                 return
@@ -165,9 +175,7 @@ class Stages:
 
         Most do, and ranking them would take a tenth of the time of a cheap model.
         """
-        if (
-            self._evidence or self._errors or self._chart.fixable.any()
-        ):  # These change what is written.
+        if self._evidence or self._errors or self._chart.fixable.any():  # Ranking writes these.
             return np.zeros(len(table), bool)
         status, scores = lanes.field(lanes.columns.status), lanes.field(lanes.columns.outputs[-1])
         verified = (status[table[:, 0]] == Status.OK) & ~np.isnan(scores[table[:, 0]])
@@ -194,13 +202,14 @@ class Stages:
         old, new = found.scores[points], np.where(ok, choice.outputs[:, -1], choice.rival)
         margin = found.margin(AHEAD, points)
         first = np.isnan(old) & (ok | ~found.searched[points])
-        tied = ok & ~found.hard[points] & (new <= old + margin)
+        no_worse = ok & ~found.hard[points] & (new <= old + margin)
         beaten = ok & (found.rivals[points] < new - margin)
-        return (first | tied | (new < old - margin)) & ~beaten
+        return (first | no_worse | (new < old - margin)) & ~beaten
 
     def _write(
         self, points: np.ndarray, candidates: Candidate, choice: Choice, chosen: Any = ...
     ) -> None:
+        """Record the answers of the points that a mask has `chosen`, by default of all."""
         found, values = self.findings, choice.outputs[:, self._wanted]
         if self._errors:
             parameters = functools.partial(self._grid.gather, self._grid.fields)

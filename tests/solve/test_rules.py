@@ -80,7 +80,7 @@ def test_every_start_reaches_a_state_that_is_only_just_frozen(alpha, temperature
     np.testing.assert_allclose([entropy, slopes["R_hat"], slopes["q_hat"]], 0, atol=1e-8)
 
 
-def test_a_start_that_is_lost_twice_is_given_up():
+def test_a_start_that_keeps_escaping_is_given_up():
     state = solve(GARDNER, alpha=3, margin=0)
     assert state.status == Status.NO_SOLUTION
     assert state.evidence.starts["nodes"].min() <= 160

@@ -184,3 +184,18 @@ def test_a_complement_keeps_its_digits():
     )
     close(solve(model, depth=90)["one_minus_x"], np.exp(-90), atol=0)
     close(jax.grad(lambda d: solve(model, depth=d)["one_minus_x"])(90.0), -np.exp(-90), atol=0)
+
+
+def test_a_state_with_an_infinite_score_or_no_value_is_ranked_once():
+    model = Model(
+        lambda x, a: (x - a) ** 2,
+        {"x": Order(*FREE, "min")},
+        boundary_states=[
+            BoundaryState(5.0, {"x": 7.0}, exists=lambda a: a < 0),
+            BoundaryState(3.0, {"x": np.nan}, exists=lambda a: a > 2),
+        ],
+        equilibrium=lambda beta_f, a: jnp.where(a == 1, jnp.inf, beta_f),
+    )
+    close(solve(model, a=1)["x"], 1)
+    close([state["beta_f"] for state in jaxrs.states(model, a=3)], [0, 3])
+    assert not solve(model, a=3, options=jaxrs.Options(state=2)).ok

@@ -1,4 +1,8 @@
-"""One smooth piece of a branch: how it is followed, and why it ends."""
+"""One smooth piece of a branch: how it is followed, and why it ends.
+
+A place is the coordinate of the parameter. An arc is followed over a window of places, which is the
+range that was asked for with a margin, and never leaves the parameter's domain.
+"""
 
 import enum
 import functools
@@ -22,7 +26,7 @@ _STILL_FLAT = 1e-9  # The largest residual of an unknown that the free energy do
 _AT_THE_BORDER = 1e-7  # A path that ends this near the window's edge has reached it.
 
 # An unknown runs off to infinity, as at a capacity, while the place converges. That is judged by
-# how far out the unknown's coordinate is, and by the place's speed per unit of arclength. It is
+# a pair: the least size of its coordinate, and the most speed of the place in the arclength. It is
 # believed soonest outside the range, where nothing is reported, and next for a path that has ended.
 _RUNAWAY_OUTSIDE = 5.0, 1e-3
 _RUNAWAY_ENDED = 10.0, 1e-5
@@ -32,17 +36,20 @@ _SWAMPED = (
     "the free energy has too few digits at a bound, so critical points near there may be false or "
     "missing: write it with jaxrs.log2cosh, and with no constant that cancels"
 )
-_TOO_NEAR = "an order parameter is too near its bound for floating point: take one_minus_…"
+_TOO_NEAR = (
+    "an order parameter is too near its bound for floating point: if x nears 1, let the free "
+    "energy take one_minus_x"
+)
 
 
 class Cause(enum.Enum):
     """Why a piece of a branch ends."""
 
-    CUT = enum.auto()  # The range ends.
-    FOLD = enum.auto()
+    CUT = enum.auto()  # The range ends, or the branch closes on itself.
+    FOLD = enum.auto()  # Only a stretch ends so. An arc goes on through its folds.
     CROSSING = enum.auto()  # Another branch crosses it, as at a pitchfork.
     JUNCTION = enum.auto()  # An unknown reaches or leaves its wall.
-    STABILITY = enum.auto()  # That changes, with neither a fold nor a simple crossing.
+    STABILITY = enum.auto()  # It is lost or gained in any other way, or a declared state ends.
     DOMAIN = enum.auto()  # It leaves the domain of the order parameters.
     BREAKING = enum.auto()  # A collapsed q₁ begins to leave q₀.
     COLLAPSING = enum.auto()  # q₁ is so near q₀ that the rest of the way cannot be resolved.
@@ -97,7 +104,7 @@ def course(branch: DefiningSystem, window: tuple[float, float]) -> Course:
 
 
 def _tests(active: ActiveSet, collapsible: np.ndarray, state: Evaluation) -> np.ndarray:
-    """The test functions, row after row. An arc ends where one falls through zero.
+    """The test functions, row after row. An arc ends where a positive one falls to zero.
 
     - `_OUTWARDS`: a free unknown reaches its wall, or a held one is no longer pushed outwards. For
       a q₁ on its lower side, the gap to q₀ closes or else the collapsed state turns unstable.
@@ -110,12 +117,13 @@ def _tests(active: ActiveSet, collapsible: np.ndarray, state: Evaluation) -> np.
         return np.array(exists)
     held, push = active.held != 0, state.push
     doubt = MAGNIFIED * state.noise
-    if (np.abs(push) < 2 * doubt)[collapsible & held].any():
-        # A junction that rounding cannot tell from a breaking is put behind it.
+    collapsing = collapsible & (state.side < 0)
+    if (np.abs(push) < 2 * doubt)[collapsing & held].any():
+        # q₀ and q₁ may leave their bounds at the same place, as in the SK model. The other pushes
+        # get the benefit of the doubt, so that the breaking is met first and names the transition.
         push = push + doubt * (held & state.regular)
     outwards = np.where(active.free, state.room, np.where(held, push, 1))
     of_the_step = np.where(held, state.replicon, state.gap - _COLLAPSED)
-    collapsing = collapsible & (state.side < 0)
     may_pass = held & ~state.root_on_bound & ~state.pinnable
     dead_end = np.where(may_pass, DEEPEST - state.depth, 1)
     return np.concatenate(
@@ -155,7 +163,7 @@ def _at_a_step_of_breaking(branch: DefiningSystem, path: Path) -> Ending | None:
     if state.is_boundary:
         return None
     for unknown in np.flatnonzero(branch.frame.chart.collapsible & (state.side < 0)).tolist():
-        tested = path.end is End.TEST and path.test == unknown
+        tested = path.end is End.TEST and path.test == _OUTWARDS * len(active.free) + unknown
         if active.held[unknown] and tested:
             return Ending(Cause.BREAKING, unknown)
         if active.free[unknown]:

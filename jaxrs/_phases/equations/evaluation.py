@@ -24,7 +24,7 @@ from jaxrs._solve.tolerances import FADED, MAGNIFIED, NEAR_A_BOUND
 FLAT = 2
 """Marks an unknown that does not move because the free energy does not depend on it."""
 
-_COARSEST = 1e-5  # A singular bound has its wall where floating point resolves no finer than this.
+_WALL_RESOLUTION = 1e-5  # A singular bound has its wall where floats resolve the coordinate so.
 _SPARE_ROOM = 2  # And this far before the end of the coordinate, so that a step may pass the wall.
 _NO_GAIN = 1e-9  # The rest of a gap does not matter if it could change f by only this share.
 _TOUCHING = 1 - 1e-6  # A root that lies deeper than this is put exactly on its bound.
@@ -44,11 +44,11 @@ class Evaluation(NamedTuple):
     regular: Any = np.zeros(0, bool)  # It is near its bound, with equations that are linear there.
     pinnable: Any = np.zeros(0, bool)  # It may rest on its bound, which is included or singular.
     root_on_bound: Any = np.zeros(0, bool)  # Its equation holds on the bound, as at q = 0.
-    depth: Any = np.zeros(0)  # Where its root lies: 0 is the wall, and 1 the bound.
+    depth: Any = np.zeros(0)  # Where a held unknown's root lies: 0 is the wall, 1 the bound.
     sharpness: Any = np.zeros(0)  # The curvature in its coordinate, over the size of f.
     inside: Any = True  # The state exists: no overlap has left its bounds.
     stable_if_held: Any = True  # It is stable in the unknowns that move.
-    stable: Any = True  # And no held unknown is drawn off its bound.
+    stable: Any = True  # And no held unknown is drawn off a bound that it may not rest on.
     replicon: Any = 1.0  # The least of the collapsed steps of symmetry breaking, or 1 with none.
     size: Any = 0.0  # Of the terms of the score. A tie is relative to it.
 
@@ -79,7 +79,7 @@ def of_boundary(landscape: Landscape, index: int, params: Values) -> Evaluation:
 def smooth(
     system: SaddleSystem, varied: Sequence[str], position: Array, params: Values, level: Array
 ) -> tuple[Array, Array, Array]:
-    """The first three fields, with nothing moved onto a bound, so that they have derivatives."""
+    """The residual, Jacobian and outputs, with nothing moved onto a bound, for derivatives."""
     chart, local = system.chart, system.linearise(position, params, level, varied)
     outputs = chart.landscape.observe(chart.points.unpack(local.point), params, level)
     return local.residual, jnp.hstack([local.jacobian, local.parameter_slopes]), outputs
@@ -93,11 +93,11 @@ def at_position(
     params: Values,
     level: Array,
 ) -> Evaluation:
-    """The state at a position. `marks` is ∓1 for an unknown at a wall, `FLAT`, or else 0."""
+    """The state at a position. `marks` is `ActiveSet.held`, but `FLAT` for a flat unknown."""
     chart, local = system.chart, system.linearise(position, params, level, varied)
     side, gap, size = local.geometry.side, local.geometry.gap, sizes.of_slopes(chart, local)
     held, near = jnp.abs(marks) == 1, gap < NEAR_A_BOUND
-    collapsed = held & chart.collapsible
+    collapsed = held & chart.collapsible & (side < 0)
     regular, closed = near & active_set.regular_unknowns(chart, local), near & chart.closed(side)
     negligible = near & ~regular & ~chart.paired & (jnp.abs(local.push) * gap < _NO_GAIN * size)
     # A paired conjugate's residual is a ratio, which loses digits as it goes to its bound.
@@ -112,7 +112,7 @@ def at_position(
     point, inside = edges.settle(chart, root, touching, params)
     outputs = edges.observe(chart, point, (held & ~closed).any(), params, level)
 
-    # An equation that vanishes with the gap, as that of q does at m = 1, is kept at the wall.
+    # An equation that vanishes with the gap, as that of q does at m = 1, is not extrapolated.
     jacobian = jnp.hstack([local.jacobian, local.parameter_slopes])
     unshifted = held | ((held & closed).any() & (jnp.abs(jacobian).sum(axis=1) < FADED * noise))
     residual = local.residual + jnp.where(unshifted, 0, linear.product(local.jacobian, shift))
@@ -146,8 +146,10 @@ def at_position(
 def _vanishes_on_bound(chart: Chart, local: Linearisation, noise: Array, collapsed: Array) -> Array:
     """Which equations are proportional to their gap, within rounding, and so hold on the bound.
 
-    The coordinate is the logarithm of the gap, so such an equation equals its own slope. A paired
-    conjugate's inward push is itself a logarithm, which such a root leaves with no slope at all.
+    The coordinate is the logarithm of the gap, so such an equation equals its own slope. For a
+    paired conjugate that is pushed inwards, the residual is ln(gap / implied gap) instead. That is
+    constant if the two are proportional, so its slope is 0. The allowances are for the term of
+    second order in the gap, and for rounding.
     """
     push, slope = local.push, jnp.diag(local.jacobian)
     excess = jnp.where(chart.paired & (push < 0), slope, push - slope)
@@ -159,7 +161,7 @@ def _vanishes_on_bound(chart: Chart, local: Linearisation, noise: Array, collaps
 
 def _room(geometry: Geometry, regular: Array) -> Array:
     """How far each coordinate is from its wall. It is negative behind the wall."""
-    resolved = jnp.log(_COARSEST / geometry.resolution)
+    resolved = jnp.log(_WALL_RESOLUTION / geometry.resolution)
     room = jnp.minimum(resolved, jnp.minimum(geometry.fall, geometry.rise) - _SPARE_ROOM)
     return jnp.where(regular, jnp.minimum(jnp.log(geometry.gap / WALL), room), room)
 

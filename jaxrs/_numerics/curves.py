@@ -52,6 +52,7 @@ class System(Protocol):
     """Equations that are evaluated with a quadrature rule, named by its level."""
 
     finest: int
+    looseness: float  # The next rule may move a point by this many times the usual tolerance.
 
     def linearise(self, z: Vector, level: int) -> Linearised: ...
 
@@ -120,7 +121,7 @@ def correct(system: System, guess: Vector, normal: Vector, level: int, reach: fl
             raise Failure(SINGULAR)
         residual, agreed = system.finer(z, level, local)
         moved = np.abs(response @ (residual - local.residual)) - _MAGNIFIED * rounding
-        if agreed and (moved <= _TOLERANCE).all():
+        if agreed and (moved <= _TOLERANCE * system.looseness).all():
             length = np.linalg.norm(inverse[:, -1])
             sign, logarithm = np.linalg.slogdet(bordered)
             logarithm += np.log(rows).sum() + np.log(length)

@@ -1,15 +1,12 @@
-"""Averages over a standard normal variable, and the control of their accuracy.
-
-The derivative of an average is the average of the derivative. Differentiating a quadrature
-therefore makes one new quadrature, of the integrand together with its slopes in the few numbers
-that it closes over. Its cost does not depend on how many unknowns those numbers depend on.
-"""
+"""Averages over a standard normal variable, and the control of their accuracy."""
 
 import contextlib
 import contextvars
 import dataclasses
 import functools
 import itertools
+import math
+import numbers
 import operator
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -19,24 +16,23 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import Jaxpr
 from jax.typing import ArrayLike
 
-from jaxrs._numerics import fitted, pieces, rules
+from jaxrs._numerics import cubature, fitted, pieces, rules
+from jaxrs._numerics.derivatives import smooth_unless
 from jaxrs._numerics.features import Features, features
+from jaxrs._numerics.layout import ravel
 from jaxrs._numerics.precision import require_float64
 from jaxrs._numerics.special import density
 from jaxrs._numerics.staging import Opened, forget_traces, is_traced, opened
+from jaxrs._numerics.summation import Climb, Integrand, Placer, weighted_sum
 
 _Places = ArrayLike | Sequence[ArrayLike]
-_Integrand = Callable[[Any, list[Array]], Any]
-_Placer = Callable[..., rules.Rule]
-"""Makes a rule from a level and some arrays, which are not differentiated."""
 
-_AGREEMENT = 1e-10
-_FIRST_TRUSTED_LEVEL = 4
-_LAST_LEVEL = len(rules.SIZES) - 1
+
+_LONG_CLIMB = Climb(4, len(rules.SIZES) - 1, 1e-10)
+_SHORT_CLIMB = Climb(2, cubature.LAST_LEVEL, 1e-8)  # Of a product rule, whose levels cost far more.
 _DEEPEST = 4
 _FARTHEST_FEATURE = 40.0  # The Gaussian underflows before this.
 
@@ -85,7 +81,12 @@ def sampled_at(nodes: float | tuple[float, ...]) -> Any:
 
 
 def gaussian_mean(
-    f: Callable[[Array], Any], /, *, center: _Places | None = None, width: _Places | None = None
+    f: Callable[[Array], Any],
+    /,
+    *,
+    center: _Places | None = None,
+    width: _Places | None = None,
+    shape: int | tuple[int, ...] = (),
 ) -> Any:
     """The mean of f(z) over a standard normal z, ∫Dz f(z).
 
@@ -94,7 +95,8 @@ def gaussian_mean(
     fails the result is NaN or, inside a model, the point is flagged `Status.INACCURATE`.
 
     Args:
-        f: Called with one scalar. It may return an array or a tuple, and may itself call
+        f: Called with one z, which is a scalar by default. It may return an array or a tuple, and
+            may itself call
             `gaussian_mean`.
         center: Where f has a step, a peak or a kink, or a list of such places. It is needed only
             for one that is hidden behind another nonlinear function, as in `tanh(z) > 0.5`. The
@@ -102,8 +104,15 @@ def gaussian_mean(
         width: The scale of that feature; 0 for a true step or kink. With a width, no other feature
             is sought, and the centre is 0 by default. Each of several features is treated as a
             step, which serves for any width.
+        shape: That of z, for up to 6 independent variables. Two are integrated one inside the
+            other, with their features. More take a product rule, which suits a smooth f: with a
+            kink it needs `Options(tolerance=...)`, and a step that moves has NaN derivatives.
     """
     require_float64()
+    if shape != ():
+        if center is not None or width is not None:
+            raise ValueError("gaussian_mean: center and width are for a scalar z, with no shape")
+        return _over_an_array(f, shape)
     center, width = _checked_features(center, width)
     quadrature = _current.value
     if quadrature is not None and quadrature.sample is not None:
@@ -117,27 +126,85 @@ def gaussian_mean(
         function, constants = opened(f)
     looping = _has_loop(function.jaxpr)
 
-    def integrand(z: Array, constants: list[Array]) -> list[Array]:
-        values = jax.tree.leaves(function(z, constants))
-        return [
-            jnp.asarray(value, complex if jnp.iscomplexobj(value) else float) for value in values
-        ]
-
-    level = None if quadrature is None else quadrature.level
+    integrand = functools.partial(_leaves, function)
     if width is not None:
         integral = _around(integrand, constants, center, width)
     elif quadrature is None or quadrature.fitted:
         integral = _fitted(integrand, constants, _features(f, function, constants, looping))
     else:
         integral = _fitted(integrand, constants, None)
-    term, placer, operands, places = integral
-    means = _quadrature(term, placer, looping, operands, places, level)
+    return _evaluated(function, integral, "find. Say where it is with center= and width=")
+
+
+def _over_an_array(f: Callable[[Array], Any], given: Any) -> Any:
+    shape = (given,) if isinstance(given, numbers.Integral) else given
+    if not isinstance(shape, tuple | list) or not all(
+        isinstance(size, numbers.Integral) and size > 0 for size in shape
+    ):
+        raise ValueError(f"gaussian_mean: shape must hold positive integers, not {given!r}")
+    if (count := math.prod(shape)) > cubature.MOST_DIMENSIONS:
+        raise ValueError(
+            f"gaussian_mean has {count} variables, and the limit is {cubature.MOST_DIMENSIONS}: "
+            "the nodes grow as a power of their number. If f reads only a few combinations of "
+            "them, integrate over those"
+        )
+
+    def of_vector(z: Array) -> Any:
+        return f(z.reshape(shape))
+
+    if count == 1:
+        return gaussian_mean(of_vector)
+    if count == 2:
+        return gaussian_mean(lambda x: gaussian_mean(lambda y: of_vector(jnp.stack([x, y]))))
+    line, quadrature = np.cos(1 + np.arange(count) ** 2), _current.value  # With no pattern.
+    if quadrature is not None and quadrature.sample is not None:
+        return gaussian_mean(lambda t: of_vector(t * line))
+    with _nested_in(quadrature), _nested_in(quadrature):  # Its ladder is as long as that of two.
+        function, constants = opened(of_vector, line)
+    placer = functools.partial(cubature.rule, dimension=count)
+    integral = _Integral(functools.partial(_leaves, function), placer, constants, (), _SHORT_CLIMB)
+    means = _evaluated(function, integral, "resolve. A model can take Options(tolerance=...)")
+    spoiler = _moving_steps(lambda t: of_vector(t * line + line[::-1] / 3))
+    return jax.tree.map(lambda mean: mean + spoiler, means)
+
+
+def _moving_steps(f: Callable[[Array], Any]) -> Array:
+    """0, but with a derivative of NaN if f has a step whose place moves.
+
+    The nodes of a product rule do not move with a step. Every rule would miss its share of the
+    derivative, and so they would all agree on a wrong one.
+    """
+    with _current(_SKETCH):
+        function, constants = opened(f)
+    found = features(function.jaxpr, constants)
+    if found is None or not found.kinks:
+        return jnp.zeros(())
+    places = found.centers[: found.kinks]
+    fixed, constants = lax.stop_gradient((places, constants))
+
+    def jumps(place: Array) -> Array:
+        left, right = (ravel(_leaves(function, place + x, constants)) for x in (-1e-11, 1e-11))
+        return (jnp.abs(right - left) > 1e-7 * (1 + jnp.abs(left))).any()
+
+    return (smooth_unless(jax.vmap(jumps)(fixed), places) - fixed).sum()
+
+
+def _leaves(function: Opened, z: Array, constants: list[Array]) -> list[Array]:
+    values = jax.tree.leaves(function(z, constants))
+    return [jnp.asarray(value, complex if jnp.iscomplexobj(value) else float) for value in values]
+
+
+def _evaluated(function: Opened, integral: "_Integral", advice: str) -> Any:
+    """The means, in the tree that the function returns."""
+    level = None if _current.value is None else _current.value.level
+    term, placer, operands, places, climb = integral
+    means = weighted_sum(term, placer, _has_loop(function.jaxpr), climb, operands, places, level)
     if any(not is_traced(mean) and np.isnan(mean).any() for mean in means):
         warnings.warn(
             "gaussian_mean gave NaN: the integrand is not finite, or has a feature too sharp to "
-            "find. Say where it is with center= and width=",
+            + advice,
             RuntimeWarning,
-            stacklevel=2,
+            stacklevel=3,
         )
     return jax.tree.unflatten(function.results, means)
 
@@ -198,10 +265,11 @@ def _nested_in(quadrature: Quadrature | None) -> Iterator[None]:
 class _Integral(NamedTuple):
     """Σ weight · term(node, operands), over the rule placer(level, *places)."""
 
-    term: _Integrand
-    placer: _Placer
+    term: Integrand
+    placer: Placer
     operands: list[Array]
     places: tuple[Array, ...]
+    climb: Climb = _LONG_CLIMB
 
 
 def _features(
@@ -213,7 +281,7 @@ def _features(
     return features(function.jaxpr, constants)
 
 
-def _around(integrand: _Integrand, constants: list[Array], center: Array, width: Any) -> _Integral:
+def _around(integrand: Integrand, constants: list[Array], center: Array, width: Any) -> _Integral:
     """The integral about a feature that the caller has named. All nodes move with its centre."""
     far = ~(jnp.abs(center) < _FARTHEST_FEATURE)
     center, width = jnp.where(far, 0, center), jnp.where(far, jnp.inf, width)
@@ -226,7 +294,7 @@ def _around(integrand: _Integrand, constants: list[Array], center: Array, width:
     return _Integral(term, rules.around, [center, *constants], (lax.stop_gradient(center), width))
 
 
-def _fitted(integrand: _Integrand, constants: list[Array], found: Features | None) -> _Integral:
+def _fitted(integrand: Integrand, constants: list[Array], found: Features | None) -> _Integral:
     """The integral over the features that were found."""
     if found is None:
         return _Integral(integrand, rules.plain, constants, ())
@@ -243,123 +311,3 @@ def _fitted(integrand: _Integrand, constants: list[Array], found: Features | Non
 
     placer = functools.partial(fitted.rule, kinks=count)
     return _Integral(term, placer, [*shifts, *constants], (centers, found.widths))
-
-
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1, 2))
-def _quadrature(
-    term: _Integrand,
-    placer: _Placer,
-    looping: bool,
-    operands: list[Array],
-    places: tuple[Array, ...],
-    level: Array | None,
-) -> Any:
-    """The sum by the rule of a level, or else by as fine a rule as it needs.
-
-    A `looping` integrand, such as another integral, takes all its slopes in one pass, since the
-    compiler would not merge the copies of its loop.
-    """
-    if level is None:
-        return _refined_sum(term, operands, lambda level: placer(level, *places))
-    return _sum(term, operands, placer(level, *places))
-
-
-@functools.partial(_quadrature.defjvp, symbolic_zeros=True)
-def _quadrature_jvp(
-    term: _Integrand, placer: _Placer, looping: bool, primals: Any, tangents: Any
-) -> tuple[Any, Any]:
-    operands, places, level = primals
-    moved = {
-        index: tangent
-        for index, tangent in enumerate(tangents[0])
-        if not isinstance(tangent, SymbolicZero) and tangent.dtype != jax.dtypes.float0
-    }
-
-    def with_slopes(z: Any, operands: list[Array]) -> Any:
-        def slope(index: int) -> Any:
-            def varied(operand: Array) -> Any:
-                return term(z, [*operands[:index], operand, *operands[index + 1 :]])
-
-            operand = jnp.asarray(operands[index])
-            if operand.ndim == 0:
-                return jax.jvp(varied, (operand,), (jnp.ones_like(operand),))
-            return varied(operand), jax.jacfwd(varied)(operand)
-
-        pairs = [slope(index) for index in moved]
-        return pairs[0][0] if pairs else term(z, operands), [pair[1] for pair in pairs]
-
-    def with_all_slopes(z: Any, operands: list[Array]) -> Any:
-        def varied(chosen: list[Array]) -> Any:
-            new = dict(zip(moved, chosen, strict=True))
-            return (term(z, [new.get(index, old) for index, old in enumerate(operands)]),) * 2
-
-        slopes, values = jax.jacfwd(varied, has_aux=True)([operands[index] for index in moved])
-        return values, [
-            jax.tree.map(lambda _, row, k=k: row[k], values, slopes) for k in range(len(moved))
-        ]
-
-    def contract(mean: Array, *slopes: Array) -> Array:
-        if level is None:  # A mean that failed has no derivative either.
-            slopes = tuple((slope.T + 0 * mean.T).T for slope in slopes)
-        changes = (
-            slope * tangent if tangent.ndim == 0 else jnp.tensordot(slope, tangent, tangent.ndim)
-            for slope, tangent in zip(slopes, moved.values(), strict=True)
-        )
-        return functools.reduce(operator.add, changes) if moved else jnp.zeros_like(mean)
-
-    sloped = with_all_slopes if looping and len(moved) > 1 else with_slopes
-    means, slopes = _quadrature(sloped, placer, looping, operands, places, level)
-    return means, jax.tree.map(contract, means, *slopes)
-
-
-def _sum(term: _Integrand, operands: list[Array], rule: rules.Rule) -> Any:
-    """Apply one rule, block by block."""
-    terms = jax.jit(jax.vmap(term, in_axes=(0, None)), inline=True)
-
-    def add_block(carry: tuple[Array, Any]) -> tuple[Array, Any]:
-        index, totals = carry
-        nodes, weights = rule.block(index)
-
-        def add(total: Array, values: Array) -> Array:
-            return total + jnp.sum(weights.reshape(-1, *(1,) * total.ndim) * values, axis=0)
-
-        return index + 1, jax.tree.map(add, totals, terms(nodes, operands))
-
-    shapes = terms.eval_shape(jax.eval_shape(rule.block, jnp.asarray(0, int))[0], operands)
-    zeros = jax.tree.map(lambda shape: jnp.zeros(shape.shape[1:], shape.dtype), shapes)
-    start = jnp.asarray(0, int), zeros  # With no conversion in its test, `fusion` knows this loop.
-    return lax.while_loop(lambda carry: carry[0] < rule.blocks, add_block, start)[1]
-
-
-def _refined_sum(
-    term: _Integrand, operands: list[Array], rule_at: Callable[[Array], rules.Rule]
-) -> Any:
-    """Climb the ladder until two rules agree; NaN where they never do."""
-
-    def with_magnitudes(z: Any, operands: list[Array]) -> Any:
-        values = term(z, operands)
-        return values, jax.tree.map(jnp.abs, values)
-
-    def climb(carry: Any) -> Any:
-        level, previous, _, _ = carry
-        means, magnitudes = _sum(with_magnitudes, operands, rule_at(level))
-        total = sum(jnp.nansum(magnitude) for magnitude in jax.tree.leaves(magnitudes))
-        agreed = jax.tree.map(
-            lambda new, old, size: jnp.abs(new - old) <= _AGREEMENT * size + 1e-16 * total,
-            means,
-            previous,
-            magnitudes,
-        )
-        pairs = zip(jax.tree.leaves(agreed), jax.tree.leaves(means), strict=True)
-        done = jnp.stack([jnp.all(same | ~jnp.isfinite(mean)) for same, mean in pairs]).all()
-        # An integrand that is zero at every node may yet have a narrow peak between them.
-        hidden = (total == 0) & (level < 10)
-        return jnp.maximum(level + 1, _FIRST_TRUSTED_LEVEL), means, agreed, done & ~hidden
-
-    shapes = jax.eval_shape(lambda: _sum(term, operands, rule_at(jnp.asarray(0))))
-    unknown = jax.tree.map(lambda shape: jnp.full(shape.shape, jnp.nan, shape.dtype), shapes)
-    start = (jnp.asarray(1), unknown, jax.tree.map(jnp.isfinite, unknown), jnp.asarray(False))
-    _, means, agreed, _ = lax.while_loop(
-        lambda carry: ~carry[3] & (carry[0] <= _LAST_LEVEL), climb, start
-    )
-    return jax.tree.map(lambda mean, same: jnp.where(same, mean, jnp.nan), means, agreed)

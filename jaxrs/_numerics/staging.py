@@ -83,7 +83,7 @@ def constant(function: Callable[[], Any]) -> Any:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Opened:
-    """A function of one number that also takes the values which it had closed over."""
+    """A function of one argument that also takes the values which it had closed over."""
 
     jaxpr: Jaxpr
     results: Any  # The structure of their tree.
@@ -92,9 +92,9 @@ class Opened:
         return jax.tree.unflatten(self.results, jaxpr_as_fun(ClosedJaxpr(self.jaxpr, operands))(x))
 
 
-def opened(f: Callable[[Any], Any]) -> tuple[Opened, list[Any]]:
-    """The function in that form, and those values."""
-    traced, shapes = jax.make_jaxpr(f, return_shape=True)(np.float64(0))
+def opened(f: Callable[[Any], Any], like: Any = 0.0) -> tuple[Opened, list[Any]]:
+    """The function in that form, for arguments `like` this one, and those values."""
+    traced, shapes = jax.make_jaxpr(f, return_shape=True)(np.asarray(like, float))
     # A NumPy array that the caller maps over would reach `custom_jvp` raw, which JAX cannot take.
     operands = [value.copy() if is_traced(value) else value for value in traced.consts]
     return Opened(traced.jaxpr, jax.tree.structure(shapes)), operands

@@ -14,6 +14,7 @@ from jaxrs._compile.kernel import Kernel
 from jaxrs._numerics.derivatives import with_jacobian
 from jaxrs._optimize.coordinates import Coordinates
 from jaxrs._optimize.iterates import Sample
+from jaxrs._problem.expansion import split
 from jaxrs._problem.formulas import evaluate, required, title
 from jaxrs._problem.landscape import Values
 from jaxrs._problem.state import State
@@ -114,7 +115,7 @@ class Objective:
         (value, state), gradient = jax.value_and_grad(objective, has_aux=True)(position, inputs)
         status = jnp.where(state.ok & jnp.isnan(value), int(Status.NOT_FINITE), state.status)
         status = jnp.where(self.coordinates.allows(position), status, int(Status.OUT_OF_DOMAIN))
-        order = solver.chart.direct.pack(state)
+        order = solver.chart.direct.pack(split(solver.landscape.model.structures, state))
         return value, gradient, status, order, solver.landscape.layout(solver.outputs).pack(state)
 
     def _value(self, state: State, params: Mapping[str, Any]) -> Array:

@@ -19,6 +19,7 @@ from jaxrs._problem.formulas import suggest
 from jaxrs._problem.model import Model
 from jaxrs._problem.options import Options
 from jaxrs._solve.solver import solver_for
+from jaxrs._solve.tolerances import ACCURACY, agreement_for
 
 
 class Request(NamedTuple):
@@ -92,7 +93,8 @@ def read(
         solver = solver_for(scaled, shapes, Options(outputs=options.outputs))
     tasks, varied = solver.tasks, tuple(sorted(axis.name for axis in axes))
     evaluator = model.kept.get((Evaluator, tasks, varied), lambda: Evaluator(tasks, varied))
-    return Request(model, Frame(evaluator, values, tuple(axes)), options, traced)
+    looseness = max(agreement_for(options.tolerance) / ACCURACY, 1)
+    return Request(model, Frame(evaluator, values, tuple(axes), looseness), options, traced)
 
 
 def axis_over(model: Definition, name: str, values: np.ndarray) -> Axis:

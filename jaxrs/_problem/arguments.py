@@ -9,12 +9,13 @@ import numpy as np
 
 from jaxrs._numerics.precision import require_float64
 from jaxrs._numerics.staging import is_traced
-from jaxrs._problem.declarations import in_domain, structure_rules
+from jaxrs._problem.declarations import check_rules, in_domain, structure_rules
 from jaxrs._problem.definition import Definition
 from jaxrs._problem.fixing import with_fixed
 from jaxrs._problem.formulas import arguments, evaluate, suggest
 from jaxrs._problem.model import Model, definition_of
 from jaxrs._problem.options import Options
+from jaxrs._problem.structures import check_structure
 
 RESERVED = ("params", "init", "options", "store", "over", "size", "samples", "seed")
 """Keywords of the library's calls. A parameter with such a name goes in `params`."""
@@ -101,10 +102,7 @@ def check_domain(model: Definition, name: str, value: Any) -> None:
             wanted = "finite" if domain.structure else f"in {domain}"
             raise ValueError(f"{name} must be {wanted}, not {outside.flat[0]}")
         rules = structure_rules(domain, value) if value.ndim >= domain.rank else {}
-        for rule, met in rules.items():
-            if not met.all():
-                shown = np.array2string(value[~met][0], threshold=9, edgeitems=2)
-                raise ValueError(f"{name} must {rule}, but is {' '.join(shown.split())}")
+        check_rules(name, value, rules)
 
 
 def check_together(
@@ -174,12 +172,16 @@ def starting_values(model: Definition, init: Mapping[Any, Any]) -> dict[str, Any
 def check_start(
     model: Definition, name: str, value: Any, shape: tuple[int, ...], expected: tuple[int, ...]
 ) -> None:
-    """Raise if starting values have the wrong shape or break a fixed bound. NaN means no value."""
+    """Raise if starting values break their shape, structure or fixed bounds. NaN means no value."""
     if shape not in ((), expected):
         raise ValueError(f"init: {name} must have shape {expected}, not {shape}")
     if is_traced(value) or name not in model.order:
         return
     order = model.order[name]
+    if order.structure:
+        check_structure(f"init: {name}", order, np.asarray(value), shape)
+    if order.structure == "semidefinite":
+        return
     for bound, beyond, side in ((order.lower, np.less, "least"), (order.upper, np.greater, "most")):
         if bound is not None and not callable(bound) and beyond(value, np.asarray(bound)).any():
             raise ValueError(f"init: {name} must be at {side} {bound}")

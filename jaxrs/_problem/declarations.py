@@ -37,6 +37,11 @@ class Order:
             does above a glass transition. They may not depend on order parameters.
         fixable: A call may give it a value, which makes it a parameter of that call. It must be a
             scalar whose bounds are numbers.
+        structure: "symmetric" for such a matrix, whose bounds hold for each element. "ordered" for
+            a vector whose elements rise from `lower` to `upper`. "semidefinite" for a symmetric
+            matrix with lower ⪯ Q ⪯ upper as matrices, as in `lower=lambda R: R @ R.T`. There a
+            number stands for that multiple of the identity, and `lower` is 0 by default.
+        diagonal: A number or a vector that fixes the diagonal of a matrix with a structure.
     """
 
     lower: ArrayLike | Formula | None
@@ -45,6 +50,10 @@ class Order:
     shape: int | tuple[int, ...] | Formula = dataclasses.field(default=(), kw_only=True)
     include: Ends | None = dataclasses.field(default=None, kw_only=True)
     fixable: bool = dataclasses.field(default=False, kw_only=True)
+    structure: Literal["symmetric", "semidefinite", "ordered"] | None = dataclasses.field(
+        default=None, kw_only=True
+    )
+    diagonal: ArrayLike | None = dataclasses.field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.role not in ("min", "max", "conjugate"):
@@ -59,6 +68,9 @@ class Order:
             elif not np.isfinite(numbers).all():
                 raise ValueError(f"an Order's {side} bound must be all finite or {absent}: {bound}")
         fixed = [np.asarray(b) for b in (self.lower, self.upper) if not (b is None or callable(b))]
+        self._check_structure()
+        if self.structure == "semidefinite":  # Its bounds are compared as matrices.
+            return
         if len(fixed) == 2 and not np.all(fixed[0] < fixed[1]):
             raise ValueError(f"an Order needs lower < upper, not {self.lower} and {self.upper}")
         plain = not any(callable(x) or np.ndim(x) for x in (self.lower, self.upper))  # type: ignore[arg-type]
@@ -69,6 +81,50 @@ class Order:
         for side in ("lower", "upper"):
             if includes(self, side) and (getattr(self, side) is None or self.role == "conjugate"):
                 raise ValueError(f"include needs a {side} bound, and the role 'min' or 'max'")
+
+    def _check_structure(self) -> None:
+        kind, diagonal = self.structure, self.diagonal
+        if kind not in (None, "symmetric", "semidefinite", "ordered"):
+            raise ValueError(
+                f"an Order's structure is 'symmetric', 'semidefinite' or 'ordered', not {kind!r}"
+            )
+        if diagonal is not None and kind not in ("symmetric", "semidefinite"):
+            raise ValueError("a fixed diagonal needs structure='symmetric' or 'semidefinite'")
+        if diagonal is not None and (callable(diagonal) or not np.isfinite(diagonal).all()):
+            raise ValueError(f"a fixed diagonal is a finite number or vector, not {diagonal!r}")
+        if kind and (self.fixable or (self.include and kind != "semidefinite")):
+            raise ValueError(f"an Order with structure={kind!r} takes neither include nor fixable")
+        if kind == "semidefinite":
+            _check_semidefinite(self)
+
+
+def _check_semidefinite(order: Order) -> None:
+    lower = 0.0 if order.lower is None else order.lower
+    if not callable(lower) and _least_eigenvalue(lower) < -_SLACK:
+        raise ValueError(
+            f"the bounds of a semidefinite Order are matrices, so the lower cannot be {lower}: "
+            "bounds on each element need structure='symmetric'"
+        )
+    if _is_number(lower) and _is_number(order.upper):
+        size = max(np.shape(lower) + np.shape(order.upper), default=1)
+        low, high = (x if np.ndim(x) else x * np.eye(size) for x in (lower, order.upper))
+        if not _least_eigenvalue(np.subtract(high, low)) > 0:
+            raise ValueError(f"an Order needs lower < upper, not {lower} and {order.upper}")
+    if order.diagonal is not None and not (np.asarray(order.diagonal) > 0).all():
+        raise ValueError(f"a semidefinite Order needs a positive diagonal, not {order.diagonal}")
+    is_cone = _is_number(lower) and not np.any(lower) and order.upper is order.diagonal is None
+    if order.include and not (order.include == "lower" and is_cone and order.role != "conjugate"):
+        raise ValueError(
+            "a semidefinite Order can include only its lower bound 0, with the role 'min' or 'max' "
+            "and with no upper bound or fixed diagonal"
+        )
+
+
+def _least_eigenvalue(bound: Any) -> float:
+    matrix = np.atleast_2d(np.asarray(bound, float))
+    if matrix.shape != (len(matrix),) * 2 or not np.allclose(matrix, matrix.T):
+        raise ValueError(f"a semidefinite Order's bound is a number or a symmetric matrix: {bound}")
+    return float(np.linalg.eigvalsh(matrix)[0])
 
 
 def includes(order: Order, side: str) -> bool:
@@ -194,6 +250,14 @@ def structure_rules(parameter: Parameter, value: Any) -> dict[str, Any]:
         "be symmetric": abs(value - value.mT).max(axis=(-2, -1)) <= slack,
         "be positive semi-definite": xp.linalg.eigvalsh(value)[..., 0] >= -slack,
     }
+
+
+def check_rules(who: str, value: np.ndarray, rules: Mapping[str, Any]) -> None:
+    """Raise unless all values meet such rules, and show the first that does not."""
+    for rule, met in rules.items():
+        if not np.all(met):
+            shown = np.array2string(value[~met][0], threshold=9, edgeitems=2)
+            raise ValueError(f"{who} must {rule}, but is {' '.join(shown.split())}")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from jaxrs._problem.declarations import BoundaryState, Breaking, Formula, Order,
 from jaxrs._problem.formulas import COMPLEMENT, arguments
 from jaxrs._problem.kept import Kept
 from jaxrs._problem.sampling import Sampler
+from jaxrs._problem.structures import Structure
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -23,6 +24,7 @@ class Definition:
         complements: The order parameters x for which some formula takes 1 − x.
         fixed: The order parameters that a call has turned into parameters.
         units: The scales of order parameters, where continuation has measured them.
+        structures: In a model that has been expanded, the order parameters that its pieces make up.
         built_in: Whether it is one of the library's models, with nothing of a user's in it. A store
             knows such a model by its name alone.
         origins: What it was built from. A store knows it by these as well as by its formulas.
@@ -47,11 +49,13 @@ class Definition:
     breaking: tuple[Breaking, ...] | None
     uninformed: Mapping[str, Any]
     valid: Formula | None
+    symmetry: Mapping[str, str]
 
     defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     complements: tuple[str, ...] = ()
     fixed: tuple[str, ...] = ()
     units: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    structures: Mapping[str, Structure] = dataclasses.field(default_factory=dict)
     built_in: bool = False
     origins: tuple[object, ...] = ()
     kept: Kept = dataclasses.field(default_factory=Kept)

@@ -72,6 +72,7 @@ def frozen(model: Model, /) -> Model:
         labels={**rs.labels, EFFECTIVE: "$T/m$", "freezing_temperature": "$T_f$"},
         name=f"frozen({rs.name})",
         valid=heat.moved(rs.valid),
+        symmetry=rs.symmetry,
     )
     carried = {"defaults": rs.defaults, "sampler": rs.sampler, "origins": tuple(rs.formulas())}
     return model_of(definition_of(result).changed(**carried))

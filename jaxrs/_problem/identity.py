@@ -32,7 +32,7 @@ _INCIDENTAL = ("NOP", "PUSH_NULL", "EXTENDED_ARG", "RESUME", "PRECALL", "NOT_TAK
 
 def identity(landscape: Landscape, points: Sequence[Mapping[str, np.ndarray]]) -> dict[str, Any]:
     """Plain data. `points` are `PROBES` values of the parameters."""
-    model = landscape.model
+    model = landscape.declared
     roles = [(name, order.role, order.include) for name, order in model.order.items()]
     found: dict[str, Any] = {"name": model.name, "order": [name for name, *_ in roles]}
     if model.built_in:  # Its name says all.
@@ -40,6 +40,8 @@ def identity(landscape: Landscape, points: Sequence[Mapping[str, np.ndarray]]) -
     formulas = [getattr(x, "calls", x) if _is_foreign(x) else x for x in model.formulas()]
     formulas = [x for x in formulas if not _is_foreign(x)] + [*model.origins]
     formulas += [(step.overlap, step.size) for step in model.breaking or ()]
+    structured = (x for x in model.order.values() if x.structure)
+    formulas += [(order.structure, np.asarray(order.diagonal, float)) for order in structured]
     code = hashlib.sha256("\n".join(_words([roles, formulas], set())).encode()).hexdigest()
     python = "{}.{}".format(*sys.version_info)
     return found | {"python": python, "code": code, "values": _probed(landscape, points)}

@@ -20,12 +20,14 @@ from jaxrs._numerics.terms import Terms, terms, variable
 from jaxrs._problem import declarations
 from jaxrs._problem.declarations import BoundaryState, Formula, in_domain, structure_rules
 from jaxrs._problem.definition import Definition
+from jaxrs._problem.expansion import INVARIANTS, expanded
 from jaxrs._problem.formulas import COMPLEMENT, arguments, evaluate
 from jaxrs._problem.status import Status
 
 Values = dict[str, Array]
 """Arrays by name. A point holds the order parameters and the complements that the model takes."""
 
+_SAME_INVARIANTS = 1e-6  # A share of the largest.
 _TYPICAL_Z = 0.8  # An integrand there is about as large as its mean.
 
 
@@ -35,6 +37,9 @@ class Landscape:
     Functions here take `(point, params, level)`, where `level` names the quadrature rule.
 
     Attributes:
+        declared: The model as it was given.
+        model: The same, with plain order parameters in place of those that have a structure.
+        needed: The outputs that the engine itself reads.
         shapes: The shape of every output.
         outputs: The layout of the outputs that are computed, which ends with the `SCORE`.
         energies: Which of those have the unit of the free energy.
@@ -52,9 +57,12 @@ class Landscape:
         wanted: Sequence[str],
         fitted: bool = True,
     ) -> None:
-        self.model, self._fitted = model, fitted
+        self.declared, self._fitted = model, fitted
+        self.model = model = expanded(model, _order_shapes(model, shapes))
         self.depth = 0
-        self._computed = list(dict.fromkeys([*model.unknowns, model.potential, *wanted]))
+        derived = [*model.structures, *model.observables.keys() & {INVARIANTS}]
+        self.needed = [*model.unknowns, model.potential, *derived]
+        self._computed = list(dict.fromkeys([*self.needed, *wanted]))
         self.shapes = _order_shapes(model, shapes)
         self.examples = (
             {name: jax.ShapeDtypeStruct(shape, float) for name, shape in self.shapes.items()},
@@ -103,6 +111,20 @@ class Landscape:
         with the plain logit or logarithm of the bounds as they were given."""
         shapes = {name: example.shape for name, example in self.examples[1].items()}
         return Landscape(self.model, shapes, self._computed, fitted=False)
+
+    def are_copies(self, outputs: Any, others: Any, tie: Any) -> Any:
+        """Whether packed outputs belong to one state or to its copies under a declared symmetry.
+
+        Their scores must be within a `tie` too, since a parameter may break that symmetry.
+        """
+        first, second = (self.outputs.unpack(x)[INVARIANTS] for x in (outputs, others))
+        near = abs(first - second) <= _SAME_INVARIANTS * abs(first).max(axis=-1, keepdims=True)
+        return near.all(axis=-1) & (abs(outputs[..., -1] - others[..., -1]) <= tie)
+
+    @property
+    def has_copies(self) -> bool:
+        """Whether `are_copies` applies."""
+        return INVARIANTS in self.outputs.shapes
 
     def is_unique(self, params: Values) -> Array:
         """Whether the model says that it has at most one stable stationary state."""

@@ -57,6 +57,9 @@ class Model:
             `{"m": 0}`. A phase diagram is then shaded as easy, hard and impossible.
         valid: A function of order parameters and parameters that is true where the formula holds,
             if bounds cannot say so. The search stays there, and no state outside is reported.
+        symmetry: What can be done to order parameters without changing the free energy, such as
+            `{"m": "sign"}`. Each is "sign", "permutation" or "signed permutation" of its elements.
+            States that differ only so, and have equal free energies, count as one.
 
     Attributes:
         free_energy: As given.
@@ -94,6 +97,7 @@ class Model:
         breaking: Sequence[Breaking] | None = None,
         uninformed: Mapping[str, ArrayLike | Formula] | None = None,
         valid: Formula | None = None,
+        symmetry: Mapping[str, str] | None = None,
     ) -> None:
         validation.check_types(free_energy, order, parameters, unique, breaking, uninformed, valid)
         given = Definition(
@@ -115,6 +119,7 @@ class Model:
             breaking=None if breaking is None else tuple(breaking),
             uninformed=dict(uninformed or {}),
             valid=valid,
+            symmetry=validation.symmetry(symmetry, order),
         )
         definition = validation.completed(given)
         if not isinstance(sampler, Sampler | None):

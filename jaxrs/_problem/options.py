@@ -41,6 +41,8 @@ class Options:
             "tempering", "newton" or "amp". The default suits the model and the size.
         evidence: Whether a sweep tells how it found each point, and where its time went.
         errors: Whether a sweep estimates the error of each output x, as the variable `error_of_x`.
+        tolerance: The relative error that `ok` allows, from 1e-11 to 0.1. A looser one is for
+            integrals in many dimensions, where the default is out of reach.
     """
 
     state: int = 0
@@ -58,6 +60,7 @@ class Options:
     method: str | None = None
     evidence: bool = False
     errors: bool = False
+    tolerance: float = 1e-8
 
     def __post_init__(self) -> None:
         least = {"state": 0, "starts": 0}
@@ -69,6 +72,8 @@ class Options:
         for name in ("evidence", "errors"):
             if not isinstance(getattr(self, name), bool):
                 raise TypeError(f"{name} must be True or False, not {getattr(self, name)!r}")
+        if not (isinstance(self.tolerance, numbers.Real) and 1e-11 <= self.tolerance <= 0.1):
+            raise ValueError(f"tolerance must be from 1e-11 to 0.1, not {self.tolerance!r}")
         if self.nodes > 2**16:
             raise ValueError(f"nodes must be at most {2**16}, not {self.nodes}")
         if self.client is not None and not hasattr(self.client, "nthreads"):

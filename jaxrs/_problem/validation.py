@@ -3,12 +3,16 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from jaxrs._problem.declarations import Breaking, Order, Parameter
 from jaxrs._problem.definition import Definition
 from jaxrs._problem.formulas import COMPLEMENT, arguments, required, suggest
 from jaxrs._problem.sampling import FunctionSampler
+from jaxrs._problem.structures import check_structure, structure_of
 
 _RESULT_FIELDS = ("ok", "status")
+_SYMMETRIES = ("sign", "permutation", "signed permutation")
 
 
 def check_types(
@@ -38,6 +42,18 @@ def check_types(
         raise TypeError(f"breaking must be a list of jaxrs.Breaking(...), not {breaking!r}")
 
 
+def symmetry(given: object, order: Collection[str]) -> dict[str, str]:
+    """The declared symmetries, checked."""
+    if not isinstance(given, Mapping | None):
+        raise TypeError(f'symmetry must be like {{"m": "sign"}}, not {given!r}')
+    for name, kind in (given or {}).items():
+        if name not in order:
+            raise ValueError(f"symmetry names {name!r}: {suggest(name, order)}")
+        if kind not in _SYMMETRIES:
+            raise ValueError(f"unknown symmetry {kind!r} of {name}: {suggest(kind, _SYMMETRIES)}")
+    return dict(given or {})
+
+
 def completed(model: Definition) -> Definition:
     """The definition with all that its formulas' arguments imply: the complements that they take,
     the parameters that were not declared, their defaults, and the temperature."""
@@ -61,6 +77,26 @@ def check(model: Definition) -> None:
     _check_formulas(model)
     for step in model.breaking or ():
         _check_step(model, step)
+    for name, order in model.order.items():
+        if order.structure:
+            _check_structured(model, name, order)
+
+
+def _check_structured(model: Definition, name: str, order: Order) -> None:
+    if name in model.complements:
+        raise ValueError(f"{name} has a structure, so no formula can take {COMPLEMENT}{name}")
+    if callable(order.shape):  # Then it is checked when the parameters are known.
+        return
+    fixed = [np.shape(x) for x in (order.lower, order.upper) if x is not None and not callable(x)]
+    shape = np.broadcast_shapes(order.shape, *fixed)
+    structure_of(name, order, shape)
+    for value in (start[name] for start in model.starts if name in start):
+        if not callable(value):
+            if np.shape(value) not in ((), shape):
+                raise ValueError(
+                    f"a start of {name} must have shape {shape}, not {np.shape(value)}"
+                )
+            check_structure(f"a start of {name}", order, np.asarray(value, float), np.shape(value))
 
 
 def _check_names(model: Definition) -> None:
@@ -90,7 +126,7 @@ def _check_formulas(model: Definition) -> None:
         _check_takes(order.shape, model.parameters, f"the shape of {name}")
         for bound in (order.lower, order.upper):
             _check_takes(bound, earlier, f"a bound of {name} (declare what it needs first)")
-            if order.include:
+            if order.include and not order.structure:
                 _check_takes(bound, model.parameters, f"a bound of {name}, which has include=,")
         earlier += [name, COMPLEMENT + name] if name in model.complements else [name]
     for name, observable in model.observables.items():

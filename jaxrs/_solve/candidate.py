@@ -14,7 +14,7 @@ from jaxrs._numerics import newton, rules
 from jaxrs._problem.status import Status
 from jaxrs._solve.chart import Chart
 from jaxrs._solve.root import blank_root
-from jaxrs._solve.tolerances import LOCATED
+from jaxrs._solve.tolerances import ACCURACY, LOCATED
 
 PENDING = int(Status.NOT_COMPUTED)
 DUPLICATE = -1
@@ -70,6 +70,7 @@ class Ladder(NamedTuple):
     last: Any
     located: Any = LOCATED  # The tolerance of the first round.
     short_patience: Any = 25  # The steps of a round, if there is another way to try.
+    agreement: Any = ACCURACY  # That of two rules, at which a root is accepted.
 
 
 def finest_level(depth: int) -> int:

@@ -55,7 +55,8 @@ def wanted(chart: Chart, candidates: Candidate, first: int, every: bool) -> Any:
     """How many starts a point deserves, of which the `first` were tried before any was explored.
 
     That is twice as many as it took to find the last new state, and a dozen for each state. Mirror
-    images and the states of a continuum count as one, unless `every` state is asked for.
+    images count as one, unless `every` state is asked for and no symmetry is declared. The states
+    of a continuum always do.
     """
     xp, score = candidates.status.__array_namespace__(), candidates.outputs[..., -1]
     is_state = (candidates.status == Status.OK) & ~xp.isnan(score)
@@ -73,7 +74,8 @@ def wanted(chart: Chart, candidates: Candidate, first: int, every: bool) -> Any:
     )
     with np.errstate(invalid="ignore"):
         rises = xp.diff(score, axis=-1, prepend=-xp.inf) > AHEAD * size
-    level = xp.cumsum(is_state & (rises | (every & ~vague)), axis=-1) * is_state
+    counts_ties = every and not chart.landscape.has_copies
+    level = xp.cumsum(is_state & (rises | (counts_ties & ~vague)), axis=-1) * is_state
     count = level.max(axis=-1)
     if every:
         earlier = (level[..., None, :] == level[..., None]) & (

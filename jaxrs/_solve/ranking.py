@@ -141,6 +141,9 @@ def rank(chart: Chart, candidates: Candidate, declared: Boundaries, own: int, co
         first = xp.take_along_axis(status, xp.argmax(ahead, axis=-1, keepdims=True), axis=-1)
         verdict = xp.where(ahead.any(axis=-1), first[..., 0], _OK)
         coincident = (direct == chosen(direct)).all(axis=-1) | (np.arange(score.shape[-1]) == best)
+        if chart.landscape.has_copies:
+            tie = AHEAD * size + rounding + doubt + its_doubt
+            coincident = coincident | chart.landscape.are_copies(outputs, chosen(outputs), tie)
         # A constant that was added to f has swamped the difference between two states. Those
         # of a continuum, and two boundary states, may tie exactly.
         others = tied & ~coincident & ~vague & (interior | chosen(interior))

@@ -27,6 +27,7 @@ from jaxrs._solve.ranking import Boundaries, Choice
 from jaxrs._solve.search import search
 from jaxrs._solve.system import SaddleSystem
 from jaxrs._solve.tasks import Tasks
+from jaxrs._solve.tolerances import agreement_for
 
 _MOST_UNKNOWNS = 1000
 
@@ -46,12 +47,13 @@ class Solver:
         count: int | None,
         level: int,
         thorough: bool,
+        agreement: float,
         version: Hashable,
     ) -> None:
         self.tasks, self.system, self.chart = tasks, tasks.system, tasks.system.chart
         self.landscape, self.outputs, self.version = self.chart.landscape, outputs, version
         model = self.landscape.model
-        needed = {*outputs, *model.unknowns, model.potential, Landscape.SCORE}
+        self.agreement, needed = agreement, {*outputs, *self.landscape.needed, Landscape.SCORE}
         self._wanted = self.landscape.outputs.each(needed.__contains__)
         # A coarse rule moves the spinodals. That loses no equilibrium, but may lose another state.
         self._fine_level = max(level, rules.level_with(160 if self.landscape.depth < 2 else 64))
@@ -70,7 +72,8 @@ class Solver:
 
     def ladder(self, from_init: bool) -> Ladder:
         """The levels of a search."""
-        return ladder_from(self._fine_level if from_init else self._level, self.landscape.depth)
+        first = self._fine_level if from_init else self._level
+        return ladder_from(first, self.landscape.depth)._replace(agreement=self.agreement)
 
     def aim(self, from_init: bool) -> Aim:
         """Which states a search is for."""
@@ -193,5 +196,6 @@ def solver_for(
         return Tasks(SaddleSystem(Chart(landscape)))
 
     shared = model.kept.get((problem, computed), tasks)
-    how = outputs, options.starts, rules.level_with(options.nodes), thorough or options.state > 0
+    level, agreement = rules.level_with(options.nodes), agreement_for(options.tolerance)
+    how = outputs, options.starts, level, thorough or options.state > 0, agreement
     return model.kept.get((shared, how), lambda: Solver(shared, *how, version))

@@ -13,6 +13,7 @@ from jaxrs._numerics.interval import Interval, Place
 from jaxrs._numerics.rules import IDLE
 from jaxrs._numerics.staging import is_traced
 from jaxrs._problem.declarations import bounds, is_centred, is_wide
+from jaxrs._problem.expansion import split
 from jaxrs._problem.formulas import COMPLEMENT, evaluate
 from jaxrs._problem.landscape import Values
 from jaxrs._solve.chart import Chart
@@ -41,6 +42,7 @@ def own_values(chart: Chart, params: Values) -> Array:
 
 def packed(chart: Chart, values: Mapping[str, Any], lead: tuple[int, ...] = ()) -> Any:
     """Starting values laid out as a point, with NaN for those that are left out."""
+    values = split(chart.landscape.model.structures, values)
     xp = jnp if any(map(is_traced, jax.tree.leaves(values))) else np
     parts = [
         xp.broadcast_to(xp.asarray(values.get(name, np.nan), float), lead + shape)

@@ -8,11 +8,15 @@ steer a search, and decide nothing about an answer, stand beside the rule that u
 """
 
 ACCURACY = 1e-8
-"""What `ok` promises: two rules agree this well on the root and on every output."""
+"""What `ok` promises by default: two rules agree this well on the root and on every output."""
 
-TWIN_AGREEMENT = 2e-9
-"""The same for two rules that are equally fine. Neither is then far better than their difference,
-so the demand is stricter. Their mean is the answer."""
+TWIN_AGREEMENT = 0.2
+"""The share of that which is asked of two rules that are equally fine. Neither is then far better
+than their difference, so the demand is stricter. Their mean is the answer."""
+
+LOOSE_AGREEMENT = 0.05
+"""The share of a looser `Options.tolerance` that is asked of two rules. It is chosen where they
+converge slowly, and there the finer is not much better, and two may agree by chance."""
 
 LOCATED = 3e-3
 """The Newton step at which the coarsest rule has located a root. It is no better than that."""
@@ -93,3 +97,8 @@ WITHIN_SIGHT = 0.1
 
 UNDETERMINED = 1e-4
 """An output that differs by this much between states along a flat direction has no value."""
+
+
+def agreement_for(tolerance: float) -> float:
+    """How well two rules must agree, for an answer to be within a tolerance."""
+    return min(tolerance, max(LOOSE_AGREEMENT * tolerance, ACCURACY))

@@ -9,7 +9,7 @@ from jaxrs._solve.candidate import Candidate, Ladder
 from jaxrs._solve.starts import with_detours
 from jaxrs._solve.step import propose
 from jaxrs._solve.system import SaddleSystem
-from jaxrs._solve.tolerances import ACCURACY, TRACKED
+from jaxrs._solve.tolerances import TRACKED
 
 _PATIENCE = 100  # The most steps of a round.
 _PATIENCE_DOWNHILL = 400  # Each of these makes progress, however long the valley.
@@ -21,7 +21,8 @@ def step(
 ) -> Candidate:
     """The candidate after one step. `rule` is its own, given apart so that a batch can share it."""
     walk, rounds = candidate.walk, candidate.rounds
-    tolerance = jnp.where(rounds == 0, ladder.located, jnp.where(rounds == 1, TRACKED, ACCURACY))
+    tracked = jnp.maximum(jnp.where(rounds == 1, TRACKED, 0), ladder.agreement)
+    tolerance = jnp.where(rounds == 0, ladder.located, tracked)
     hasty = (candidate.level < ladder.last_start) | candidate.guessed
     wait = _waits(ladder, candidate)
     proposal = propose(system, walk.position, params, rule, candidate.units, wait)

@@ -13,7 +13,6 @@ from jaxrs._solve import edges
 from jaxrs._solve.candidate import PENDING, Candidate, Ladder, restarted
 from jaxrs._solve.chart import Chart
 from jaxrs._solve.tolerances import (
-    ACCURACY,
     EDGE_ROUNDING,
     LARGEST_PURE_TERM,
     OUTPUT_ROUNDING,
@@ -133,8 +132,10 @@ def _verdict(
     size = jnp.where(landscape.energies, root.size, pure)
     if chart.unscaled.any():  # An order parameter that is near 0 is rounded in its own unit.
         size = size.at[chart.columns(chart.unknowns)].max(candidate.units)
-    rounding = (rounding + jnp.minimum(root.uncertainty, ACCURACY) / jnp.maximum(size, 1)) * size
-    agreement = jnp.where(candidate.rule >= rules.TWIN, TWIN_AGREEMENT, ACCURACY)
+    rounding = (
+        rounding + jnp.minimum(root.uncertainty, ladder.agreement) / jnp.maximum(size, 1)
+    ) * size
+    agreement = ladder.agreement * jnp.where(candidate.rule >= rules.TWIN, TWIN_AGREEMENT, 1)
     old = candidate.outputs
     close = jnp.isfinite(outputs) & (jnp.abs(outputs - old) <= agreement * abs(outputs) + rounding)
     same = close | (outputs == old) | (jnp.isnan(outputs) & jnp.isnan(old))
@@ -147,7 +148,7 @@ def _verdict(
         Status.NO_SOLUTION: walk.escaped | (walk.converged & checked & (root.blocked | ~inside)),
         Status.NOT_CONVERGED: ~walk.converged,
         Status.UNSTABLE: checked & ~root.stable & (moved < SETTLED),
-        Status.DEGENERATE: checked & (root.uncertainty > ACCURACY),
+        Status.DEGENERATE: checked & (root.uncertainty > ladder.agreement),
         Status.OK: checked & same.all() & (moved <= agreement) & jnp.isfinite(free_energy),
         Status.INACCURATE: finest & (landscape.depth > 0) & jnp.isfinite(free_energy),
     }

@@ -47,7 +47,10 @@ class Findings:
         sizes: Of the terms of the scores that a search found, to which a tie is relative.
     """
 
-    def __init__(self, count: int, unknowns: int, outputs: int) -> None:
+    def __init__(
+        self, count: int, unknowns: int, outputs: int, agreement: float = ACCURACY
+    ) -> None:
+        self._agreement = max(agreement, ACCURACY)
         self.values = np.empty((outputs, count))
         self.status = np.full(count, Status.NOT_COMPUTED, np.int8)
         self.scores, self.rivals = np.full(count, np.nan), np.full(count, np.inf)
@@ -70,7 +73,7 @@ class Findings:
 
     def differ(self, points: Any, old: np.ndarray) -> np.ndarray:
         """Whether the points had other answers when their scores were these. A flag has NaN."""
-        margin = self.margin(2 * ACCURACY, points)
+        margin = self.margin(2 * self._agreement, points)
         return ~np.isclose(old, self.scores[points], rtol=0, atol=margin, equal_nan=True)
 
     def forget(self, points: np.ndarray) -> None:

@@ -163,7 +163,7 @@ class Grid:
         values = self.gather(self.inits, points)
         for name, field in self.inits.items():
             if not field.shape:  # One number for each point stands for all the elements.
-                values[name] = values[name].reshape(-1, *(1,) * len(chart.points.shapes[name]))
+                values[name] = values[name].reshape(-1, *(1,) * len(chart.landscape.shapes[name]))
         return starts.packed(chart, values, (len(points),))
 
     def point(self, index: int) -> dict[str, np.ndarray]:

@@ -15,6 +15,9 @@ from jaxrs._sweep.work import Work
 PARTS = ("jaxrs_model", "jaxrs_grid", "jaxrs_settings")
 """The attributes that hold it, as JSON."""
 
+_USUAL: dict[str, Any] = {"tolerance": 1e-8}
+"""The settings of a store that does not name them."""
+
 
 def manifest(work: Work, grid: Grid) -> dict[str, str]:
     """All that the results depend on. How the work was shared out is no part of it."""
@@ -23,6 +26,8 @@ def manifest(work: Work, grid: Grid) -> dict[str, str]:
     coordinates = {str(name): _summary(x) for name, x in grid.coords.items()}
     layout = {"sizes": [[str(dim), n] for dim, n in grid.sizes.items()], "coords": coordinates}
     settings = {name: getattr(work.options, name) for name in ("state", "starts", "nodes")}
+    if work.options.tolerance != _USUAL["tolerance"]:
+        settings["tolerance"] = float(work.options.tolerance)
     settings["outputs"] = sorted(work.layout.shapes)
     settings["init"] = {
         name: _summary(xr.Variable([*x.dims, *range(len(x.shape))], x.values))
@@ -47,7 +52,8 @@ def differences(stored: Mapping[str, Any], wanted: Mapping[str, str]) -> list[st
         found.append(f"its dimensions are in the order {old}, and not {new}")
     if old_model["name"] != model["name"] or not found:  # Its probes depend on the grid.
         found = [*filter(None, [identity.difference(old_model, model)])]
-    for name, old in old_settings.items():
+    settings = _USUAL | settings
+    for name, old in (_USUAL | old_settings).items():
         if name == "init" and old != settings[name]:
             found.append("it was made with another init")
         elif old != settings[name]:

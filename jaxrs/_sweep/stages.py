@@ -24,7 +24,7 @@ from jaxrs._solve.ranking import Boundaries, Choice
 from jaxrs._solve.search import search
 from jaxrs._solve.solver import Solver
 from jaxrs._solve.tasks import Task
-from jaxrs._solve.tolerances import AHEAD, NEAR_TIE, SAME_WHEN_LOCATED
+from jaxrs._solve.tolerances import ACCURACY, AHEAD, NEAR_TIE, SAME_WHEN_LOCATED
 from jaxrs._sweep.findings import Findings, Guesses, distance
 from jaxrs._sweep.grid import Grid
 
@@ -42,7 +42,7 @@ class Stages:
         size = len(self._wanted) * (1 + options.errors) + options.evidence * (
             len(record.EFFORT) + 1
         )
-        self.findings = Findings(grid.count, self._chart.unknowns.size, size)
+        self.findings = Findings(grid.count, self._chart.unknowns.size, size, solver.agreement)
 
     def search(self, points: np.ndarray) -> None:
         """Locate, verify and rank the states that all starts lead to."""
@@ -107,7 +107,7 @@ class Stages:
         before = found.counts[points]
         self._keep(lanes, lanes.table(points, fresh), lanes.levels)
         best = found.scores[lanes.points[fresh]]
-        contested = np.unique(lanes.points[fresh[~_loses(scores[fresh], best)]])
+        contested = np.unique(lanes.points[fresh[~self._loses(scores[fresh], best)]])
         troubled = points[lost]
         if len(contested):
             troubled = np.union1d(troubled, self.follow(contested, found.states(contested)))
@@ -165,7 +165,7 @@ class Stages:
         while True:  # Verifying may change a score, and with it the order.
             standing = np.where(np.isin(status[table], (Status.OK, PENDING)), scores[table], np.inf)
             best = np.fmin(np.fmin.reduce(standing, axis=1), best_boundary)[:, None]
-            chosen = table[(status[table] == PENDING) & ~_loses(scores[table], best)]
+            chosen = table[(status[table] == PENDING) & ~self._loses(scores[table], best)]
             if not len(chosen):
                 return
             lanes.finish(chosen)
@@ -230,7 +230,7 @@ class Stages:
         """Whether a state is one of a continuum. Only many starts can tell which outputs it has."""
         return (flat & ~self._chart.fixable).any(axis=-1)
 
-
-def _loses(scores: np.ndarray, best: np.ndarray) -> np.ndarray:
-    """Whether a score that has not been verified is surely worse. NaN is not."""
-    return scores > best + NEAR_TIE * (1 + np.abs(best))
+    def _loses(self, scores: np.ndarray, best: np.ndarray) -> np.ndarray:
+        """Whether a score that has not been verified is surely worse. NaN is not."""
+        near = NEAR_TIE * max(self._solver.agreement / ACCURACY, 1)
+        return scores > best + near * (1 + np.abs(best))

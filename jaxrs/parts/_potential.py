@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jaxrs._numerics import proximal
 from jaxrs._numerics.gaussian import gaussian_mean, line_integral
 from jaxrs._numerics.kinks import NOWHERE, moving_kinks
 from jaxrs._numerics.pieces import standardised, with_origin
@@ -228,7 +229,7 @@ def _placed(value: Function, turns: Array | None, width: Any) -> Potential:
     return Potential(value, () if turns is None else turns, width)
 
 
-def prox(f: Function, x: ArrayLike, response: ArrayLike) -> Array:
+def prox(f: Function, x: ArrayLike, response: ArrayLike, *, vector: bool = False) -> Array:
     """The proximal point: the h at which f(h) + (h − x)²/(2 response) is least.
 
     It has derivatives in x, in the response and in all that f closes over.
@@ -238,20 +239,25 @@ def prox(f: Function, x: ArrayLike, response: ArrayLike) -> Array:
             is NaN if it has a step, or is not convex at h.
         x: A number, or an array for the result at each element.
         response: A positive number, or such an array.
+        vector: f is a smooth convex function of the whole vector x. The response V may then be a
+            positive definite matrix, for the term (h − x)ᵀ V⁻¹ (h − x)/2.
     """
-    return _moreau(f, x, response)[0]
+    return _moreau(f, x, response, vector)[0]
 
 
-def envelope(f: Function, x: ArrayLike, response: ArrayLike) -> Array:
+def envelope(f: Function, x: ArrayLike, response: ArrayLike, *, vector: bool = False) -> Array:
     """Moreau's envelope: the least of f(h) + (h − x)²/(2 response) over h.
 
     At T = 0 it takes the place of an example's or a weight's free energy. The arguments are as for
     `prox`.
     """
-    return _moreau(f, x, response)[1]
+    return _moreau(f, x, response, vector)[1]
 
 
-def _moreau(f: Function, x: ArrayLike, response: ArrayLike) -> tuple[Array, Array]:
+def _moreau(f: Function, x: ArrayLike, response: ArrayLike, vector: bool) -> tuple[Array, Array]:
+    if vector:
+        require_float64()
+        return proximal.moreau(f, jnp.asarray(x, float), jnp.asarray(response, float))
     potential = Potential(f)
     if shape := jax.eval_shape(f, np.float64(0)).shape:
         raise ValueError(f"f must map one number to one number, and not to shape {shape}")

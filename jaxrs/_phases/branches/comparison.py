@@ -4,7 +4,7 @@ import numpy as np
 
 from jaxrs._phases.equations.evaluation import Evaluation
 from jaxrs._phases.equations.frame import Frame
-from jaxrs._solve.tolerances import SCORE_ROUNDING
+from jaxrs._solve.tolerances import AHEAD, SCORE_ROUNDING
 
 _MEETING = 5e-4
 """Branches that meet at a node may differ there by this share of an order parameter's unit, since
@@ -34,3 +34,11 @@ def are_mirror_images(frame: Frame, a: Evaluation, b: Evaluation) -> bool:
         return np.sort(np.abs(np.hstack([*each])))
 
     return bool(np.allclose(sizes(a), sizes(b), rtol=1e-6, atol=1e-9))
+
+
+def are_copies(frame: Frame, a: Evaluation, b: Evaluation) -> bool:
+    """Whether two states at one place are related by a symmetry that the model declares."""
+    tie = margin(AHEAD * frame.looseness, a, b)
+    return frame.landscape.has_copies and bool(
+        frame.landscape.are_copies(a.outputs, b.outputs, tie)
+    )

@@ -130,7 +130,7 @@ def jumps(found: Sequence[Phase]) -> Iterator[tuple[tuple[Stretch, Sample], ...]
         place = after.low
         if place - before.high > SAME_PLACE or set(before.leaders) & set(after.leaders):
             continue
-        below, above = ([(x, x.at(place)) for x in _by_size(p.leaders)] for p in (before, after))
+        below, above = ([(x, x.at(place)) for x in by_size(p.leaders)] for p in (before, after))
         if any(_goes_on(*x, *y, place) for x, y in itertools.product(below, above)):
             continue
         sides = below[0], above[0]
@@ -147,7 +147,7 @@ def _goes_on(below: Stretch, a: Sample, above: Stretch, b: Sample, place: float)
     return are_the_same(*states) if meet else are_the_same(*states, within=_NO_JUMP)
 
 
-def _by_size(tied: Sequence[Stretch]) -> list[Stretch]:
+def by_size(tied: Sequence[Stretch]) -> list[Stretch]:
     """The largest order parameters first, as `solve` breaks a tie."""
 
     def order_parameters(stretch: Stretch) -> list[float]:

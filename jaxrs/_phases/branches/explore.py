@@ -5,11 +5,15 @@ another branch crosses it, or where an unknown reaches or leaves its wall. Each 
 further arcs, and seeds across the range lead to the branches that no node does.
 """
 
+import contextlib
+import itertools
+
 import numpy as np
 
 from jaxrs._numerics import continuation, curves
-from jaxrs._numerics.curves import Sample
+from jaxrs._numerics.curves import Failure, Sample
 from jaxrs._phases.branches.arcs import Arc, Cause, Ending, course, ending
+from jaxrs._phases.branches.comparison import are_copies
 from jaxrs._phases.branches.seeds import Seeder, places
 from jaxrs._phases.branches.switching import Departure, departures
 from jaxrs._phases.equations.active_set import ActiveSet
@@ -32,7 +36,7 @@ def explore(frame: Frame, seeder: Seeder, seeds: int, margin: float) -> tuple[li
     graph, earlier_failures = _Graph(window), len(seeder.failures)
     for place in places(frame, seeds, window):
         for branch, seed in seeder.states(frame, place, graph.passes):
-            if not _is_unresolved(branch, seed, graph.arcs):
+            if not (_is_unresolved(branch, seed, graph.arcs) or graph.has_a_copy(branch, seed)):
                 graph.grow(branch, seed)
             if len(graph.arcs) >= _MOST_ARCS:
                 note = f"stopped after {_MOST_ARCS} pieces of branches: narrow the range"
@@ -57,6 +61,18 @@ class _Graph:
         """Whether an arc with this active set passes a point, along the tangent if one is given."""
         alike = (arc for arc in self.arcs if arc.system.active.key == active.key)
         return any(continuation.passes(arc.samples, z, tangent) for arc in alike)
+
+    def has_a_copy(self, branch: DefiningSystem, seed: Sample) -> bool:
+        """Whether an arc passes a copy of a seed. All that the seed leads to is then a copy too."""
+        place = seed.z[-1]
+        for arc in self.arcs if branch.frame.landscape.has_copies else ():
+            for a, b in itertools.pairwise(arc.samples):
+                if (a.z[-1] - place) * (b.z[-1] - place) < 0:
+                    with contextlib.suppress(Failure):
+                        there = state_of(curves.cut(arc.system, a, b, -1, place))
+                        if are_copies(branch.frame, there, state_of(seed)):
+                            return True
+        return False
 
     def grow(self, branch: DefiningSystem, seed: Sample) -> None:
         """Add the arc through a seed, and all that can be reached from its ends."""

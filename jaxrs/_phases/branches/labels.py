@@ -4,11 +4,11 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from jaxrs._phases.branches.arcs import Cause
-from jaxrs._phases.branches.comparison import are_the_same, margin
-from jaxrs._phases.branches.equilibrium import Phase
+from jaxrs._phases.branches.comparison import are_copies, are_the_same, margin
+from jaxrs._phases.branches.equilibrium import Phase, by_size
 from jaxrs._phases.branches.stretches import Stretch
 from jaxrs._phases.equations.system import state_of
-from jaxrs._phases.tolerances import SAME_NODE, SAME_PLACE
+from jaxrs._phases.tolerances import ROUGH_NODE, SAME_NODE, SAME_PLACE
 
 EQUILIBRIUM, METASTABLE, UNSTABLE = "equilibrium", "metastable", "unstable"
 STABLE = "stable"
@@ -29,7 +29,7 @@ def chains(
     one of the `transitions` lies there.
     """
     found: list[Chain] = []
-    parts = [part for stretch in stretches for part in _parts(stretch, phases)]
+    parts = [part for stretch in _without_copies(stretches) for part in _parts(stretch, phases)]
     for part, label in sorted(parts, key=lambda part: (part[0].low, part[0].high)):
         is_smooth = all(abs(place - part.low) > SAME_NODE for place in transitions)
         before = (x for x, own in found if is_smooth and own == label and _runs_into(x[-1], part))
@@ -38,6 +38,23 @@ def chains(
         else:
             found.append(([part], label))
     return found
+
+
+def _without_copies(stretches: Sequence[Stretch]) -> list[Stretch]:
+    """Of the stretches that a declared symmetry relates, only the one that `solve` would give."""
+    if not (stretches and stretches[0].system.frame.landscape.has_copies):
+        return list(stretches)
+
+    def repeats(a: Stretch, b: Stretch) -> bool:
+        if max(abs(a.low - b.low), abs(a.high - b.high)) > ROUGH_NODE:
+            return False
+        states = (state_of(x.at((a.low + a.high) / 2)) for x in (a, b))
+        return are_copies(a.system.frame, *states)
+
+    kept: list[Stretch] = []
+    for stretch in by_size(stretches):
+        kept += [] if any(repeats(stretch, other) for other in kept) else [stretch]
+    return kept
 
 
 def _runs_into(first: Stretch, second: Stretch) -> bool:

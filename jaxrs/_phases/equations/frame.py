@@ -28,6 +28,7 @@ class Frame:
     evaluator: Evaluator
     params: dict[str, Any]
     axes: tuple[Axis, ...]
+    looseness: float = 1.0  # The tolerance of the integrals, over the default.
 
     @property
     def chart(self) -> Chart:
@@ -66,7 +67,7 @@ class Frame:
 
     def along(self, axis: Axis, place: np.ndarray) -> "Frame":
         """The slice through a place."""
-        return Frame(self.evaluator, self.values(place), (axis,))
+        return dataclasses.replace(self, params=self.values(place), axes=(axis,))
 
     def evaluate(
         self, active: ActiveSet, position: np.ndarray, place: np.ndarray, level: int
@@ -119,6 +120,8 @@ class Frame:
 
     def unit(self, name: str) -> float:
         """The scale of an order parameter: the width of its interval, or else its unit."""
+        if name in self.landscape.model.structures:
+            return 1.0
         lower, upper = bounds(self.landscape.model.order[name])
         if lower is None or upper is None or self.landscape.bounded_by(name):
             return self.landscape.model.units.get(name, 1.0)

@@ -77,7 +77,7 @@ class DefiningSystem:
         self.parts = [slice(*ends) for ends in itertools.pairwise([0, *stops])]
         self.auxiliary = slice(stops[-1], -len(self.frame.axes))
         self.axes = slice(-len(self.frame.axes), None)
-        self.finest = finest_level(self.frame.landscape.depth)
+        self.finest, self.looseness = finest_level(self.frame.landscape.depth), self.frame.looseness
 
     @property
     def active(self) -> ActiveSet:
@@ -150,7 +150,7 @@ class DefiningSystem:
         with np.errstate(invalid="ignore"):
             change = np.abs(fine.outputs - coarse.outputs)
         floor = absolute * np.where(self.frame.landscape.energies, fine.size, 1)
-        return not (change > relative * np.abs(fine.outputs) + floor).any()
+        return not (change > self.looseness * (relative * np.abs(fine.outputs) + floor)).any()
 
     def _differences(
         self,

@@ -102,7 +102,12 @@ def _names(frame: Frame, states: Sequence[Evaluation | None]) -> list[str]:
     """
     chart, shapes = frame.chart, frame.landscape.outputs.shapes
     direct = sorted(chart.direct.shapes, key=lambda name: chart.roles[name] != "min")
-    direct = [name for name in direct if not chart.landscape.model.order[name].include] or direct
+    model = frame.landscape.model
+    direct = [name for name in direct if not model.order[name].include] or direct
+    whole = {
+        piece: name for name, structure in model.structures.items() for piece in structure.pieces
+    }
+    direct = list(dict.fromkeys(whole.get(name, name) for name in direct))
 
     def traits(state: Evaluation) -> list[str]:
         if state.is_boundary:

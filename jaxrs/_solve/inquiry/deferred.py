@@ -23,7 +23,7 @@ class Deferred:
     def __init__(self, search: Search, rebuild: Callable[..., Solver], shown: bool | None) -> None:
         solver, self._found = search.solver, (search.params, search.candidates, search.choice)
         self._solver, self._rebuild, self._shown = weakref.ref(solver), rebuild, shown
-        self._model, self._version = solver.landscape.model.changed(kept=Kept()), solver.version
+        self._model, self._version = solver.landscape.declared.changed(kept=Kept()), solver.version
 
     @functools.cached_property
     def errors(self) -> dict[str, np.ndarray]:

@@ -35,7 +35,7 @@ class Diagnosis:
 
 def diagnosed(search: Search) -> Diagnosis:
     """Judge the declarations by a search with them."""
-    declared, model = readings.tried(search), search.solver.landscape.model
+    declared, model = readings.tried(search), search.solver.landscape.declared
     doubtful = search.status in (Status.OK, *_MAY_BE_MISDECLARED)
     others = readings.working(declared) if doubtful else []
     ok = declared.fits and not any(other.escaped < declared.escaped for other in others)
@@ -47,13 +47,13 @@ def diagnosed(search: Search) -> Diagnosis:
     )
     if not ok and not others and doubtful:
         lines += [_NO_OTHER]
-    models = tuple(model_of(other.search.solver.landscape.model) for other in others)
+    models = tuple(model_of(other.search.solver.landscape.declared) for other in others)
     return Diagnosis(ok, paragraph(f"{title}: {verdict}.", lines), models)
 
 
 def explanation(search: Search) -> str:
     """Why a state is flagged or, if it is not, how it was found."""
-    status, model = search.status, search.solver.landscape.model
+    status, model = search.status, search.solver.landscape.declared
     lines = [] if status == Status.OK else [*causes.causes(search)]
     if status in _MAY_BE_MISDECLARED[:3] and not search.ended_in(Status.OK) and not model.built_in:
         others = readings.working(readings.tried(search))

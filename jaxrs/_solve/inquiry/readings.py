@@ -74,14 +74,14 @@ def tried(search: Search, reading: Reading | None = None) -> Trial:
     """Judge a search."""
     status, chosen = search.candidates.status, search.chosen
     fits = search.status == Status.OK and (chosen is None or _fits(search, chosen, _roles(search)))
-    lost = (status == Status.NO_SOLUTION) & (not search.solver.landscape.model.boundary_states)
+    lost = (status == Status.NO_SOLUTION) & (not search.solver.landscape.declared.boundary_states)
     return Trial(reading, search, fits, lost.sum() / max((status != REPEATED).sum(), 1))
 
 
 def working(declared: Trial) -> list[Trial]:
     """The readings that do better than the declarations, the best first."""
     search = declared.search
-    model, pairs = search.solver.landscape.model, _pairs(search)
+    model, pairs = search.solver.landscape.declared, _pairs(search)
     own = search.solver.chart.pairing.overlaps.size
     # A reading that parts an overlap from its conjugate is not what the paper meant, and nor is
     # a conjugate that determines nothing.
@@ -134,13 +134,17 @@ def _shapes(search: Search) -> dict[str, tuple[int, ...]]:
 def _roles(search: Search, reading: Reading | None = None) -> np.ndarray:
     """That of each element of the order parameters."""
     chart = search.solver.chart
-    roles = chart.roles | ({reading.name: reading.role} if reading and reading.name else {})
+    roles, structures = dict(chart.roles), chart.landscape.model.structures
+    if reading and (name := reading.name):
+        roles |= dict.fromkeys(
+            structures[name].pieces if name in structures else [name], reading.role
+        )
     return chart.variables.each(roles.__getitem__)
 
 
 def _pairs(search: Search) -> dict[Reading, int]:
     """Each change of one role that can be declared, and how many overlaps it leaves determined."""
-    model, own = search.solver.landscape.model, search.solver.chart.pairing.overlaps.size
+    model, own = search.solver.landscape.declared, search.solver.chart.pairing.overlaps.size
 
     def readings() -> Iterator[Reading]:
         for name, order in model.order.items():

@@ -95,6 +95,10 @@ def built_in():
         yield models.Hopfield(setting=setting)
         yield models.Network("l1", "linear", "square", setting=setting)
     yield from (models.CompressedSensing(), models.LogisticRegression())
+    yield from (models.RandomFeatures(), models.GaussianMixture(), models.KernelRidge())
+    yield from map(models.SpikedWigner, ("gauss_bernoulli", "binary"))
+    yield from (models.SoftCommittee(3), models.Committee(1), models.Committee(2, "binary"))
+    yield models.SoftmaxRegression(3)
 
 
 def quickly_compiled(function):

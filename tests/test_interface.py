@@ -55,7 +55,13 @@ def pinned():
 
 
 def extends(new, old):
-    """Whether a signature differs from an earlier one only by optional arguments at its end."""
+    """Whether a line differs from an earlier one only by more flags, or by optional arguments at
+    the end of a signature."""
+    if old.startswith("jaxrs "):
+        return new.split()[:2] == old.split()[:2] and {*old.split()} <= {*new.split()}
+    new, old = (line.replace(", **style)", ")") for line in (new, old))
+    if ", *, " not in old:
+        new = new.replace(", *, ", ", ")
     return re.fullmatch(re.escape(old.removesuffix(")")) + r"(, \w+=[^,]+)+\)", new)
 
 

@@ -1,6 +1,7 @@
 """What each command does, once its arguments are read."""
 
 import dataclasses
+import functools
 import inspect
 import json
 import math
@@ -20,7 +21,7 @@ from jaxrs._problem.formulas import suggest
 from jaxrs._problem.status import tally
 
 
-def describe(name: str | None, ansatz: str | None, words: Mapping[str, str]) -> None:
+def describe(name: str | None, ansatz: str | None, words: Mapping[str, Any]) -> None:
     """List the built-in models, or one model's parameters and outputs."""
     if name is None:
         for key, kind in loading.built_in().items():
@@ -91,7 +92,9 @@ def simulate(
     if not (files.tables or files.figure):
         write_csv(result, str(rows), sys.stdout)
     click.echo("\n".join(tally(result["status"].values)), err=True)
-    files.write(result, str(rows), lambda: jaxrs.plot.simulation(result, shown, theory=model))
+    files.write(
+        result, str(rows), functools.partial(jaxrs.plot.simulation, result, shown, theory=model)
+    )
 
 
 def optimize(
@@ -110,7 +113,7 @@ def optimize(
         return
     if not best.state.ok:
         raise RuntimeError(f"{best.status.name}: {best.status.message}")
-    files.write(best.to_xarray(), "status", lambda: None)
+    files.write(best.to_xarray(), "status", lambda log: None)
     found = {"status": best.status.name, "objective": _plain(float(best.value))}
     found |= {"params": _numbers(best.params), "state": _numbers(best.state)}
     click.echo(json.dumps(found, indent=2) if as_json else f"{best!r}\n{best.state!r}")
@@ -133,7 +136,7 @@ def trace(
         curve = jaxrs.trace(model, **call)
     found = {kind: curve.critical(kind).tolist() for kind in [*curve._request.kinds, *zeros]}
     result = curve.to_xarray()
-    files.write(result, "stretch", lambda: jaxrs.plot.curve(result, shown))
+    files.write(result, "stretch", functools.partial(jaxrs.plot.curve, result, shown))
     width = max(map(len, found))
     rows = [
         f"{k:<{width}}  {', '.join(f'{x:.10g}' for x in v) or 'none'}" for k, v in found.items()
@@ -149,7 +152,7 @@ def phase(files: Files, model: jaxrs.Model, **call: Any) -> None:
     with _without_lost_warnings():
         diagram = jaxrs.phase_diagram(model, **call)
     result = diagram.to_xarray()
-    files.write(result, "line", lambda: jaxrs.plot.diagram(result))
+    files.write(result, "line", functools.partial(jaxrs.plot.diagram, result))
     click.echo(repr(diagram))
 
 
@@ -178,7 +181,7 @@ def _check_drawable(files: Files, model: jaxrs.Model, params: Mapping[str, Any])
 
 
 def _write_grid(files: Files, result: Any, shown: str, printed: bool = True) -> None:
-    files.write(result, "status", lambda: jaxrs.plot.sweep(result, shown))
+    files.write(result, "status", functools.partial(jaxrs.plot.sweep, result, shown))
     if printed and not (files.tables or files.figure):
         write_csv(result, "status", sys.stdout)
     click.echo("\n".join(tally(result["status"])), err=True)
@@ -198,6 +201,9 @@ def _plotted(
     shown = shown or ("gen_error" if "gen_error" in outputs and not first else outputs[0])
     if shown not in outputs:
         raise ValueError(f"cannot plot {shown!r}: {suggest(shown, outputs)}")
+    drawn = [shown, *model.parameters, *model.order, "size", "time"]
+    for name in (name for name in files.log if name not in drawn):
+        raise ValueError(f"--log names {name!r}, which is not drawn: {suggest(name, drawn)}")
     return shown
 
 

@@ -26,16 +26,20 @@ class Files(NamedTuple):
     tables: Sequence[pathlib.Path]
     figure: pathlib.Path | None
     force: bool
+    log: Sequence[str] = ()  # What the figure shows on a logarithmic scale.
 
     def check(self) -> None:
         """Raise unless all can be written."""
         for path in self.tables:
             _check_writable(path, _TABLES, self.force)
+        if self.log and not self.figure:
+            raise ValueError("--log chooses the scales of --plot: add --plot FILE.png")
         if self.figure:
             _check_writable(self.figure, _FIGURES, self.force)
 
-    def write(self, result: xr.Dataset, rows: str, draw: Callable[[], Any]) -> None:
-        """A CSV file has a row for each element of the variable `rows`. `draw` returns axes."""
+    def write(self, result: xr.Dataset, rows: str, draw: Callable[..., Any]) -> None:
+        """A CSV file has a row for each element of the variable `rows`. `draw` takes `log`, and
+        returns axes."""
         for path in self.tables:
             with _replacing(path) as draft:
                 if path.suffix.lower() == ".nc":
@@ -48,7 +52,7 @@ class Files(NamedTuple):
 
             mpl.use("agg")
             with mpl.rc_context(_PRINT_STYLE), _replacing(self.figure) as draft:
-                np.ravel(draw())[0].figure.savefig(draft, dpi=200)
+                np.ravel(draw(log=self.log))[0].figure.savefig(draft, dpi=200)
 
 
 def _check_writable(path: pathlib.Path, suffixes: Collection[str], force: bool) -> None:

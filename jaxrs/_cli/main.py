@@ -27,6 +27,7 @@ _numbers = _together(
     _ansatz,
     click.option("--starts", type=int, help="How many starting points to search from."),
     click.option("--outputs", metavar="A,B", help="Compute only these outputs."),
+    click.option("--tolerance", default=1e-8, help="The relative error allowed: 1e-8 by default."),
 )
 _problem = _together(click.argument("model"), _numbers)
 _choice = _together(
@@ -44,6 +45,7 @@ _files = _together(
     click.option("--out", "tables", multiple=True, type=_PATH, help="Write a .nc or .csv file."),
     click.option("--plot", "figure", type=_PATH, help="Draw a .png, .pdf or .svg figure."),
     click.option("--force", is_flag=True, help="Replace files that exist."),
+    click.option("--log", multiple=True, metavar="NAME", help="Plot this on a logarithmic scale."),
 )
 _show = click.option(
     "--show", "shown", metavar="OUTPUT", help="What to draw: gen_error or the first output."
@@ -102,7 +104,8 @@ def models(model: str | None, structure: Sequence[str], ansatz: str | None) -> N
     """
     from jaxrs._cli import commands
 
-    commands.describe(model, ansatz, split_words(structure)[0])
+    words, numbers = split_words(structure)
+    commands.describe(model, ansatz, words | parse(numbers))
 
 
 @cli.command()
@@ -153,6 +156,7 @@ def sweep(
     figure: pathlib.Path | None,
     shown: str | None,
     force: bool,
+    log: Sequence[str],
     **problem: Any,
 ) -> None:
     """Solve every point of a grid.
@@ -171,7 +175,7 @@ def sweep(
     from jaxrs._cli.tables import read_points
 
     call["params"] = (read_points(points, call["params"]) if points else {}) | call["params"]
-    commands.sweep(Files(tables, figure, force), shown, scheduler, store=store, **call)
+    commands.sweep(Files(tables, figure, force, log), shown, scheduler, store=store, **call)
 
 
 @cli.command()
@@ -184,6 +188,7 @@ def trace(
     tables: Sequence[pathlib.Path],
     figure: pathlib.Path | None,
     force: bool,
+    log: Sequence[str],
     shown: str | None,
     as_json: bool,
     zeros: Sequence[str],
@@ -200,14 +205,18 @@ def trace(
     from jaxrs._cli import commands
     from jaxrs._cli.files import Files
 
-    commands.trace(Files(tables, figure, force), shown, as_json, zeros, **call)
+    commands.trace(Files(tables, figure, force, log), shown, as_json, zeros, **call)
 
 
 @cli.command()
 @_problem
 @_files
 def phase(
-    tables: Sequence[pathlib.Path], figure: pathlib.Path | None, force: bool, **problem: Any
+    tables: Sequence[pathlib.Path],
+    figure: pathlib.Path | None,
+    force: bool,
+    log: Sequence[str],
+    **problem: Any,
 ) -> None:
     """Find the critical lines over two ranges start:stop, and print their ends and cusps.
 
@@ -220,7 +229,7 @@ def phase(
     from jaxrs._cli import commands
     from jaxrs._cli.files import Files
 
-    commands.phase(Files(tables, figure, force), **call)
+    commands.phase(Files(tables, figure, force, log), **call)
 
 
 @cli.command()
@@ -242,6 +251,7 @@ def optimize(
     tables: Sequence[pathlib.Path],
     figure: pathlib.Path | None,
     force: bool,
+    log: Sequence[str],
     shown: str | None,
     as_json: bool,
     **problem: Any,
@@ -259,7 +269,7 @@ def optimize(
     from jaxrs._cli import commands
     from jaxrs._cli.files import Files
 
-    files = Files(tables, figure, force)
+    files = Files(tables, figure, force, log)
     commands.optimize(files, shown, as_json, objective=objective, over=parse(over), **call)
 
 
@@ -286,6 +296,7 @@ def simulate(
     figure: pathlib.Path | None,
     shown: str | None,
     force: bool,
+    log: Sequence[str],
     **problem: Any,
 ) -> None:
     """Average finite networks at every point of a grid. --plot lays them on the theory's curve.
@@ -301,7 +312,7 @@ def simulate(
     from jaxrs._cli import commands
     from jaxrs._cli.files import Files
 
-    commands.simulate(Files(tables, figure, force), shown, extrapolate, **call)
+    commands.simulate(Files(tables, figure, force, log), shown, extrapolate, **call)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

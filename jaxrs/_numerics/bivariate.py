@@ -17,6 +17,7 @@ from jaxrs._numerics.exponential import exp
 from jaxrs._numerics.precision import require_float64
 from jaxrs._numerics.scalar import derivative
 from jaxrs._numerics.special import H, density, log_H
+from jaxrs._numerics.staging import once
 
 
 def _legendre(count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -72,10 +73,12 @@ def _joint(h: Array, k: Array, rho: Array) -> Array:
 
     def add_panel(carry: tuple[Array, Array]) -> tuple[Array, Array]:
         index, total = carry
-        for node, weight in zip(*_PANEL, strict=True):
-            grow = jnp.exp(length * (index + node))
-            exponent = together * (1 + 1 / grow**2) + apart * (1 + grow**2)
-            total += weight * length / (math.pi * (grow + 1 / grow)) * exp(-exponent)
+        grow = jnp.exp(length[..., None] * (index + _PANEL[0]))
+        weights = _PANEL[1] * length[..., None] / (math.pi * (grow + 1 / grow))
+        weights, of_sum, of_difference = once((weights, 1 + 1 / grow**2, 1 + grow**2), index)
+        for k in range(len(_PANEL[0])):
+            exponent = together * of_sum[..., k] + apart * of_difference[..., k]
+            total += weights[..., k] * exp(-exponent)
         return index + 1, total
 
     start = (

@@ -6,11 +6,12 @@ at any symmetric state, where most eigenvalues are equal. None is taken that way
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxrs._numerics.precision import require_float64
 from jaxrs._numerics.scalar import at_least
+from jaxrs._numerics.staging import once
 
 _EPSILON = 2.0**-52
 _NEGATIVE = -1e-12  # An eigenvalue below this share of the largest is not just rounding.
@@ -35,7 +36,8 @@ def logdet(matrix: ArrayLike) -> Array:
 def schur_complement(matrix: Array) -> Array:
     """What is left of a covariance once its first variable is known."""
     pivot, column = matrix[0, 0], matrix[1:, 0]
-    return matrix[1:, 1:] - jnp.outer(column, column / jnp.where(pivot > 0, pivot, jnp.inf))
+    rest = matrix[1:, 1:] - jnp.outer(column, column / jnp.where(pivot > 0, pivot, jnp.inf))
+    return once(rest, lax.stop_gradient(pivot))
 
 
 def sqrtm(matrix: ArrayLike) -> Array:

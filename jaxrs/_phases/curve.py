@@ -9,6 +9,7 @@ import xarray as xr
 from jax import Array
 
 import jaxrs
+from jaxrs._compile import blas
 from jaxrs._compile.waiting import waiting
 from jaxrs._phases import request as requests
 from jaxrs._phases.branches import sensitivity
@@ -145,7 +146,9 @@ def trace(
         RuntimeWarning: A branch was lost. What was traced is kept, and `Curve.lost` says more.
     """
     with waiting("tracing the branches", arguments.as_options(options).progress):
-        curve = Curve(requests.read("trace", 1, model, params, options, parameters))
+        request = requests.read("trace", 1, model, params, options, parameters)
+        with blas.suited_to(request.frame.chart.unknowns.size):
+            curve = Curve(request)
     requests.warn_of(curve.lost)
     return curve
 

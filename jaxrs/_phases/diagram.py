@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 import jaxrs
+from jaxrs._compile import blas
 from jaxrs._compile.waiting import waiting
 from jaxrs._numerics.curves import Failure
 from jaxrs._phases import request as requests
@@ -133,9 +134,9 @@ class Diagram:
             x=self._axes[0].name, y=self._axes[1].name, lost="\n".join(self.lost)
         )
 
-    def plot(self, *, ax: Any = None) -> Any:
+    def plot(self, *, ax: Any = None, log: str | Sequence[str] = ()) -> Any:
         """Draw it, as `jaxrs.plot.diagram` does, and return the axes."""
-        return jaxrs.plot.diagram(self.to_xarray(), ax=ax)
+        return jaxrs.plot.diagram(self.to_xarray(), ax=ax, log=log)
 
     def __repr__(self) -> str:
         ranges = " and ".join(f"{x.name} {x.low:g} to {x.high:g}" for x in self._axes)
@@ -192,7 +193,8 @@ def phase_diagram(
         request = requests.read("phase_diagram", 2, model, params, options, parameters)
         if request.traced:
             raise TypeError("a diagram has no derivatives: differentiate trace(...).critical(...)")
-        diagram = Diagram(request)
+        with blas.suited_to(request.frame.chart.unknowns.size):
+            diagram = Diagram(request)
     requests.warn_of(diagram.lost)
     return diagram
 

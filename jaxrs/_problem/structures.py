@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxrs._numerics.matrices import logdet, schur_complement
+from jaxrs._numerics.staging import once
 from jaxrs._problem.declarations import Order, Parameter, check_rules, structure_rules
 from jaxrs._problem.formulas import arguments, evaluate
 
@@ -232,7 +233,8 @@ def _from_triangle(structure: Structure, index: Any, parts: list[Array]) -> Arra
     fixed = np.broadcast_to(np.asarray(0 if diagonal is None else diagonal, float), size)
     sources = np.diag(np.arange(size))
     sources[index] = sources[index[::-1]] = size + np.arange(len(index[0]))
-    return jnp.concatenate([fixed, *parts])[sources]
+    elements = jnp.concatenate([fixed, *parts])
+    return once(elements[sources], lax.stop_gradient(jnp.isnan(elements[-1]).astype(float)))
 
 
 def check_structure(who: str, order: Order, values: np.ndarray, shape: tuple[int, ...]) -> None:

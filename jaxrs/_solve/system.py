@@ -6,6 +6,7 @@ less that of the value which the overlap implies. Any other conjugate is called 
 slope as a "min" variable does. With these signs the flow dx/dt = −r leads to the stable states.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -106,7 +107,23 @@ class SaddleSystem:
         local = Linearisation(
             f, terms, point, geometry, residual, jacobian, in_parameters, tangent, curvature
         )
+        if chart.is_minimised and any(map(chart.landscape.bounded_by, chart.direct.shapes)):
+            local = self._along_the_chart(local)
         return self._parked(local, position) if chart.steps else local
+
+    def _along_the_chart(self, local: Linearisation) -> Linearisation:
+        """The same equations, combined into the slopes along the coordinates.
+
+        A coordinate also moves the variables whose bounds depend on its own. With that counted, the
+        Jacobian is symmetric up to its scales, so a step with positive pivots goes downhill.
+        """
+        moves = self.chart.part(self.chart.unknowns, local.tangent) / local.geometry.scale[:, None]
+        combine = functools.partial(linear.product, (moves / local.geometry.slope).T)
+        return local._replace(
+            residual=combine(local.residual),
+            jacobian=combine(local.jacobian),
+            parameter_slopes=combine(local.parameter_slopes),
+        )
 
     def _parked(self, local: Linearisation, position: Array) -> Linearisation:
         """The m of a collapsed step has no equation. It gets one that draws it to the middle of its

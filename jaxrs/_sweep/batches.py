@@ -1,7 +1,5 @@
 """Running a job over many batches, on every core, with a progress bar."""
 
-import contextlib
-import functools
 import os
 import threading
 from collections.abc import Callable
@@ -9,13 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-import scipy.linalg  # noqa: F401  (loads the BLAS that JAX calls, so that it can be limited)
-from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
+from jaxrs._compile import blas
 from jaxrs._solve.machine import halted_by
-
-_libraries = functools.cache(ThreadpoolController)
 
 
 def progress_bar(total: int, shown: bool | None, done: int = 0, unit: str = "points") -> Any:
@@ -69,8 +64,7 @@ def run_batches(
         run_one()
         return
     # The threads of BLAS would only fight with these for the cores.
-    alone = _libraries().limit(limits=1) if threads > 1 else contextlib.nullcontext()
-    with alone, ThreadPoolExecutor(threads) as pool:
+    with blas.one_thread(threads > 1), ThreadPoolExecutor(threads) as pool:
         if not warm:
             run_one()
         try:

@@ -11,8 +11,8 @@ differences between them. The units have specialised where the second is not 0.
 
 import functools
 import itertools
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -20,7 +20,7 @@ import numpy as np
 from jax import Array
 from scipy.linalg import helmert
 
-from jaxrs import BoundaryState, H, Model, Order, Parameter, gaussian_mean
+from jaxrs import BoundaryState, H, Model, Order, Parameter, gaussian_mean, log_H
 from jaxrs.models._counts import counted
 from jaxrs.models._finite import committees
 from jaxrs.parts import Family, bivariate_H, choose, formula_of, root
@@ -31,64 +31,68 @@ _IMPOSSIBLE = 1e-15  # A probability below this is rounding, and adds nothing to
 Known = Mapping[str, Array]
 
 
-class _Fields(NamedTuple):
-    """The variances that are known and unknown of the mean field, and of a difference."""
+class _OneUnit:
+    """The label of a perceptron, given the known part of its field."""
 
-    known: Array
-    unknown: Array
-
-    def chances(self, u: Array, v: Array) -> Array:
-        """P(y | ω) for y = +1, −1 and 0, where ω has the standard components u and v.
-
-        The label is +1 if both fields are positive. They have the same variance, and are correlated
-        because their sum is known better than their difference.
-        """
-        if len(self.known) == 1:
-            x = u * jnp.sqrt(self.known[0] / self.unknown[0])
-            return jnp.stack([H(-x), H(x)])
-        mean, difference = jnp.sqrt(self.known / self.unknown.sum())
-        first, second = mean * u + difference * v, mean * u - difference * v
-        correlation = (self.unknown[0] - self.unknown[1]) / self.unknown.sum()
-        plus = bivariate_H(-first, -second, correlation)
-        minus = plus + H(first) - H(-second)
-        return jnp.stack([plus, minus, 1 - plus - minus])
-
-    def mean(self, given: Callable[[Array], Array]) -> Array:
-        """The mean over v of given(v). With one unit there is no difference."""
-        if len(self.known) == 1:
-            return given(jnp.zeros(()))
-        return gaussian_mean(
-            given, width=jnp.sqrt(self.unknown.sum() / (self.known[1] + _IMPOSSIBLE))
-        )
+    def __init__(self, known: Array, unknown: Array) -> None:
+        self._slope = jnp.sqrt(known[0] / unknown[0])
 
     def entropy(self) -> Array:
-        """That of a label, given ω."""
-
-        def surprise(u: Array, v: Array) -> Array:
-            chances = self.chances(u, v)
-            return -(chances * jnp.log(jnp.abs(chances) + _IMPOSSIBLE)).sum()
-
-        return self.mean(lambda v: gaussian_mean(lambda u: surprise(u, v)))
+        return -2 * gaussian_mean(lambda u: H(self._slope * u) * log_H(self._slope * u))
 
     def error(self) -> Array:
-        """The chance that the likeliest label is wrong. That is 0 until |u| passes a threshold."""
-        if len(self.known) == 1:
-            return jnp.arctan2(jnp.sqrt(self.unknown[0]), jnp.sqrt(self.known[0])) / np.pi
+        return jnp.arctan2(1, self._slope) / np.pi
+
+
+class _TwoUnits:
+    """The label of two units, given the standard components u and v of ω along (1, 1) and (1, −1).
+
+    What is unknown of the two fields has the same variance in each. It is correlated, because their
+    sum is known better than their difference.
+    """
+
+    def __init__(self, known: Array, unknown: Array) -> None:
+        self._of_u, self._of_v = jnp.sqrt(known / unknown.sum())
+        self._correlation = (unknown[0] - unknown[1]) / unknown.sum()
+
+    def chances(self, u: Array, v: Array) -> tuple[Array, Array]:
+        """That both fields are positive, so that y = 1, and that their signs differ, so that y =
+        0."""
+        first, second = self._of_u * u + self._of_v * v, self._of_u * u - self._of_v * v
+        plus = bivariate_H(-first, -second, self._correlation)
+        return plus, H(-first) + H(-second) - 2 * plus
+
+    def entropy(self) -> Array:
+        """The label −1 adds as much as +1 does. The turns of the integrand lie along u = ±v, about
+        the centre, where one plain rule serves them best."""
+
+        def surprise(u: Array, v: Array) -> Array:
+            plus, tie = self.chances(u, v)
+            return 2 * _surprise(plus) + _surprise(tie)
 
         def given(v: Array) -> Array:
-            edge = root(
-                lambda u: self.chances(u, v) @ np.array([1.0, 0, -1]), 0, np.inf, abs(v) + 1
-            )
+            return gaussian_mean(lambda u: surprise(u, v), width=np.inf)
 
-            def wrong(u: Array) -> Array:
-                plus, minus, tie = self.chances(u, v)
-                return jnp.where(
-                    u > edge, minus + tie, jnp.where(u < -edge, plus + tie, plus + minus)
-                )
+        return gaussian_mean(given, width=np.inf)
 
-            return gaussian_mean(wrong, center=jnp.stack([-edge, edge]), width=0)
+    def error(self) -> Array:
+        """The chance that the likeliest label is wrong.
 
-        return self.mean(given)
+        To answer 0 is wrong half of the time. To answer ±1 gains on that once ±u passes an edge.
+        """
+
+        def gain(u: Array, v: Array) -> Array:
+            return jnp.subtract(*self.chances(u, v))
+
+        def given(v: Array) -> Array:
+            edge = root(lambda u: gain(u, v), 0, np.inf, abs(v) + 1)
+            return gaussian_mean(lambda u: (u > edge) * gain(u, v), center=[edge], width=0)
+
+        return 1 / 2 - 2 * gaussian_mean(given, width=1 / (self._of_v + _IMPOSSIBLE))
+
+
+def _surprise(chance: Array) -> Array:
+    return -chance * jnp.log(jnp.abs(chance) + _IMPOSSIBLE)
 
 
 def _gaussian(q_hat: Array) -> Array:
@@ -121,8 +125,10 @@ def _build(units: int, prior: str) -> Model:
     def stacked(known: Known, names: list[str]) -> Array:
         return jnp.stack([known[name] for name in names])
 
-    def fields(known: Known) -> _Fields:
-        return _Fields(stacked(known, overlaps), stacked(known, rests))
+    def fields(known: Known) -> _OneUnit | _TwoUnits:
+        return (_OneUnit if units == 1 else _TwoUnits)(
+            stacked(known, overlaps), stacked(known, rests)
+        )
 
     def beta_f(known: Known) -> Array:
         pairs = sum(known[x] * known[hat] for x, hat in zip(overlaps, hats, strict=True)) / 2

@@ -138,7 +138,7 @@ class KernelRidge(Family):
         # What lies within the rounding of the negative ones, or of the largest, is 0.
         values[values <= max(-2 * values[0], 10 * np.finfo(float).eps * values[-1])] = 0
         model = cls.__new__(cls)
-        model._begin({"eigenvalues": values[::-1].copy(), "power": power[::-1].copy()})
+        cls._begin(model, {"eigenvalues": values[::-1].copy(), "power": power[::-1].copy()})
         return model
 
     def _begin(self, defaults: dict[str, Any]) -> None:

@@ -1,10 +1,19 @@
 """What all figures share: their panels, scales and labels."""
 
 import math
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+
+from jaxrs._problem.formulas import suggest
+
+Names = str | Sequence[str]
+
+# Of the mean steps in the logarithm, in the two halves. Even values give 2.8 or more.
+_UNEVEN = 1.6
 
 
 def new_axes(count: int) -> list[Axes]:
@@ -21,12 +30,43 @@ def new_axes(count: int) -> list[Axes]:
 
 
 def scale_of(axis: xr.DataArray) -> str:
-    """Logarithmic for values that were spaced so, over at least a decade."""
-    values = axis.values
-    if values.dtype.kind != "f" or len(values) < 3 or values[0] <= 0:
+    """Logarithmic for values that were spaced so over at least a decade, in either direction.
+
+    They may have been rounded, as 1, 2, 5, 10 and a number of examples are.
+    """
+    if axis.dtype.kind not in "fiu":
         return "linear"
-    ratios = values[1:] / values[:-1]
-    return "log" if values[-1] >= 10 * values[0] and np.allclose(ratios, ratios[0]) else "linear"
+    values = np.unique(axis.values)
+    if len(values) < 3 or not 0 < 10 * values[0] <= values[-1] < np.inf:
+        return "linear"
+    steps = np.diff(np.log(values))
+    halves = steps[: len(steps) // 2].mean(), steps[len(steps) // 2 :].mean()
+    return "log" if max(halves) < _UNEVEN * min(halves) else "linear"
+
+
+def logarithmic(log: Names, shown: Mapping[Hashable, Any]) -> set[Hashable]:
+    """The names that a caller wants on a logarithmic scale, among the values that are `shown`."""
+    names = [log] if isinstance(log, str) else list(log)
+    for name in names:
+        if name not in shown:
+            raise ValueError(
+                f"log names {name!r}, which has no axis: {suggest(name, [*map(str, shown)])}"
+            )
+        if not (np.asarray(shown[name]) > 0).any():
+            raise ValueError(f"{name} has no positive value, so its scale cannot be logarithmic")
+    return {*names}
+
+
+def set_logarithmic(ax: Axes, log: Collection[Hashable], x: Hashable, y: Hashable) -> None:
+    """Make those of two axes logarithmic that are named. What is not positive is left out."""
+    for name, set_scale, limits, set_limits, least in (
+        (x, ax.set_xscale, ax.get_xlim(), ax.set_xlim, ax.dataLim.minposx),
+        (y, ax.set_yscale, ax.get_ylim(), ax.set_ylim, ax.dataLim.minposy),
+    ):
+        if name in log:
+            if limits[0] <= 0:
+                set_limits(least, limits[1], auto=None)
+            set_scale("log", nonpositive="mask")
 
 
 def label_of(values: xr.DataArray) -> str:

@@ -7,7 +7,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from jaxrs._problem.formulas import suggest
-from jaxrs.plot._axes import fixed_values, label_of, new_axes
+from jaxrs.plot._axes import Names, fixed_values, label_of, logarithmic, new_axes, set_logarithmic
 
 _STRETCHES: dict[str, dict[str, Any]] = {
     "equilibrium": {"linestyle": "-"},
@@ -26,7 +26,7 @@ _MARKERS = {
 }
 
 
-def curve(result: Any, /, output: str, *, ax: Any = None, **style: Any) -> Any:
+def curve(result: Any, /, output: str, *, ax: Any = None, log: Names = (), **style: Any) -> Any:
     """Draw one output of a traced curve.
 
     The equilibrium is solid, metastable states are dotted and unstable ones are thin and dashed.
@@ -36,6 +36,7 @@ def curve(result: Any, /, output: str, *, ax: Any = None, **style: Any) -> Any:
         result: From `jaxrs.trace`, or its Dataset.
         output: The name of a scalar output.
         ax: Axes to draw on, perhaps beside other curves. The default is a new figure.
+        log: The names of the output or parameters to show on a logarithmic scale.
         **style: For matplotlib's `plot`, such as `color`, or a `label` for the legend.
     """
     data = result if isinstance(result, xr.Dataset) else result.to_xarray()
@@ -44,13 +45,15 @@ def curve(result: Any, /, output: str, *, ax: Any = None, **style: Any) -> Any:
     names = [str(x) for x, v in data.items() if v.dims == ("point",) and v.dtype.kind == "f"]
     if output not in names:
         raise ValueError(f"the curve has no scalar output {output!r}: {suggest(output, names)}")
+    parameter = data.attrs["parameter"]
+    logs = logarithmic(log, {name: data[name] for name in (parameter, output)})
     ax = new_axes(1)[0] if ax is None else ax
     first = not any(line.get_gid() == "curve" for line in ax.lines)
     (key,) = ax.plot([], [], gid="curve", **style)
     style = {name: value for name, value in style.items() if name not in ("label", "c")}
     style["color"] = key.get_color()
 
-    x, y = data[data.attrs["parameter"]].values, data[output].values
+    x, y = data[parameter].values, data[output].values
     numbers, kinds = data["stretch"].values, data["stretch_kind"].values
     for number in np.unique(numbers[numbers >= 0]):
         own = numbers == number
@@ -68,11 +71,12 @@ def curve(result: Any, /, output: str, *, ax: Any = None, **style: Any) -> Any:
         _explain(ax, kind.replace("_", " "), mark)
 
     title = fixed_values(data[output])
-    ax.set(xlabel=label_of(data[data.attrs["parameter"]]), ylabel=label_of(data[output]))
+    ax.set(xlabel=label_of(data[parameter]), ylabel=label_of(data[output]))
     ax.set_title(title if first else _shared(title, ax.get_title()), fontsize="medium")
     low, high = data.attrs["range"]
     if first and low > 0 and high >= 100 * low:
         ax.set_xscale("log")
+    set_logarithmic(ax, logs, parameter, output)
     entries = sorted(zip(*ax.get_legend_handles_labels(), strict=True), key=_rank)
     if entries:
         ax.legend(*zip(*entries, strict=True), frameon=False, fontsize="small")

@@ -7,7 +7,15 @@ import xarray as xr
 from matplotlib.colors import to_rgb
 from matplotlib.patches import Patch
 
-from jaxrs.plot._axes import fixed_values, label_of, new_axes, scale_of
+from jaxrs.plot._axes import (
+    Names,
+    fixed_values,
+    label_of,
+    logarithmic,
+    new_axes,
+    scale_of,
+    set_logarithmic,
+)
 
 _LINES: dict[str, dict[str, Any]] = {
     "first_order": {"color": "black", "linewidth": 1.8},
@@ -37,7 +45,7 @@ _LOST_NOTE: dict[str, Any] = {"color": "red", "fontsize": "small", "verticalalig
 _SHADE = 0.88  # Darkens a phase that has metastable states.
 
 
-def diagram(result: Any, /, *, ax: Any = None) -> Any:
+def diagram(result: Any, /, *, ax: Any = None, log: Names = ()) -> Any:
     """Draw a phase diagram.
 
     Each phase has a colour, darker where other states are stable too. A line that concerns a
@@ -48,6 +56,7 @@ def diagram(result: Any, /, *, ax: Any = None) -> Any:
     Args:
         result: From `jaxrs.phase_diagram`, or its Dataset.
         ax: Axes to draw on. The default is a new figure.
+        log: The names of the parameters to show on a logarithmic scale.
     """
     data = result if isinstance(result, xr.Dataset) else result.to_xarray()
     if "line" not in data:
@@ -79,6 +88,7 @@ def diagram(result: Any, /, *, ax: Any = None) -> Any:
 
     ax.set(xlabel=label_of(x), xscale=scale_of(along), xlim=along.values[[0, -1]])
     ax.set(ylabel=label_of(y), yscale=scale_of(up), ylim=up.values[[0, -1]])
+    set_logarithmic(ax, logarithmic(log, {x.name: along, y.name: up}), x.name, y.name)
     ax.set_title(fixed_values(data["line"]), fontsize="medium")
     if handles := [*(keys[label] for label in sorted(keys)), *patches]:
         ax.legend(

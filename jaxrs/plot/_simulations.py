@@ -12,14 +12,29 @@ from jaxrs._problem.formulas import suggest
 from jaxrs._problem.model import Model
 from jaxrs._simulate.statistics import STDERR, USED
 from jaxrs._sweep.sweep import sweep
-from jaxrs.plot._axes import equation, fixed_values, label_of, new_axes, scale_of
+from jaxrs.plot._axes import (
+    Names,
+    equation,
+    fixed_values,
+    label_of,
+    logarithmic,
+    new_axes,
+    scale_of,
+    set_logarithmic,
+)
 
 _CURVE_POINTS = 200
 _MOST_SERIES = 12
 
 
 def simulation(
-    runs: xr.Dataset, /, output: str, *, theory: Model | xr.Dataset | None = None, ax: Any = None
+    runs: xr.Dataset,
+    /,
+    output: str,
+    *,
+    theory: Model | xr.Dataset | None = None,
+    ax: Any = None,
+    log: Names = (),
 ) -> Axes:
     """Draw one output of a simulation, with bars of one standard error.
 
@@ -32,6 +47,7 @@ def simulation(
         output: The name of a scalar output.
         theory: A model, to be solved over the same range; or a sweep of one.
         ax: The axes to draw on. The default is a new figure.
+        log: The names of the output or parameters to show on a logarithmic scale.
     """
     if output + STDERR not in runs:
         names = [str(name) for name in runs.data_vars if f"{name}{STDERR}" in runs]
@@ -47,6 +63,7 @@ def simulation(
             f"{_MOST_SERIES}: choose some with runs.sel(...)"
         )
     runs = runs.assign_coords({d: range(n) for d, n in runs[output].sizes.items() if d not in runs})
+    logs = logarithmic(log, {name: runs[name] for name in (x, output)})
     if isinstance(theory, Model):
         theory = _solved(theory, runs, x)
     on = new_axes(1)[0] if ax is None else ax
@@ -67,6 +84,7 @@ def simulation(
         on.set(xlabel="$1/N$", xlim=(0, None))
     else:
         on.set(xlabel=label_of(runs[x]), xscale=scale_of(runs[x]))
+    set_logarithmic(on, logs, x, output)
     fixed = runs[output].squeeze().drop_vars("method", errors="ignore")
     on.set_ylabel(label_of(runs[output]))
     on.set_title(fixed_values(fixed), fontsize="medium", wrap=True)

@@ -7,19 +7,28 @@ import matplotlib as mpl
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.colors import Normalize
+from matplotlib.colors import LogNorm, Normalize
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from jaxrs._problem.formulas import suggest
-from jaxrs.plot._axes import equation, fixed_values, label_of, new_axes, scale_of
+from jaxrs.plot._axes import (
+    Names,
+    equation,
+    fixed_values,
+    label_of,
+    logarithmic,
+    new_axes,
+    scale_of,
+    set_logarithmic,
+)
 
 _MOST_CURVES = 8
 _MOST_PANELS = 6
 _FLAGGED = "0.85"
 
 
-def sweep(result: xr.Dataset, /, output: str, *, ax: Any = None) -> Any:
+def sweep(result: xr.Dataset, /, output: str, *, ax: Any = None, log: Names = ()) -> Any:
     """Draw one output of a sweep. Flagged points are gaps in a curve, and grey in a map.
 
     Dimensions are taken in order, except that those with at most 8 values come last. The first
@@ -31,6 +40,8 @@ def sweep(result: xr.Dataset, /, output: str, *, ax: Any = None) -> Any:
         result: From `jaxrs.sweep`.
         output: The name of a scalar output.
         ax: Axes to draw on, one for each panel. The default is a new figure.
+        log: The names of the output or parameters to show on a logarithmic scale. A parameter whose
+            values were spaced so needs no mention.
 
     Returns:
         The axes, or an array of them if there are several panels.
@@ -46,18 +57,22 @@ def sweep(result: xr.Dataset, /, output: str, *, ax: Any = None) -> Any:
         count = values.sizes[dims[2]]
         chosen = np.linspace(0, count - 1, min(count, _MOST_PANELS)).round().astype(int)
         panels = [values.isel({dims[2]: k}) for k in chosen]
+    are_curves = len(dims) == 1 or values.sizes[dims[1]] <= _MOST_CURVES
+    along = dims[: 1 if are_curves else 2]
+    logs = logarithmic(log, {output: values} | {dim: values[dim] for dim in along})
     axes = new_axes(len(panels)) if ax is None else list(np.ravel(ax))
     if len(axes) != len(panels):
         raise ValueError(f"this sweep needs {len(panels)} axes, one for each {dims[-1]} shown")
 
-    if len(dims) == 1 or values.sizes[dims[1]] <= _MOST_CURVES:
+    if are_curves:
         for panel, on in zip(panels, axes, strict=True):
             _curves(on, panel, *dims[:2])
         if len(dims) > 1:
             axes[0].legend(frameon=False)
     else:
-        _maps(axes, panels, *dims[:2])
+        _maps(axes, panels, dims[0], dims[1], output in logs)
     for panel, on in zip(panels, axes, strict=True):
+        set_logarithmic(on, logs, dims[0], output if are_curves else dims[1])
         on.set_title(fixed_values(panel), fontsize="medium")
         if ax is None:
             on.label_outer()
@@ -84,9 +99,14 @@ def _curves(ax: Axes, values: xr.DataArray, x: Hashable, hue: Hashable | None = 
     ax.set(xlabel=label_of(values[x]), ylabel=label_of(values), xscale=scale_of(values[x]))
 
 
-def _maps(axes: list[Axes], panels: list[xr.DataArray], x: Hashable, y: Hashable) -> None:
+def _maps(
+    axes: list[Axes], panels: list[xr.DataArray], x: Hashable, y: Hashable, log: bool
+) -> None:
+    panels = [panel.where(panel > 0) for panel in panels] if log else panels
     finite = np.concatenate([panel.values[np.isfinite(panel.values)] for panel in panels])
-    norm = Normalize(*((finite.min(), finite.max()) if finite.size else (0, 1)))
+    norm = (LogNorm if log else Normalize)(
+        *((finite.min(), finite.max()) if finite.size else (0.1, 1))
+    )
     colours = mpl.colormaps["viridis"].with_extremes(bad=_FLAGGED)
     for panel, ax in zip(panels, axes, strict=True):
         along, up = panel[x], panel[y]
@@ -94,7 +114,9 @@ def _maps(axes: list[Axes], panels: list[xr.DataArray], x: Hashable, y: Hashable
             along, up, panel.transpose(y, x), cmap=colours, norm=norm, rasterized=True
         )
         if norm.vmin != norm.vmax:
-            levels = MaxNLocator(10).tick_values(finite.min(), finite.max())
+            levels = (LogLocator(subs=(1, 3)) if log else MaxNLocator(10)).tick_values(
+                finite.min(), finite.max()
+            )
             lines: Any = {"colors": "white", "linewidths": 0.5, "alpha": 0.7, "linestyles": "solid"}
             ax.contour(along, up, panel.transpose(y, x), levels, **lines)
         ax.set(xlabel=label_of(along), xscale=scale_of(along), xlim=(along.min(), along.max()))

@@ -28,6 +28,9 @@ _WALL_RESOLUTION = 1e-5  # A singular bound has its wall where floats resolve th
 _SPARE_ROOM = 2  # And this far before the end of the coordinate, so that a step may pass the wall.
 _NO_GAIN = 1e-9  # The rest of a gap does not matter if it could change f by only this share.
 _TOUCHING = 1 - 1e-6  # A root that lies deeper than this is put exactly on its bound.
+# A slope in q that is taken through √q z has an error of 1e-16/√q, and a paired conjugate's
+# residual is that over its own gap. At the wall this comes to 3e-4.
+_PAIRED_ROUNDING = 1e-3
 _MARGINAL = -1e-9  # A replicon above this counts as stable.
 
 
@@ -153,9 +156,9 @@ def _vanishes_on_bound(chart: Chart, local: Linearisation, noise: Array, collaps
     """
     push, slope = local.push, jnp.diag(local.jacobian)
     excess = jnp.where(chart.paired & (push < 0), slope, push - slope)
-    allowed = jnp.where(chart.paired, 1e-5, 10 * noise) + 1e-6 * jnp.abs(push)
+    allowed = jnp.where(chart.paired, _PAIRED_ROUNDING, 10 * noise) + 1e-6 * jnp.abs(push)
     # The square root of a collapsed q₁ − q₀ magnifies the rounding of every equation.
-    allowed *= jnp.where(collapsed.any(), jnp.where(chart.paired, 100, WALL**-0.5), 1)
+    allowed *= jnp.where(collapsed.any(), jnp.where(chart.paired, 1, WALL**-0.5), 1)
     return jnp.abs(excess) < allowed
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxrs._compile import blas
 from jaxrs._problem.landscape import Values
 from jaxrs._problem.status import Status
 from jaxrs._solve.candidate import Candidate
@@ -49,7 +50,8 @@ def searched(
 ) -> list[Search]:
     """One for each of so many of the best states of a point, or for all of them."""
     machine = solver.machine(lambda _: params, init is not None)
-    choices, candidates = solver.ranked(machine, np.zeros(1, int), init, count)
+    with blas.suited_to(solver.chart.unknowns.size):
+        choices, candidates = solver.ranked(machine, np.zeros(1, int), init, count)
     candidates = jax.tree.map(lambda leaf: leaf[0], candidates)
     each = (Choice(*fields) for fields in zip(*(x[:, 0] for x in choices), strict=True))
     return [Search(solver, params, candidates, choice) for choice in each]

@@ -45,6 +45,7 @@ benchmark: $(READY)
 	$(BIN)/python -m experiments.benchmarks.first_answers
 	$(BIN)/python -m experiments.benchmarks.sweeps
 	$(BIN)/python -m experiments.benchmarks.linear
+	$(BIN)/python -m experiments.benchmarks.modern
 	$(BIN)/python -m experiments.benchmarks.simulation
 
 # No GPU is needed: the kernels are compiled for one, and never run.

@@ -69,3 +69,36 @@ def test_saved_curves_and_diagrams_can_be_drawn():
     assert (ax.get_xlim(), ax.get_ylabel()) == ((-0.5, 0.5), "$T$")
     with pytest.raises(TypeError, match="result of trace"):
         jaxrs.plot.curve(diagram, "m")
+
+
+@pytest.mark.parametrize(
+    ("values", "scale"),
+    [
+        (np.geomspace(1e3, 1e-3, 7), "log"),
+        (np.unique(np.geomspace(5, 500, 30).round().astype(int)), "log"),
+        ([1, 2, 5, 10, 20], "log"),
+        (np.linspace(1, 10, 3), "linear"),
+        (np.linspace(0.1, 8, 100), "linear"),
+        ([0, 1, 10, 100], "linear"),
+    ],
+)
+def test_an_axis_that_was_spaced_geometrically_is_logarithmic(values, scale):
+    made = xr.Dataset({"y": ("x", np.ones(len(values)))}, {"x": values})
+    assert jaxrs.plot.sweep(made, "y").get_xscale() == scale
+
+
+def test_a_logarithmic_scale_on_request():
+    grid = jaxrs.sweep(MAGNET, field=np.linspace(0, 1, 10), temperature=np.linspace(1.1, 2, 9))
+    ax = jaxrs.plot.sweep(grid.isel(temperature=0), "m", log="m")
+    assert (ax.get_xscale(), ax.get_yscale()) == ("linear", "log")
+    ax = jaxrs.plot.sweep(grid, "m", log=["field", "m"])
+    assert (ax.get_xscale(), ax.get_yscale()) == ("log", "linear")
+    assert ax.get_xlim()[0] > 0
+    assert type(ax.collections[0].norm).__name__ == "LogNorm"
+    ax.figure.canvas.draw()
+    curve = jaxrs.trace(MAGNET, field=(0.1, 1), temperature=2)
+    assert curve.plot("m", log="field").get_xscale() == "log"
+    with pytest.raises(ValueError, match="did you mean 'field'"):
+        jaxrs.plot.sweep(grid, "m", log="feld")
+    with pytest.raises(ValueError, match="no positive value"):
+        jaxrs.plot.sweep(grid, "beta_f", log="beta_f")

@@ -10,6 +10,7 @@ from typing import Any
 import jax
 
 import jaxrs
+from jaxrs._compile.blas import core_count
 from jaxrs._sweep import device
 
 
@@ -27,7 +28,7 @@ def report() -> str:
         "backend": jax.default_backend(),
         "devices": ", ".join(f"{count} × {kind}" for kind, count in kinds.items()),
         "precision": precision + refused * (precision != "float64"),
-        "cores": f"{device.core_count()}, with {device.thread_count()} batches in flight",
+        "cores": f"{core_count()}, with {device.thread_count()} batches in flight",
         "free memory": f"{device.free_device_memory() / 1e9:.1f} GB",
     }
     return "\n".join(f"{name:<13}{value}" for name, value in rows.items())

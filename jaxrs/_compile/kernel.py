@@ -14,7 +14,7 @@ import numpy as np
 from jax.experimental import serialize_executable
 from jax.extend.core import jaxpr_as_fun
 
-from jaxrs._compile import cache, compiler
+from jaxrs._compile import blas, cache, compiler
 from jaxrs._compile.digest import digest
 from jaxrs._compile.simplify import simplified
 from jaxrs._compile.waiting import waiting
@@ -103,15 +103,15 @@ class Kernel:
         settings = compiler.settings(self._job, device.platform)
 
         def finish() -> Callable[..., Any]:
-            executable = lowered.compile(settings)
+            executable, text = lowered.compile(settings), lowered.as_text()
+            shares_out = blas.shares_out_a_batch(text)
             if path:
                 # Not every backend can save what it compiles.
                 with contextlib.suppress(jax.errors.JaxRuntimeError, ValueError):
                     code = serialize_executable.serialize(executable)
-                    calls_a_library = "custom_call" in lowered.as_text()
-                    cache.write(path, (code, results, calls_a_library))
+                    cache.write(path, (code, results, "custom_call" in text, shares_out))
             compiler.release_memory()
-            return self._callable(executable, results)
+            return self._callable(executable, results, shares_out)
 
         pool = ThreadPoolExecutor(1)
         future = pool.submit(finish)
@@ -143,7 +143,7 @@ class Kernel:
     def _loaded(self, path: pathlib.Path | None, device: Any) -> Future[Callable[..., Any]] | None:
         if path is None or (entry := cache.read(path)) is None:
             return None
-        (code, in_tree, out_tree), results, calls_a_library = entry
+        (code, in_tree, out_tree), results, calls_a_library, shares_out = entry
         if calls_a_library:
             compiler.bind_lapack(device)
         try:
@@ -153,10 +153,11 @@ class Kernel:
         except jax.errors.JaxRuntimeError:  # XLA checks the processor and the driver itself.
             return None
         future: Future[Callable[..., Any]] = Future()
-        future.set_result(self._callable(executable, results))
+        future.set_result(self._callable(executable, results, shares_out))
         return future
 
-    def _callable(self, executable: Any, results: Any) -> Callable[..., Any]:
+    def _callable(self, executable: Any, results: Any, shares_out: bool) -> Callable[..., Any]:
+        executable = blas.leaving_a_core_free(executable) if shares_out else executable
         if not self._packed:
             return executable
         likes, structure = jax.tree.flatten(results)

@@ -139,7 +139,7 @@ def gaussian_mean(
 def _over_an_array(f: Callable[[Array], Any], given: Any) -> Any:
     shape = (given,) if isinstance(given, numbers.Integral) else given
     if not isinstance(shape, tuple | list) or not all(
-        isinstance(size, numbers.Integral) and size > 0 for size in shape
+        isinstance(size, numbers.Integral) and int(size) > 0 for size in shape
     ):
         raise ValueError(f"gaussian_mean: shape must hold positive integers, not {given!r}")
     if (count := math.prod(shape)) > cubature.MOST_DIMENSIONS:

@@ -99,15 +99,16 @@ class Order:
 
 
 def _check_semidefinite(order: Order) -> None:
-    lower = 0.0 if order.lower is None else order.lower
+    lower: Any = 0.0 if order.lower is None else order.lower
+    upper: Any = order.upper
     if not callable(lower) and _least_eigenvalue(lower) < -_SLACK:
         raise ValueError(
             f"the bounds of a semidefinite Order are matrices, so the lower cannot be {lower}: "
             "bounds on each element need structure='symmetric'"
         )
-    if _is_number(lower) and _is_number(order.upper):
-        size = max(np.shape(lower) + np.shape(order.upper), default=1)
-        low, high = (x if np.ndim(x) else x * np.eye(size) for x in (lower, order.upper))
+    if _is_number(lower) and _is_number(upper):
+        size = max(np.shape(lower) + np.shape(upper), default=1)
+        low, high = (x if np.ndim(x) else x * np.eye(size) for x in (lower, upper))
         if not _least_eigenvalue(np.subtract(high, low)) > 0:
             raise ValueError(f"an Order needs lower < upper, not {lower} and {order.upper}")
     if order.diagonal is not None and not (np.asarray(order.diagonal) > 0).all():

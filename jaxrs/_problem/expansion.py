@@ -79,7 +79,7 @@ def expanded(model: Definition, shapes: Mapping[str, tuple[int, ...]]) -> Defini
 
 def split(structures: Mapping[str, Structure], values: Mapping[str, Any]) -> dict[str, Any]:
     """Some arrays by name, with each structured one replaced by its pieces."""
-    found = {}
+    found: dict[str, Any] = {}
     for name, value in values.items():
         found |= structures[name].split(value) if name in structures else {name: value}
     return found

@@ -82,7 +82,7 @@ def structure_of(name: str, order: Order, shape: tuple[int, ...]) -> Structure:
     if len(shape) != (1 if is_vector else 2) or shape[0] != shape[-1] or not shape[0]:
         wanted = "a vector" if is_vector else "a square matrix"
         raise ValueError(f"{name} is {order.structure}, so it must be {wanted}, not shape {shape}")
-    if np.shape(order.diagonal) not in ((), shape[:1]):
+    if np.asarray(order.diagonal).shape not in ((), shape[:1]):
         raise ValueError(f"the diagonal of {name} must be one number, or {shape[0]} of them")
     if order.structure == "symmetric":
         return _Symmetric(name, order, shape)

@@ -1,12 +1,12 @@
 """What suits the machine: the size of a batch, the number of threads, the free memory."""
 
 import contextlib
-import os
 import pathlib
 
 import jax
 import psutil
 
+from jaxrs._compile.blas import core_count
 from jaxrs._numerics.rules import BLOCK
 from jaxrs._solve.solver import Solver
 
@@ -80,11 +80,6 @@ def samples_at_once(numbers: int) -> int:
 def thread_count() -> int:
     """Batches in flight: enough for every core or accelerator, while the host prepares more."""
     return max(core_count(), jax.local_device_count()) + 1
-
-
-def core_count() -> int:
-    """Those that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def free_device_memory() -> int:

@@ -48,7 +48,11 @@ def _logistic() -> Potential:
     return Potential(lambda x: log2cosh(x / 2) - x / 2, 0.0, 2.0)
 
 
-_NAMED = {"square": _Square, "hinge": _Hinge, "logistic": _logistic}
+_NAMED: dict[str, Callable[[], Potential]] = {
+    "square": _Square,
+    "hinge": _Hinge,
+    "logistic": _logistic,
+}
 
 
 def mean_envelope(

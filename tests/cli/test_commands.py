@@ -253,3 +253,14 @@ def test_a_store_and_a_table_of_points(run):
 
 def test_info(run):
     assert "precision    float64" in run("info")[1]
+
+
+def test_a_count_builds_a_model_and_a_scale_can_be_logarithmic(run):
+    assert (
+        "SoftCommittee(4, activation='relu')"
+        in run("models soft-committee units=4 activation=relu")[1]
+    )
+    scan = "sweep MAGNET temperature=1.5:3:9 field=0.1"
+    assert run(f"{scan} --plot m.png --log m --tolerance 1e-5")[0] == 0
+    assert "--log names 'mm', which is not drawn" in run(f"{scan} --plot n.png --log mm")[2]
+    assert "add --plot" in run(f"{scan} --log m")[2]

@@ -8,6 +8,7 @@ from jax import lax
 from jax.extend.core import Primitive, jaxpr_as_fun
 
 import jaxrs
+from jaxrs._compile import blas
 from jaxrs._compile.digest import digest
 from jaxrs._compile.simplify import simplified
 
@@ -91,3 +92,13 @@ def test_a_simplified_program_gives_the_same_bits_with_fewer_equations():
         assert np.asarray(old).tobytes() == np.asarray(new).tobytes()
     assert str(program).count("= sin ") == 2 * str(smaller).count("= sin ") == 2
     assert len(str(smaller)) < len(str(program))
+
+
+def test_a_batched_call_of_lapack_is_recognised():
+    """Two such calls at once, on two cores, would wait for each other for ever."""
+    for function in (jnp.linalg.eigh, jnp.linalg.inv, jnp.linalg.cholesky):
+        alone, batched = (
+            jax.jit(function).lower(x).as_text() for x in (np.eye(3), np.ones((4, 3, 3)))
+        )
+        assert blas.shares_out_a_batch(batched)
+        assert not blas.shares_out_a_batch(alone)

@@ -144,6 +144,13 @@ def test_five_soft_units_specialise():
     close(curve.critical("first_order"), [45.91372021], 1e-7)
 
 
+@slow
+def test_steps_along_the_chart_go_straight_to_a_strongly_specialised_state():
+    assert (
+        solve(models.SoftCommittee(5), load=70).evidence.starts["fate"] != "NOT_CONVERGED"
+    ).all()
+
+
 def with_equivalent_units(units, c, load):
     """The least βf with three overlaps, by SciPy."""
 

@@ -176,7 +176,9 @@ def test_the_binary_parity_machine_jumps_to_its_teacher_at_one_bit_a_weight():
     ],
 )
 def test_a_student_that_has_learnt_is_its_teacher_and_not_a_mean_of_mirror_images(words):
-    finite = jaxrs.simulate(Network("binary", **words), size=10, samples=4, alpha=30, temperature=0)
+    finite = jaxrs.simulate(
+        Network("binary", **words), size=10, samples=4, alpha=30, temperature=0.01
+    )
     close([finite[name] for name in ("R", "q", "entropy")], [1, 1, np.log(2) / 10])
 
 

@@ -18,7 +18,10 @@ from jaxrs.parts import log_bivariate_H
 
 Outputs = dict[str, Any]
 
-_ACTIVATIONS = {"erf": lambda x: erf(x / 2**0.5), "relu": lambda x: max(x, 0)}
+_ACTIVATIONS: dict[str, Callable[[float], Any]] = {
+    "erf": lambda x: erf(x / 2**0.5),
+    "relu": lambda x: max(x, 0),
+}
 _TERMS = 60  # Of a Hermite series.
 _DURATION = 150.0  # Of a run, in the time in which a free weight forgets its value.
 _PASSES, _DAMPING = 200, 0.5

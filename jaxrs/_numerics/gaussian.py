@@ -32,7 +32,7 @@ _Places = ArrayLike | Sequence[ArrayLike]
 
 
 _LONG_CLIMB = Climb(4, len(rules.SIZES) - 1, 1e-10)
-_SHORT_CLIMB = Climb(2, cubature.LAST_LEVEL, 1e-8)  # Of a product rule, whose levels cost far more.
+_SHORT_CLIMB = Climb(2, cubature.LAST_LEVEL, 2e-9)  # Of a product rule, whose levels cost far more.
 _DEEPEST = 4
 _FARTHEST_FEATURE = 40.0  # The Gaussian underflows before this.
 
@@ -186,7 +186,7 @@ def _moving_steps(f: Callable[[Array], Any]) -> Array:
         left, right = (ravel(_leaves(function, place + x, constants)) for x in (-1e-11, 1e-11))
         return (jnp.abs(right - left) > 1e-7 * (1 + jnp.abs(left))).any()
 
-    return (smooth_unless(jax.vmap(jumps)(fixed), places) - fixed).sum()
+    return (smooth_unless(jax.vmap(jumps)(fixed), places) - places).sum()
 
 
 def _leaves(function: Opened, z: Array, constants: list[Array]) -> list[Array]:

@@ -83,6 +83,18 @@ def pinned_unknowns(chart: Chart, local: Linearisation, regular: Array, size: Ar
     return allowed & jnp.where(regular, overshoots, at_the_end)
 
 
+def are_jammed(chart: Chart, local: Linearisation, held: Array, size: Array) -> Array:
+    """Which unknowns are pushed through a bound that moves with other order parameters.
+
+    They are held there but cannot be pinned, so there is no root. A collapsed q₁ is not among them.
+    """
+    moving = chart.unknowns.each(
+        lambda name: chart.roles[name] != "conjugate" and bool(chart.landscape.bounded_by(name))
+    )
+    push = local.push - MAGNIFIED * RESIDUAL_ROUNDING * size
+    return moving & ~chart.collapsible & held & (push > 2 * jnp.abs(jnp.diag(local.jacobian)))
+
+
 def with_pins(
     chart: Chart, local: Linearisation, noise: Array, pinned: Array, regular: Array
 ) -> NewtonSystem:

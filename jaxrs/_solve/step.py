@@ -125,6 +125,7 @@ def _root_ahead(chart: Chart, local: Linearisation, solved: _Solved, size: Array
     hessian = local.jacobian / scale[:, None] / (slope * scale) / of_f
     uncertainty = jnp.where(solved.held.touching, 0, solved.errors.value).max()
     swamped = rounding.is_swamped(chart, local, solved.flat | held, uncertainty)
+    jammed = active_set.are_jammed(chart, local, held, size)
     return Root(
         point=local.point + linear.product(local.tangent, solved.step),
         scale=jnp.abs(tangent).sum(axis=1),
@@ -137,7 +138,7 @@ def _root_ahead(chart: Chart, local: Linearisation, solved: _Solved, size: Array
         rounding=jnp.where(held, 0, solved.errors.coordinate),
         unresolved=solved.errors.unresolved,
         stable=solved.stable,
-        blocked=(pinned & regular & ~chart.closed(side)).any() | swamped,
+        blocked=((pinned & regular & ~chart.closed(side)) | jammed).any() | swamped,
         uncertainty=uncertainty,
         residual=jnp.where(held, 0, jnp.abs(local.residual)).max(),
         distance=jnp.where(held, 0, jnp.abs(solved.step) / length).max(),

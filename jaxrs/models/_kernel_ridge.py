@@ -15,6 +15,7 @@ import numpy as np
 from jax import Array
 
 from jaxrs import BoundaryState, Model, Order, Parameter
+from jaxrs.models import _resampled_kernel
 from jaxrs.models._finite import estimators
 from jaxrs.parts import Family
 
@@ -109,13 +110,14 @@ class KernelRidge(Family):
     """
 
     def __init__(self) -> None:
-        self._begin({})
+        super().__init__(_build, {}, name=type(self).__name__ + "()", defaults={"noise": 0.0})
 
     @classmethod
     def from_data(cls, kernel: Any, labels: Any) -> Self:
         """The model whose examples are drawn, with replacement, from the rows of a data set.
 
-        Its `eigenvalues` and `power` have defaults, and `mse` is the error over all the rows.
+        Its `eigenvalues` and `power` have defaults, and `mse` is the error over all the rows. The
+        theory allows for rows that are drawn more than once, and `simulate` draws from the data.
 
         Args:
             kernel: The kernel between each two rows.
@@ -137,14 +139,11 @@ class KernelRidge(Family):
         power = ((vectors.T @ targets.reshape(len(matrix), -1)) ** 2).sum(axis=1) / len(matrix)
         # What lies within the rounding of the negative ones, or of the largest, is 0.
         values[values <= max(-2 * values[0], 10 * np.finfo(float).eps * values[-1])] = 0
-        model = cls.__new__(cls)
-        cls._begin(model, {"eigenvalues": values[::-1].copy(), "power": power[::-1].copy()})
+        defaults = {"eigenvalues": values[::-1].copy(), "power": power[::-1].copy(), "noise": 0.0}
+        model, data = cls.__new__(cls), {"data": estimators.Resampling(matrix, targets)}
+        name = cls.__name__ + ".from_data()"
+        Family.__init__(model, _resampled_kernel.build, data, name=name, defaults=defaults)
         return model
-
-    def _begin(self, defaults: dict[str, Any]) -> None:
-        super().__init__(
-            _build, {}, name=type(self).__name__ + "()", defaults={"noise": 0.0, **defaults}
-        )
 
 
 def _kernel_matrix(given: Any) -> np.ndarray:

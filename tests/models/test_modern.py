@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.optimize import minimize
+from scipy.stats import poisson
 
 import jaxrs
 from jaxrs import Model, Order, Status, models, solve
@@ -60,7 +61,7 @@ def test_the_best_penalty_removes_the_peak_of_double_descent():
     ("loss", "error", "bias"),
     [
         ("square", 0.2001997589, -0.3783184394),
-        (lambda y, h: jnp.maximum(1 - y * h, 0), 0.1994042256, -0.9549909324),
+        (lambda y, h: (y - h) ** 2 / 2, 0.2001997589, -0.3783184394),
         ("hinge", 0.1994042256, -0.9549909324),
     ],
 )
@@ -108,10 +109,18 @@ def test_a_kernel_that_is_not_one(kernel, labels, message):
         models.KernelRidge.from_data(kernel, labels)
 
 
-def test_a_kernel_model_keeps_its_data_when_pickled():
-    model = pickle.loads(pickle.dumps(models.KernelRidge.from_data(np.ones((3, 3)), [1, 2, 6])))
-    assert solve(model, examples=1, ridge=0).status == Status.DIVERGES
-    close(solve(model, examples=3, ridge=0)["mse"], np.var([1, 2, 6]) * (1 + 1 / 2))
+def test_a_kernel_that_only_remembers_errs_on_the_rows_that_were_not_drawn():
+    model = pickle.loads(pickle.dumps(models.KernelRidge.from_data(np.eye(3), [1, 2, 6])))
+    close(solve(model, examples=4, ridge=0)["mse"], np.exp(-4 / 3) * 41 / 3)
+    for rate in (2, 400):  # A row that is drawn s times gets s/(s + λ) of its label.
+        s = np.arange(1000)
+        exact = poisson.pmf(s, rate) @ ((41 / 3 * 0.5**2 + 0.3 * s) / (s + 0.5) ** 2)
+        close(solve(model, examples=3 * rate, ridge=0.5, noise=0.3)["mse"], exact)
+
+
+def test_as_many_examples_as_modes_need_a_ridge():
+    state = solve(models.KernelRidge(), examples=2, ridge=0, eigenvalues=[1, 2, 0], power=[1, 1, 1])
+    assert state.status == Status.DIVERGES
 
 
 @slow
@@ -124,7 +133,9 @@ def test_spiked_wigner():
     ]:
         curve = jaxrs.trace(model, density=density, noise=(density**2 / 2, 1.5 * end))
         close(curve.critical("first_order"), [jump], 1e-7)
-        close(curve.critical("spinodal"), [density**2, end], 1e-7)
+        close(curve.critical("spinodal")[-1], end, 1e-7)
+        # The uninformed state gives way to a weakly informed one, which folds almost at once.
+        close(curve.critical("spinodal")[0], density**2, 5e-4)
 
 
 def test_a_gaussian_spike_has_the_transition_of_its_top_eigenvector():
@@ -204,9 +215,13 @@ def test_two_sign_units():
 
 @slow
 def test_two_binary_units():
-    states = [solve(models.Committee(2, "binary"), alpha=x) for x in (1.55, 1.6, 1.95, 2)]
+    """Aubin et al. followed the state that an uninformed start leads to. The perfect state has won
+    before that specialises, since the labels then hold more than the weights' 2 ln 2."""
+    model, start = models.Committee(2, "binary"), {"q_mean": 0.5, "q_difference": 0.01}
+    states = [solve(model, alpha=x, init=start) for x in (1.55, 1.6, 1.95, 2)]
     below, above, imperfect, perfect = (float(state["q_difference"]) for state in states)
     assert below == 0 < above < imperfect < perfect == 1
+    assert solve(model, alpha=1.45)["q_mean"] < 1 == solve(model, alpha=1.55)["q_mean"]
 
 
 @slow

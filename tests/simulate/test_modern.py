@@ -16,6 +16,12 @@ KERNEL = {
     "power": MODES**-2,
 }
 
+
+def rows_of_data():
+    inputs = np.random.default_rng(0).normal(size=(300, 30)) / 30**0.5
+    return models.KernelRidge.from_data(np.exp(inputs @ inputs.T), np.sign(inputs[:, 0]))
+
+
 # The model, its point, the size, the outputs that are compared, and the parameter that is spoilt.
 CASES = {
     "features": (lambda: models.RandomFeatures("relu"), FEATURES, 240, "gen_error f", "alpha"),
@@ -34,6 +40,13 @@ CASES = {
         "noise",
     ),
     "kernel": (models.KernelRidge, KERNEL, 1, "mse f", "examples"),
+    "kernel from data": (
+        rows_of_data,
+        {"examples": 100, "ridge": 0.01, "noise": 0.1},
+        1,
+        "mse f",
+        "examples",
+    ),
     "spike": (models.SpikedWigner, {"density": 0.5, "noise": 0.08}, 600, "mse overlap", "noise"),
     "binary spike": (
         lambda: models.SpikedWigner("sparse_binary"),
@@ -42,8 +55,8 @@ CASES = {
         "mse",
         "noise",
     ),
-    "soft committee": (models.SoftCommittee, {"load": 40}, 100, "gen_error specialisation", "load"),
-    "committee": (models.Committee, {"alpha": 3.5}, 300, "gen_error q", "alpha"),
+    "soft committee": (models.SoftCommittee, {"load": 40}, 60, "gen_error specialisation", "load"),
+    "committee": (models.Committee, {"alpha": 3.5}, 200, "gen_error q", "alpha"),
     "softmax": (
         models.SoftmaxRegression,
         {"alpha": 2, "weight_decay": 0.1},

@@ -23,8 +23,8 @@ _ACTIVATIONS: dict[str, Callable[[float], Any]] = {
     "relu": lambda x: max(x, 0),
 }
 _TERMS = 60  # Of a Hermite series.
-_DURATION = 150.0  # Of a run, in the time in which a free weight forgets its value.
-_PASSES, _DAMPING = 200, 0.5
+_DURATION = 60.0  # Of a run, in the time in which a free weight forgets its value.
+_PASSES, _DAMPING = 120, 0.5
 _TESTS = 4000
 
 

@@ -3,16 +3,17 @@
 They serve random features, Gaussian mixtures, kernel ridge regression and softmax regression.
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax, random
 
-from jaxrs import H, Status
-from jaxrs.models._finite import convex
+from jaxrs import H, Options, Status
+from jaxrs.models._finite import convex, sizes
+from jaxrs.parts import Plan, Sampler
 
 Outputs = dict[str, Any]
 
@@ -129,6 +130,43 @@ def kernel_ridge(
     estimate = jnp.sqrt(eigenvalues) * weights
     cost = (jnp.sum((labels - features @ estimate) ** 2) + ridge * weights @ weights) / 2
     return {"mse": jnp.sum((estimate - target) ** 2), "f": cost, "examples_used": rows}
+
+
+class Resampling(Sampler):
+    """Kernel ridge regression on rows that are drawn from a data set, and scored on all of them."""
+
+    def __init__(self, kernel: np.ndarray, labels: np.ndarray) -> None:
+        self._data = kernel, labels.reshape(len(kernel), -1)
+
+    def plan(self, size: int, point: Mapping[str, Any], options: Options, time: Any) -> Plan:
+        rows, method = _whole(float(point["examples"])), sizes.method(options, ["exact"], time)
+        values, numbers = (
+            (*self._data, point["ridge"], point["noise"]),
+            4 * (rows + len(self._data[0])) ** 2,
+        )
+        return Plan(method, _Resampled(rows), values, {"examples": rows}, numbers)
+
+
+class _Resampled(NamedTuple):
+    rows: int
+
+    def __call__(self, key: Array, values: Any) -> Outputs:
+        (kernel, labels, ridge, noise), (drawing, spoiling) = values, random.split(key)
+        drawn, shape = (
+            random.randint(drawing, (self.rows,), 0, len(labels)),
+            (self.rows, labels.shape[1]),
+        )
+        seen = labels[drawn] + jnp.sqrt(noise / shape[1]) * random.normal(spoiling, shape)
+        # With no ridge, a row that is drawn twice makes the matrix singular.
+        inverse = jnp.linalg.pinv(
+            kernel[drawn][:, drawn] + ridge * jnp.eye(self.rows), hermitian=True
+        )
+        weights = inverse @ seen
+        estimate = kernel[:, drawn] @ weights
+        return {
+            "mse": jnp.sum((estimate - labels) ** 2) / len(labels),
+            "f": jnp.sum(seen * (seen - estimate[drawn])) / 2,
+        }
 
 
 def softmax(classes: int) -> Callable[..., Outputs]:

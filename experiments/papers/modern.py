@@ -33,7 +33,7 @@ def double_descent(ax):
 def mixture(ax):
     """Mignacco et al. (2020): the hinge loss has a cusp where the examples cease to be
     separable."""
-    grid = {"alpha": np.linspace(0.1, 10, 150), "weight_decay": [1e-4, 0.1, 1, 10]}
+    grid = {"alpha": np.linspace(0.1, 10, 100), "weight_decay": [1e-4, 0.1, 1]}
     swept = jaxrs.sweep(models.GaussianMixture("hinge"), **grid, balance=0.5, noise=1)
     jaxrs.plot.sweep(swept, "gen_error", ax=ax)
     ax.set_title("Gaussian mixture, hinge loss")
@@ -76,7 +76,9 @@ def kernel(ax):
         print(f"digits, ridge {ridge}: predicted over measured {np.round(predicted / measured, 3)}")
         (line,) = ax.loglog(sizes, predicted, label=rf"$\lambda$ = {ridge:g}")
         ax.plot(sizes, measured, "o", color=line.get_color())
-    ax.set(xlabel="examples", ylabel="mse", title="Kernel ridge on the digits; dots are measured")
+    ax.set_xticks(sizes, sizes)
+    ax.set_xticks([], minor=True)
+    ax.set(xlabel="examples", ylabel="mse", title="Kernel ridge, beside fits to the digits")
     ax.legend(frameon=False)
 
 
@@ -97,7 +99,7 @@ def soft_committee(ax):
 def committee(ax):
     """Aubin et al. (2018): the specialisation of two sign units."""
     for prior in ("gaussian", "binary"):
-        swept = jaxrs.sweep(models.Committee(2, prior), alpha=np.linspace(0.05, 4, 160))
+        swept = jaxrs.sweep(models.Committee(2, prior), alpha=np.linspace(0.05, 4, 80))
         ax.plot(swept["alpha"], swept["gen_error"], label=f"{prior} weights")
     ax.set(xlabel=r"$\alpha$", ylabel=r"$\varepsilon_g$", title="Committee of two")
     ax.legend(frameon=False)

@@ -41,7 +41,8 @@ def scale_of(axis: xr.DataArray) -> str:
         return "linear"
     steps = np.diff(np.log(values))
     halves = steps[: len(steps) // 2].mean(), steps[len(steps) // 2 :].mean()
-    return "log" if max(halves) < _UNEVEN * min(halves) else "linear"
+    allowed = _UNEVEN if len(values) > 4 else 1.01  # So few values may seem geometric by chance.
+    return "log" if max(halves) < allowed * min(halves) else "linear"
 
 
 def logarithmic(log: Names, shown: Mapping[Hashable, Any]) -> set[Hashable]:

@@ -3,8 +3,9 @@
 They serve random features, Gaussian mixtures, kernel ridge regression and softmax regression.
 """
 
+import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -147,7 +148,8 @@ class Resampling(Sampler):
         return Plan(method, _Resampled(rows), values, {"examples": rows}, numbers)
 
 
-class _Resampled(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class _Resampled:
     rows: int
 
     def __call__(self, key: Array, values: Any) -> Outputs:

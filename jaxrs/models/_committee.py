@@ -28,6 +28,10 @@ from jaxrs.parts import Family, bivariate_H, choose, formula_of, root
 _MOST_UNITS = 2
 _IMPOSSIBLE = 1e-15  # A probability below this is rounding, and adds nothing to an entropy.
 
+# A turn has this width in a field. The nodes crowd about it only if the field's spread is more than
+# mild, and if it lies within the bulk of the Gaussian.
+_WIDTH, _MILD, _BULK = 2.0, 0.5, 7.0
+
 Known = Mapping[str, Array]
 
 
@@ -45,7 +49,7 @@ class _OneUnit:
 
 
 class _TwoUnits:
-    """The label of two units, given the standard components u and v of ω along (1, 1) and (1, −1).
+    """The label of two units. Along (1, 1) and (1, −1), ω has the standard components u and v.
 
     What is unknown of the two fields has the same variance in each. It is correlated, because their
     sum is known better than their difference.
@@ -56,24 +60,37 @@ class _TwoUnits:
         self._correlation = (unknown[0] - unknown[1]) / unknown.sum()
 
     def chances(self, u: Array, v: Array) -> tuple[Array, Array]:
-        """That both fields are positive, so that y = 1, and that their signs differ, so that y =
-        0."""
+        """That both fields are positive, so that y = 1, and that they differ, so that y = 0."""
         first, second = self._of_u * u + self._of_v * v, self._of_u * u - self._of_v * v
         plus = bivariate_H(-first, -second, self._correlation)
         return plus, H(-first) + H(-second) - 2 * plus
 
     def entropy(self) -> Array:
-        """The label −1 adds as much as +1 does. The turns of the integrand lie along u = ±v, about
-        the centre, where one plain rule serves them best."""
+        """The label −1 adds as much as +1 does. The integrand turns where either field is 0.
 
-        def surprise(u: Array, v: Array) -> Array:
-            plus, tie = self.chances(u, v)
-            return 2 * _surprise(plus) + _surprise(tie)
+        While v matters little, the outer variable is u. The rules then keep the symmetry between
+        the units, which holds the unspecialised state exactly on its bound. Later the turns are
+        sharp, so the axes are rotated until the outer variable is the first field, and the inner
+        one meets only the turn of the second.
+        """
+        of_u, of_v = jax.lax.stop_gradient((self._of_u, self._of_v))
+        sharp = of_v > _MILD
+        angle = jnp.where(sharp, jnp.arctan2(of_v, of_u), 0)
+        cos, sin = jnp.cos(angle), jnp.sin(angle)
+        of_x, of_y = of_u * cos - of_v * sin, of_u * sin + of_v * cos  # In the second field.
 
-        def given(v: Array) -> Array:
-            return gaussian_mean(lambda u: surprise(u, v), width=np.inf)
+        def given(x: Array) -> Array:
+            def surprise(y: Array) -> Array:
+                plus, tie = self.chances(cos * x + sin * y, sin * x - cos * y)
+                return 2 * _surprise(plus) + _surprise(tie)
 
-        return gaussian_mean(given, width=np.inf)
+            matters = sharp & (jnp.abs(of_x * x) < _BULK * of_y)
+            turn = jax.lax.stop_gradient(jnp.where(matters, -of_x * x / of_y, 0))
+            return gaussian_mean(
+                surprise, center=turn, width=jnp.where(matters, _WIDTH / of_y, np.inf)
+            )
+
+        return gaussian_mean(given, width=_WIDTH / jnp.hypot(of_u, of_v))
 
     def error(self) -> Array:
         """The chance that the likeliest label is wrong.

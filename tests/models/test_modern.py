@@ -210,6 +210,8 @@ def test_two_sign_units():
     model = models.Committee(2)
     close(np.linalg.eigvalsh(solve(model, alpha=1.5)["q"]), [0, 0.614474159])
     close(np.linalg.eigvalsh(solve(model, alpha=3)["q"]), [0.491453909, 0.814377372])
+    late, later = (solve(model, alpha=alpha)["gen_error"] for alpha in (100, 1000))
+    close(late / later, 10, rtol=0.02)  # The error falls as 1/α.
     close(jaxrs.trace(model, alpha=(1.5, 3)).critical("continuous"), [2.0524], atol=5e-5)
 
 

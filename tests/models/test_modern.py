@@ -138,11 +138,13 @@ def test_spiked_wigner():
         close(curve.critical("spinodal")[0], density**2, 5e-4)
 
 
+@slow
 def test_a_gaussian_spike_has_the_transition_of_its_top_eigenvector():
     model = models.SpikedWigner("gaussian")
     close([solve(model, noise=noise)["mse"] for noise in (0.3, 1.2)], [0.3, 1])
 
 
+@slow
 def test_two_soft_units_specialise():
     curve = jaxrs.trace(models.SoftCommittee(2), load=(10, 40))
     close(curve.critical("continuous"), [23.6759573], 1e-7)

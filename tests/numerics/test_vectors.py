@@ -114,6 +114,7 @@ def exact_log_tail(h, k, rho):
         return float(mpmath.log(total * top))
 
 
+@pytest.mark.slow
 def test_bivariate_tails_against_mpmath():
     random = np.random.default_rng(2)
     h, k = random.normal(size=(2, 30)) * np.repeat([1, 3, 9], 10)

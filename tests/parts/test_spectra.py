@@ -55,6 +55,7 @@ def test_a_density_with_no_upper_end():
     close(jax.jit(law.stieltjes)(-0.5), np.exp(0.5) * exp1(0.5))
 
 
+@pytest.mark.slow
 def test_a_spectrum_inside_a_free_energy_has_its_derivatives():
     def beta_f(m, ratio):
         return m**2 / 2 - m * Spectrum.marchenko_pastur(ratio).mean(jnp.log)

@@ -86,6 +86,7 @@ def test_a_free_energy_that_is_finite_only_far_from_the_middle_is_found_in_the_d
     close([state["x"], state["y"]], [1.6 - np.sqrt(1.005), -0.7])
 
 
+@pytest.mark.slow
 def test_a_landscape_with_too_many_states_is_flagged():
     phases = np.random.default_rng(0).normal(size=(40, 6))
     model = Model(
@@ -97,6 +98,7 @@ def test_a_landscape_with_too_many_states_is_flagged():
     assert len(state.evidence.starts) > 2000
 
 
+@pytest.mark.slow
 def test_levenberg_minimises_what_bfgs_does():
     model = typed.soft_committee_unconstrained(4)
     both = jax.jit(

@@ -69,7 +69,7 @@ class _TwoUnits:
         """The label −1 adds as much as +1 does. The integrand turns where either field is 0.
 
         While v matters little, the outer variable is u. The rules then keep the symmetry between
-        the units, which holds the unspecialised state exactly on its bound. Later the turns are
+        the units, which holds the unspecialised state on its bound. Later the turns are
         sharp, so the axes are rotated until the outer variable is the first field, and the inner
         one meets only the turn of the second.
         """

@@ -13,6 +13,7 @@ from scipy.stats import poisson
 
 import jaxrs
 from jaxrs import Model, Order, Status, models, solve
+from jaxrs._solve.tolerances import EDGE_ROUNDING
 from jaxrs.parts import logdet
 from tests.examples import close
 
@@ -224,7 +225,9 @@ def test_two_binary_units():
     model, start = models.Committee(2, "binary"), {"q_mean": 0.5, "q_difference": 0.01}
     states = [solve(model, alpha=x, init=start) for x in (1.55, 1.6, 1.95, 2)]
     below, above, imperfect, perfect = (float(state["q_difference"]) for state in states)
-    assert below == 0 < above < imperfect < perfect == 1
+    # A slope in q that is taken through √q z leaves a root on q = 0 with a rounding of some 1e-12.
+    assert below < EDGE_ROUNDING
+    assert 1e-3 < above < imperfect < perfect == 1
     assert solve(model, alpha=1.45)["q_mean"] < 1 == solve(model, alpha=1.55)["q_mean"]
 
 

@@ -37,27 +37,32 @@ def digest(program: ClosedJaxpr, *facts: object, whole: bool = True) -> str | No
         for value in list(vars(module).values())
         if issubclass(type(value), Primitive)
     }
-    words = [*_words(program, known), repr(facts)]
+    words = [*_words(program, known, {}), repr(facts)]
     if whole and _HIDDEN in words:
         return None
     return hashlib.sha256("\n".join(words).encode()).hexdigest()
 
 
-def _words(value: Any, known: set[int]) -> Iterator[str]:
+def _words(value: Any, known: set[int], seen: dict[Any, list[str]]) -> Iterator[str]:
+    """A program that is called from many places is read once, and then stands as its hash."""
     if isinstance(value, Jaxpr | ClosedJaxpr):
-        yield from _program(getattr(value, "jaxpr", value), known)
+        if (jaxpr := getattr(value, "jaxpr", value)) not in seen:
+            words = [*_program(jaxpr, known, seen)]
+            seen[jaxpr] = [hashlib.sha256("\n".join(words).encode()).hexdigest()]
+            seen[jaxpr] += [_HIDDEN] * (_HIDDEN in words)
+        yield from seen[jaxpr]
         yield from map(_numbers, getattr(value, "consts", ()))
     elif isinstance(value, tuple | list):
         yield f"{type(value).__name__} of {len(value)}"
         for item in value:
-            yield from _words(item, known)
+            yield from _words(item, known, seen)
     elif isinstance(value, np.ndarray | jax.Array):
         yield _numbers(value)
     else:
         yield _HIDDEN if " at 0x" in (text := repr(value)) else text
 
 
-def _program(jaxpr: Any, known: set[int]) -> Iterator[str]:
+def _program(jaxpr: Any, known: set[int], seen: dict[Any, list[str]]) -> Iterator[str]:
     numbers: dict[Any, int] = {}
 
     def named(atoms: Any) -> str:
@@ -81,7 +86,7 @@ def _program(jaxpr: Any, known: set[int]) -> Iterator[str]:
         yield f"{name} {named(equation.invars)} -> {named(equation.outvars)}"
         for key in sorted(params):
             yield key
-            yield from _words(params[key], known)
+            yield from _words(params[key], known, seen)
     yield f"return {named(jaxpr.outvars)}"
 
 

@@ -72,6 +72,17 @@ def at_level(level: ArrayLike, fitted: bool = True) -> Iterator[Quadrature]:
         quadrature.level = None  # The caches outlive the trace that the level belongs to.
 
 
+def level_for(depth: int) -> Array | None:
+    """The level in force, for a rule of another kind that costs as much as integrals this deep.
+
+    It is None outside a model, where the caller must refine the rule itself.
+    """
+    if (quadrature := _current.value) is None:
+        return None
+    quadrature.deepest = max(quadrature.deepest, depth)
+    return jnp.asarray(0) if quadrature.level is None else quadrature.level
+
+
 def sampled_at(nodes: float | tuple[float, ...]) -> Any:
     """A context in which every `gaussian_mean` is the plain mean of its integrand at these nodes.
 

@@ -8,6 +8,7 @@ from typing import Any
 from jaxrs._problem import fingerprint
 from jaxrs._problem.declarations import BoundaryState, Breaking, Formula, Order, Parameter
 from jaxrs._problem.formulas import COMPLEMENT, arguments
+from jaxrs._problem.inner import Inner
 from jaxrs._problem.kept import Kept
 from jaxrs._problem.sampling import Sampler
 from jaxrs._problem.structures import Structure
@@ -25,6 +26,7 @@ class Definition:
         fixed: The order parameters that a call has turned into parameters.
         units: The scales of order parameters, where continuation has measured them.
         structures: In a model that has been expanded, the order parameters that its pieces make up.
+        inner: The variables that it extremises by a method of its own, if any.
         built_in: Whether it is one of the library's models, with nothing of a user's in it. A store
             knows such a model by its name alone.
         origins: What it was built from. A store knows it by these as well as by its formulas.
@@ -56,6 +58,7 @@ class Definition:
     fixed: tuple[str, ...] = ()
     units: Mapping[str, float] = dataclasses.field(default_factory=dict)
     structures: Mapping[str, Structure] = dataclasses.field(default_factory=dict)
+    inner: Inner | None = None
     built_in: bool = False
     origins: tuple[object, ...] = ()
     kept: Kept = dataclasses.field(default_factory=Kept)
@@ -81,7 +84,8 @@ class Definition:
     @functools.cached_property
     def outputs(self) -> tuple[str, ...]:
         """Those names, less the hidden ones."""
-        return tuple(x for x in self.computed if x in self.order or not x.startswith("_"))
+        shown = self.order.keys() - {self.inner and self.inner.name}
+        return tuple(x for x in self.computed if x in shown or not x.startswith("_"))
 
     @property
     def ranks_by_free_energy(self) -> bool:

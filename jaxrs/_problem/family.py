@@ -38,7 +38,7 @@ class Family(Model):
         given = {key: part for key, part in structure.items() if callable(part) or is_part(part)}
         shown = {key: title(x) if key in given else repr(x) for key, x in structure.items()}
         name = name.format(**shown)
-        words = all(isinstance(part, str | int | None) for part in structure.values())
+        words = all(isinstance(part, str | int | frozenset | None) for part in structure.values())
         if words and str(getattr(build, "__module__", "")).startswith("jaxrs.models."):
             definition = _built_in(build, name, **structure)
         else:

@@ -128,6 +128,8 @@ def _probed(landscape: Landscape, points: Sequence[Mapping[str, np.ndarray]]) ->
             shape, interval = landscape.shapes[name], landscape.interval(name, point, params)
             turns = phase * (k + 1) + jnp.arange(np.prod(shape)).reshape(shape)
             point |= landscape.entries(name, interval, interval.place(jnp.sin(turns) + 0.3))
+        if inner := landscape.model.inner:  # Most values of its variables stand for nothing.
+            point[inner.name] *= 0
         level = jnp.asarray(max(6 - 2 * landscape.depth, 0))
         found = landscape.outputs.unpack(landscape.observe(point, params, level))
         for k, state in enumerate(landscape.model.boundary_states):

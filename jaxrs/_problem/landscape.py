@@ -43,6 +43,8 @@ class Landscape:
         shapes: The shape of every output.
         outputs: The layout of the outputs that are computed, which ends with the `SCORE`.
         energies: Which of those have the unit of the free energy.
+        allowances: The absolute difference that two rules may have in each, beyond rounding.
+        solve_inner: `Inner.solve`, if the model has that.
         depth: How deep the Gaussian integrals nest.
         outputs_nest_deeper: Whether they do so only for the sake of an observable.
         kernels: All that is compiled for the model at these shapes.
@@ -61,6 +63,7 @@ class Landscape:
         self.model = model = expanded(model, _order_shapes(model, shapes))
         self.depth = 0
         derived = [*model.structures, *model.observables.keys() & {INVARIANTS}]
+        derived += model.inner.transitions if model.inner else ()
         self.needed = [*model.unknowns, model.potential, *derived]
         self._computed = list(dict.fromkeys([*self.needed, *wanted]))
         self.shapes = _order_shapes(model, shapes)
@@ -70,6 +73,8 @@ class Landscape:
             jax.ShapeDtypeStruct((), int),
         )
         self.free_energy = self._staged(self._free_energy)
+        if inner := model.inner:
+            self.solve_inner = self._staged(lambda at, params, _: evaluate(inner.solve, params | at))
         shallow = self.depth
         observe = self._staged(lambda *where: self._observe(self.free_energy, {}, *where))
         self.shapes |= {name: result.shape for name, result in observe.result.items()}
@@ -77,6 +82,9 @@ class Landscape:
         energies = model.potential, *(("energy", "entropy") if model.temperature else ())
         energies += (self.SCORE,) * model.ranks_by_free_energy
         self.energies = self.outputs.each(energies.__contains__)
+        self.allowances = np.zeros(self.outputs.size)
+        for name, columns in self.outputs.unpack(np.arange(self.outputs.size)).items():
+            self.allowances[columns] = inner.allowance(name) if inner else 0
         self._observed, self.outputs_nest_deeper = observe, self.depth > shallow
         self.kernels = Kernels(self._digest)
 
@@ -181,11 +189,26 @@ class Landscape:
         self, names: Iterable[str], point: Values, params: Values, level: Array
     ) -> tuple[Array, Values]:
         """The free energy, and its gradient in the named order parameters."""
+        if self.model.inner:
+            value, slopes, _ = self.with_inner_solved(point, params, level)
+            return value, {name: slopes[name] for name in names}
 
         def shifted(shifts: Values) -> Array:
             return self.free_energy(shift(point, shifts), params, level)
 
         return jax.value_and_grad(shifted)({name: jnp.zeros(self.shapes[name]) for name in names})
+
+    def with_inner_solved(
+        self, point: Values, params: Values, level: Array
+    ) -> tuple[Array, Values, Values]:
+        """The free energy, its slopes and the point, once the inner variables have been solved for.
+
+        Their own slope is their distance from that solution.
+        """
+        assert self.model.inner
+        name, (solved, slopes, value) = self.model.inner.name, self.solve_inner(point, params, level)
+        distance = (point[name] - solved) / self.model.inner.UNIT
+        return value, slopes | {name: distance}, point | {name: solved}
 
     def exists(self, state: BoundaryState, params: Values) -> Array:
         """Whether a boundary state exists at these parameters."""
@@ -239,6 +262,7 @@ class Landscape:
                 self.admission(params),
                 self.is_unique(params),
                 self.is_valid(point, params),
+                *([self.solve_inner(point, params, level)] if model.inner else []),
             )
 
         program, results = jax.make_jaxpr(formulas, return_shape=True)(*self.examples)

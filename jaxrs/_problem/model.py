@@ -153,7 +153,12 @@ class Model:
         new = definition_of(Model(**given))
         defaults = {k: v for k, v in old.defaults.items() if k in new.parameters}
         defaults |= new.defaults if "free_energy" in changes else {}
-        return model_of(new.changed(defaults=defaults, origins=old.origins))
+        if old.inner and changes.keys() & {"free_energy", "order"}:
+            raise ValueError(
+                f"{old.name} finds its hierarchy of overlaps by equations of its own, so its free "
+                "energy and its order parameters cannot be replaced: type one with parts.parisi"
+            )
+        return model_of(new.changed(defaults=defaults, origins=old.origins, inner=old.inner))
 
     def __repr__(self) -> str:
         defaults = self._definition.defaults
@@ -193,7 +198,8 @@ def adopt(model: Model, definition: Definition) -> Model:
     """Give a model its definition, and the public attributes that show parts of it."""
     model._definition = definition
     model.free_energy, model.name = definition.free_energy, definition.name
-    model.order = types.MappingProxyType(definition.order)
+    hidden = definition.inner and definition.inner.name
+    model.order = types.MappingProxyType({k: x for k, x in definition.order.items() if k != hidden})
     model.parameters = types.MappingProxyType(definition.parameters)
     model.outputs = definition.outputs
     return model

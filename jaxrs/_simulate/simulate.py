@@ -130,8 +130,12 @@ def _finite(model: Definition, sampler: Sampler) -> Definition:
 def _without_time(
     model: Definition, sampler: Sampler, params: Mapping[str, Any] | None, named: dict[str, Any]
 ) -> tuple[Mapping[str, Any] | None, np.ndarray | None]:
-    """One run passes through all the times, so they are no axis of the grid."""
-    if not sampler.timed or "time" in model.parameters or not isinstance(params, Mapping | None):
+    """One run passes through all the times, so they are no axis of the grid.
+
+    That holds too if the theory takes a `time` that may be left out.
+    """
+    is_its_own = "time" in model.parameters and model.defaults.get("time", 0) is not None
+    if not sampler.timed or is_its_own or not isinstance(params, Mapping | None):
         return params, None
     params = dict(params or {})
     given = named.pop("time") if "time" in named else params.pop("time", None)

@@ -59,7 +59,9 @@ class Solver:
         self._fine_level = max(level, rules.level_with(160 if self.landscape.depth < 2 else 64))
         self._level = self._fine_level if thorough else level
         usual = starts.usual_count(self.chart)
-        if count is not None:
+        if model.inner:  # Its variables are not for the engine to scatter.
+            scattered = 0
+        elif count is not None:
             scattered = max(count, not model.starts)
         else:
             scattered = 4 * usual if thorough else 0 if model.starts else usual

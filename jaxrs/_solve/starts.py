@@ -108,6 +108,8 @@ def with_detours(chart: Chart, position: Array, home: Array) -> Array:
     They lie nearer the middle of each interval, and alternately at larger variances, since an
     overlap that is too small is the usual cause. A leap falls back towards its `home` instead.
     """
+    if chart.landscape.model.inner:  # Its own search has tried all that it knows, at some cost.
+        return position[None]
     shrinking, raising = np.array([[1, 0.6, 0.8, 0.3, 0.15], [0, 0, 2, 0, 4]])[:, :, None]
     if chart.metric:
         falling_back = np.array([1, 0.5, 0.2, 0.05, 0.01])[:, None]

@@ -79,7 +79,7 @@ class SaddleSystem:
             return self._evaluate(both[:count], params | moved, level, units)
 
         both = jnp.concatenate([position, *(params[name][None] for name in varied)])
-        derivatives, (residual, point, geometry) = jax.jacfwd(evaluate, has_aux=True)(both)
+        derivatives, (residual, point, geometry, f) = jax.jacfwd(evaluate, has_aux=True)(both)
         derivatives, residual = once((derivatives, residual), position[0])
         jacobian, hessian, tangent = (part[:, :count] for part in derivatives)
         in_parameters = derivatives[0][:, count:]
@@ -98,10 +98,12 @@ class SaddleSystem:
         own = chart.unknowns.unpack(geometry.scale)
         scales |= {name: own[name] for name in own if chart.roles[name] != "conjugate"}
         rows = chart.direct.pack(self._signs) * chart.direct.pack(scales)
-        # Paired conjugates are found with no need of f itself.
-        needed = not chart.paired.all()
-        f = chart.landscape.free_energy(values, params, level) if needed else jnp.ones(())
-        terms = chart.landscape.terms(values, params)
+        if chart.landscape.model.inner:
+            terms = Terms(f, 1 + jnp.abs(f), has_unit=True)
+        else:
+            # Paired conjugates are found with no need of f itself.
+            f = f if chart.paired.all() else chart.landscape.free_energy(values, params, level)
+            terms = chart.landscape.terms(values, params)
         terms = terms._replace(size=jnp.where(jnp.isfinite(terms.size), terms.size, 1 + jnp.abs(f)))
         curvature = rows[:, None] * hessian
         local = Linearisation(
@@ -168,10 +170,13 @@ class SaddleSystem:
 
     def _evaluate(
         self, position: Array, params: Values, level: Array, units: Array | None
-    ) -> tuple[tuple[Array, Array, Array], tuple[Array, Array, Geometry]]:
+    ) -> tuple[tuple[Array, Array, Array], tuple[Array, Array, Geometry, Array]]:
         chart, pairing = self.chart, self.chart.pairing
         point, geometry = chart.unfold(position, params, units)
-        if pairing.found:
+        f = jnp.ones(())
+        if chart.landscape.model.inner:
+            f, slopes, point = chart.landscape.with_inner_solved(point, params, level)
+        elif pairing.found:
             point = pairing.complete(point, params, level)
             implied, slopes = self.implied(point, params, level)
         else:
@@ -185,7 +190,7 @@ class SaddleSystem:
                     name, coordinates[name], point, point | implied, params
                 )
         residual, packed = chart.unknowns.pack(residuals), chart.points.pack(point)
-        return (residual, chart.direct.pack(slopes), packed), (residual, packed, geometry)
+        return (residual, chart.direct.pack(slopes), packed), (residual, packed, geometry, f)
 
     def _shortfall(
         self, name: str, coordinate: Array, point: Values, implied: Values, params: Values

@@ -13,6 +13,7 @@ from jaxrs._solve import edges
 from jaxrs._solve.candidate import PENDING, Candidate, Ladder, restarted
 from jaxrs._solve.chart import Chart
 from jaxrs._solve.tolerances import (
+    ACCURACY,
     EDGE_ROUNDING,
     LARGEST_PURE_TERM,
     OUTPUT_ROUNDING,
@@ -135,6 +136,8 @@ def _verdict(
     rounding = (
         rounding + jnp.minimum(root.uncertainty, ladder.agreement) / jnp.maximum(size, 1)
     ) * size
+    if landscape.model.inner:
+        rounding += landscape.allowances * jnp.maximum(ladder.agreement / ACCURACY, 1)
     agreement = ladder.agreement * jnp.where(candidate.rule >= rules.TWIN, TWIN_AGREEMENT, 1)
     old = candidate.outputs
     close = jnp.isfinite(outputs) & (jnp.abs(outputs - old) <= agreement * abs(outputs) + rounding)
@@ -144,7 +147,7 @@ def _verdict(
     checked = candidate.rounds >= 2
     finest = (candidate.level >= ladder.last) & ~(candidate.guessed & (candidate.rounds == 1))
     verdicts = {  # The first that holds is the status.
-        Status.NOT_FINITE: ~walk.started,
+        Status.NOT_FINITE: ~walk.started & (not landscape.model.inner),
         Status.NO_SOLUTION: walk.escaped | (walk.converged & checked & (root.blocked | ~inside)),
         Status.NOT_CONVERGED: ~walk.converged,
         Status.UNSTABLE: checked & ~root.stable & (moved < SETTLED),
@@ -167,6 +170,8 @@ def _deserves_a_finer_rule(
     lost = _keeps_escaping(ladder, candidate) | (
         walk.escaped & _descends_to_a_boundary(chart, params)
     )
+    if chart.landscape.model.inner:  # Its own method gives NaN if the rule is too coarse.
+        lost &= walk.started
     return ~walk.converged & ~candidate.guessed & (candidate.level < ladder.last_start) & ~lost
 
 

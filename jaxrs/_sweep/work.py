@@ -52,6 +52,8 @@ class Work:
         effort = count * (1 if self.follows else _STEPS_A_START * max(options.starts or 0, 4))
         self.is_small = effort <= _MOST_ONE_BY_ONE and options.batch_size is None
         posed = arguments.posed(model, like.fields)
+        # In a batch, each lane would wait for every grid and every trial of an inner search.
+        self.is_small |= posed.inner is not None
         with waiting(f"sweeping {model.name}", options.progress):
             self.solver = solver_for(posed, shapes, options, sharing=self.is_small)
         shapes, outputs = self.solver.landscape.shapes, self.solver.outputs

@@ -8,6 +8,7 @@ from jaxrs.models._kernel_ridge import KernelRidge
 from jaxrs.models._linear.student import LinearStudent
 from jaxrs.models._logistic_regression import LogisticRegression
 from jaxrs.models._network import Network
+from jaxrs.models._p_spin import PSpin
 from jaxrs.models._random_features import RandomFeatures
 from jaxrs.models._sk import SK
 from jaxrs.models._soft_committee import SoftCommittee
@@ -27,6 +28,7 @@ __all__ = [
     "LinearStudent",
     "LogisticRegression",
     "Network",
+    "PSpin",
     "RandomFeatures",
     "SoftCommittee",
     "SoftmaxRegression",

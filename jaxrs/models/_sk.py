@@ -5,6 +5,8 @@
 and with one step of breaking (Parisi, 1979)
 
     βf = −β²[(1 − q₁)² − m (q₁² − q₀²)]/4 − (1/m) ∫Dz ln ∫Dy [2cosh β(h + √q₀ z + √(q₁ − q₀) y)]ᵐ.
+
+More steps, and Parisi's full solution, are those of `parts.spin_glass`.
 """
 
 from typing import Any
@@ -14,8 +16,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrs import Breaking, Model, Order, log2cosh, log_H
+from jaxrs.models._finite.glasses import GlassSampler
 from jaxrs.models._spins import LABELS, WARM, mean_size, sech4, spin_mean
-from jaxrs.parts import Family, choose
+from jaxrs.parts import Family, choose, spin_glass
 
 
 def _symmetric(q: Array, one_minus_q: Array, temperature: Array, field: Any = 0.0) -> Array:
@@ -151,8 +154,11 @@ _MODELS = {
 
 
 def _build(ansatz: str, setting: str) -> Model:
-    model = choose("ansatz", ansatz, choose("setting", setting, _MODELS))()
-    return model.replace(labels=LABELS)
+    typed = choose("setting", setting, _MODELS)
+    is_typed = isinstance(ansatz, str) and ansatz in typed
+    model = typed[ansatz]() if is_typed else spin_glass({2: 1}, ansatz, setting=setting)
+    sampler = GlassSampler({2: 1}) if setting == "gibbs" else None
+    return model.replace(labels=LABELS, sampler=sampler)
 
 
 class SK(Family):
@@ -161,7 +167,10 @@ class SK(Family):
     The parameters are `temperature` and `field`.
 
     Args:
-        ansatz: "rs", or "1rsb" for one step of symmetry breaking, where giving `m` fixes it.
+        ansatz: "rs"; "1rsb" for one step of symmetry breaking, where giving `m` fixes it; "2rsb"
+            and so on up to "16rsb"; or "full". Those give `q_min`, `q_max`, `mean_q`, the `steps`
+            that are needed, the levels `q` with their `weight`, and the curves of q(x), of P(q) and
+            of the local fields.
         setting: "gibbs", or "minimum" for T = 0. There `f` is the energy of the ground state, and
             `beta_m` takes the place of `m`.
     """

@@ -4,6 +4,7 @@
   `smooth_unless`.
 - For matrices of overlaps and spectra of features: `sqrtm`, `logdet`, `bivariate_H`,
   `log_bivariate_H` and `Spectrum`.
+- For many steps of symmetry breaking: `parisi` for a site's term, and `spin_glass` for a model.
 - For a `Network`: subclass `Prior`, `Channel`, `Loss`, `Architecture` or `Ansatz`. A `Composition`
   puts them together.
 - For a class of models of your own: `Family`, `formula_of`, `choose`, and a `Sampler`.
@@ -18,9 +19,11 @@ from jaxrs._problem.family import Family
 from jaxrs._problem.formulas import choose, formula_of
 from jaxrs._problem.sampling import Plan, Sampler
 from jaxrs.parts._composition import Composition
+from jaxrs.parts._parisi.recursion import parisi
 from jaxrs.parts._potential import Potential, envelope, prox
 from jaxrs.parts._protocols import Ansatz, Architecture, Channel, Level, Loss, Prior
 from jaxrs.parts._spectra import Spectrum
+from jaxrs.parts._spin_glass import spin_glass
 
 __all__ = [
     "Ansatz",
@@ -42,8 +45,10 @@ __all__ = [
     "kinks",
     "log_bivariate_H",
     "logdet",
+    "parisi",
     "prox",
     "root",
     "smooth_unless",
+    "spin_glass",
     "sqrtm",
 ]

@@ -13,6 +13,7 @@ from jaxrs.parts._channels import UserChannel
 from jaxrs.parts._functions import trial_values
 from jaxrs.parts._lookup import prior_of, teacher_of
 from jaxrs.parts._losses import Cost, ErrorCount, loss_of
+from jaxrs.parts._parisi.model import steps_of
 from jaxrs.parts._penalties import Gaussian, Penalty
 from jaxrs.parts._priors import Finite, Measure, Spherical, UserPrior
 from jaxrs.parts._protocols import Ansatz, Architecture
@@ -105,8 +106,8 @@ class Composition:
         terms, build = self._terms, _SETTINGS[self._setting]
         if isinstance(ansatz, Ansatz):
             trial_values(ansatz)
-        else:
-            choose("ansatz", ansatz, named.GIBBS, ", or an Ansatz")
+        elif not steps_of(ansatz):
+            choose("ansatz", ansatz, named.GIBBS, ", more steps as in 2rsb, full, or an Ansatz")
         _refuse(
             build is not None and ansatz != "rs",
             f"the setting {self._setting!r} is always replica symmetric, so it has no ansatz "
@@ -115,6 +116,8 @@ class Composition:
         _check_parameters(terms, ansatz.parameters if isinstance(ansatz, Ansatz) else {})
         if isinstance(ansatz, Ansatz):
             return network_model(named.assembled(terms, ansatz))
+        if ansatz not in named.GIBBS:
+            return named.many_steps(terms, steps_of(ansatz) or 0)
         return (build or named.GIBBS[ansatz])(terms)
 
 

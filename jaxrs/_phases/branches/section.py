@@ -93,16 +93,18 @@ class Section:
         if kind not in self._critical:
             points = [point for point in self._found if point.kind == kind]
             if kind not in critical.STRUCTURAL:
-                points += self._zeros(kind)
+                points += self._zeros(kind, "entropy" if kind == critical.ZERO_ENTROPY else kind)
+            elif kind == critical.CONTINUOUS and (inner := self.frame.landscape.model.inner):
+                points += [x for output in inner.transitions for x in self._zeros(kind, output)]
             self._critical[kind] = critical.distinct([x for x in points if self._covers(x.place)])
         return self._critical[kind]
 
-    def _zeros(self, kind: str) -> list[Critical]:
+    def _zeros(self, kind: str, output: str) -> list[Critical]:
         """The entropy and the replicon vary as the state does, so its samples resolve them. Any
         other output may vary faster, and is sampled as densely as for a drawing."""
-        output, found = "entropy" if kind == critical.ZERO_ENTROPY else kind, list[Critical]()
+        found, usual = list[Critical](), ("entropy", "replicon", critical.CONTINUOUS)
         near = [x for x in self._whole if x.high >= self._low and x.low <= self._high]
-        near = near if output in ("entropy", "replicon") else [x.for_drawing() for x in near]
+        near = near if {kind, output} & {*usual} else [x.for_drawing() for x in near]
         with self._noting(f"a zero of {output} was lost", []):
             found.extend(critical.zeros(near, output, kind, self._low, self._high))
         return found

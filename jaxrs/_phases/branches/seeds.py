@@ -71,6 +71,7 @@ class Seeder:
         self._own, usual = len(frame.landscape.model.starts), usual_count(frame.chart)
         default = _EXTRA_STARTS if self._own else usual
         self._each = max(default if options.starts is None else options.starts, not self._own)
+        self._each *= not frame.landscape.model.inner
         self._pool, self._turn = max(4 * usual, self._each), 0
         self._level = rules.level_with(max(options.nodes, 96 if frame.landscape.depth < 2 else 64))
         self.failures: list[tuple[np.ndarray, str]] = []

@@ -150,6 +150,7 @@ class DefiningSystem:
         with np.errstate(invalid="ignore"):
             change = np.abs(fine.outputs - coarse.outputs)
         floor = absolute * np.where(self.frame.landscape.energies, fine.size, 1)
+        floor += self.frame.landscape.allowances
         return not (change > self.looseness * (relative * np.abs(fine.outputs) + floor)).any()
 
     def _differences(

@@ -6,7 +6,7 @@ Weights have the shape (2, N): two students that share their data.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -70,8 +70,13 @@ def unrelaxed(dynamics: Dynamics, starts: Array, records: Array, steps: Array) -
     return jnp.where(slowest * length > -1e-9, jnp.exp(-slowest * length * steps / 2), 0)
 
 
-def training(dynamics: Dynamics, starts: Array, key: Array, times: Array) -> Array:
-    """A record at each time. Steps lengthen as the fast modes die out."""
+def training(
+    dynamics: Dynamics, starts: Array, key: Array, times: Array, schedule: Any = None
+) -> Array:
+    """A record at each time. Steps lengthen as the fast modes die out.
+
+    A `schedule` gives the temperature at each time, in place of that of the dynamics.
+    """
     longest = _longest_step(dynamics, starts)
     shortest = _RESOLUTION * jnp.minimum(longest, jnp.where(times > 0, times, jnp.inf).min())
 
@@ -80,7 +85,8 @@ def training(dynamics: Dynamics, starts: Array, key: Array, times: Array) -> Arr
             walker, now = state
             count = jnp.ceil((end - now) / jnp.clip(_RESOLUTION * now, shortest, longest))
             length = (end - now) / count
-            return _step(dynamics, walker, length), jnp.where(count > 1, now + length, end)
+            heated = dynamics._replace(temperature=schedule(now + length / 2)) if schedule else dynamics
+            return _step(heated, walker, length), jnp.where(count > 1, now + length, end)
 
         state = lax.while_loop(lambda state: state[1] < end, advance, state)
         return state, state[0].weights

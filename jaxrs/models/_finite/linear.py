@@ -1,6 +1,7 @@
 """The finite linear student: its exact Gaussian posterior, or its training."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,7 +13,7 @@ from jax.scipy.linalg import solve_triangular
 
 from jaxrs import Options, Status
 from jaxrs.models._finite import chains, langevin, sizes
-from jaxrs.models._finite.linear_data import Regression, layout_of
+from jaxrs.models._finite.linear_data import Draws, Regression, layout_of
 from jaxrs.models._finite.parts import ACTIVATIONS, Point
 from jaxrs.parts import Plan, Sampler
 
@@ -24,11 +25,23 @@ class LinearSampler(Sampler):
 
     timed = True
 
-    def __init__(self, teacher: str | Callable[..., Any], spherical: bool, mse: bool) -> None:
+    def __init__(
+        self,
+        teacher: str | Callable[..., Any],
+        spherical: bool,
+        mse: bool,
+        draws: Draws,
+        schedule: Callable[..., Array] | None,
+    ) -> None:
+        self._draws, self._schedule = draws, schedule
         self._g = ACTIVATIONS[teacher] if isinstance(teacher, str) else teacher
         self._spherical, self._mse = spherical, mse
 
     def plan(self, size: int, point: Point, options: Options, time: np.ndarray | None) -> Plan:
+        if point.get("weights", size) != size:
+            raise ValueError("a simulation has as many weights as its size: leave weights out")
+        if self._schedule and time is None:
+            raise ValueError("a student with a schedule has no equilibrium: give it a time")
         method = sizes.method(options, ["exact", "langevin"][self._spherical :], time)
         layout, (count, rows) = layout_of(point, size), sizes.examples(point["alpha"], size)
         steps = options.steps or langevin.STEPS
@@ -43,7 +56,7 @@ class LinearSampler(Sampler):
             "steps": steps,
         }
         singular = method == "exact" and layout.log_det == -np.inf
-        program = _Program(self._g, self._spherical, self._mse, size, rows, singular, method)
+        program = _Program(self._g, self._spherical, self._mse, size, rows, singular, method, self._draws, self._schedule)
         used = {"alpha": count / size, **layout.used}
         numbers, chained = size * (4 * rows + 6 * size) + 16 * _TESTS, method == "langevin"
         return Plan(
@@ -60,11 +73,13 @@ class _Program:
     rows: int
     singular: bool
     method: str
+    draws: Draws
+    schedule: Callable[..., Array] | None
 
     def __call__(self, key: Array, values: Mapping[str, Any]) -> dict[str, Any]:
         drawing, testing, training = jax.random.split(key, 3)
-        problem = Regression(drawing, values, self.size, self.rows, self.g)
-        tests = jax.random.normal(testing, (4, _TESTS))
+        problem = Regression(drawing, values, (self.rows, self.size), self.g, self.draws)
+        tests = self.draws.tests(testing, _TESTS)
         if self.method == "langevin":
             outputs = self._trained(problem, values, tests, training)
         else:
@@ -121,7 +136,9 @@ class _Program:
             return problem.outputs(tests, pair.mean(axis=0), (pair[0] - pair[1]) / 2**0.5, 0.5)
 
         if values["time"] is not None:
-            return jax.lax.map(measure, langevin.training(dynamics, starts, moving, values["time"]))
+            schedule = self.schedule and functools.partial(self.schedule, values["known"])
+            records = langevin.training(dynamics, starts, moving, values["time"], schedule)
+            return jax.lax.map(measure, records)
         if not self.spherical:
             starts = starts.at[0].set(problem.teacher)
         records = langevin.equilibrium(dynamics, starts, moving, values["steps"])

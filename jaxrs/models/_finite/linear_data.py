@@ -20,6 +20,27 @@ _NAMES = {
 }
 
 
+_LAWS: dict[str, Callable[..., Array]] = {
+    "gaussian": jax.random.normal,
+    "laplace": lambda key, shape: jax.random.laplace(key, shape) / 2**0.5,
+    "uniform": lambda key, shape: 3**0.5 * jax.random.uniform(key, shape, minval=-1),
+    "binary": lambda key, shape: jax.random.rademacher(key, shape, float),
+}
+
+
+class Draws(NamedTuple):
+    """The laws of the noise on the teacher's field and of the inputs, and g's own parameters."""
+
+    noise: str = "gaussian"
+    inputs: str = "gaussian"
+    own: tuple[str, ...] = ()
+
+    def tests(self, key: Array, count: int) -> Array:
+        """Rows of numbers for new examples: four that are normal, and one of the noise."""
+        noise = _LAWS[self.noise](jax.random.fold_in(key, 1), (1, count))
+        return jnp.vstack([jax.random.normal(key, (4, count)), noise])
+
+
 class Layout(NamedTuple):
     """Covariances and the penalty, as stacks of n × n blocks.
 
@@ -92,11 +113,17 @@ class Regression:
     """A teacher and its examples. Rows beyond the number of examples are zero."""
 
     def __init__(
-        self, key: Array, values: Mapping[str, Any], size: int, rows: int, g: Callable[..., Any]
+        self,
+        key: Array,
+        values: Mapping[str, Any],
+        shape: tuple[int, int],
+        g: Callable[..., Any],
+        draws: Draws,
     ) -> None:
-        self._known, self._size = values["known"], size
-        self._count = values["examples"]
-        self._g: Callable[[Array], Array] = jax.vmap(lambda z: jnp.asarray(g(z), float))
+        (rows, size), self._known, self._is_gaussian = shape, values["known"], draws.noise == "gaussian"
+        self._count, self._size = values["examples"], size
+        own = {name: self._known[name] for name in draws.own if name in self._known}
+        self._g: Callable[[Array], Array] = jax.vmap(lambda z: jnp.asarray(g(z, **own), float))
         self._roots = {
             role: jnp.repeat(x, values["counts"], 0, total_repeat_length=size // x.shape[-1])
             for role, x in values["roots"].items()
@@ -106,16 +133,19 @@ class Regression:
         def drawn(role: str) -> Any:
             if role not in self._roots:
                 return 0.0
-            return self._root(role, jax.random.normal(keys[role], (rows, size))) / size**0.5
+            law = _LAWS[draws.inputs if role == "inputs" else "gaussian"]
+            return self._root(role, law(keys[role], (rows, size))) / size**0.5
 
-        gain, equal = self._known["gain"], "coupling" in self._known
-        unit = jnp.ones(size) if equal else jax.random.normal(keys["weights"], (size,))
+        gain, shared = self._known["gain"], self._known.get("correlation", 1.0 * ("coupling" in self._known))
+        unit = shared**0.5 + (1 - shared) ** 0.5 * jax.random.normal(keys["weights"], (size,))
         self.teacher = gain * self._root("teacher", unit)
+        spoil = jax.random.normal(jax.random.fold_in(keys["weights"], 1), (size,))
+        self._spoil = self._known.get("teacher_weight_noise", 0.0) ** 0.5 * spoil
         power = gain**2 * jnp.sum((self._roots["inputs"] @ self._roots["teacher"]) ** 2) / size
         self._field_noise = self._known["noise"] * power
         clean, present = drawn("inputs"), jnp.arange(rows) < self._count
-        eta = jnp.sqrt(self._field_noise) * jax.random.normal(keys["eta"], (rows,))
-        labels = self._g((clean + drawn("teacher_noise")) @ self.teacher + eta)
+        eta = jnp.sqrt(self._field_noise) * _LAWS[draws.noise](keys["eta"], (rows,))
+        labels = self._g((clean + drawn("teacher_noise")) @ (self.teacher + self._spoil) + eta)
         self.labels = jnp.where(present, labels, 0)
         self.inputs = present[:, None] * (clean + drawn("data_noise"))
 
@@ -137,17 +167,21 @@ class Regression:
     def outputs(self, tests: Array, mean: Array, spread: Array, known: float) -> dict[str, Array]:
         """Those of students scattered about a mean, with the covariance Σ vvᵀ over `spread`.
 
-        `mean` itself holds the share 1 − `known` of that scatter. `tests` are four rows of standard
-        normal numbers, from which the fields of new examples are made.
+        `mean` itself holds the share 1 − `known` of that scatter. The fields of new examples are made
+        from the numbers of `Draws.tests`.
         """
         student, teacher = self._root("inputs", mean), self._root("inputs", self.teacher)
         power, R = jnp.mean(teacher**2), jnp.mean(student * teacher)
-        slope = R / (power + 1e-300)
-        field = jnp.sqrt(power) * tests[0]
-        output = slope * field + jnp.sqrt(jnp.mean((student - slope * teacher) ** 2)) * tests[1]
-        field_noise = self._field_noise + self._square("teacher_noise", self.teacher)
-        noisy = output + jnp.sqrt(self._square("data_noise", mean)) * tests[2]
-        error = jnp.mean((noisy - self._g(field + jnp.sqrt(field_noise) * tests[3])) ** 2)
+        field, output = _fields(teacher, student, tests)
+        # The noisy labels are those of the teacher with its own fixed noise.
+        source, noisy = _fields(self._root("inputs", self.teacher + self._spoil), student, tests)
+        noisy += jnp.sqrt(self._square("data_noise", mean)) * tests[2]
+        blur = self._square("teacher_noise", self.teacher + self._spoil)
+        if self._is_gaussian:
+            source += jnp.sqrt(self._field_noise + blur) * tests[3]
+        else:
+            source += jnp.sqrt(blur) * tests[3] + jnp.sqrt(self._field_noise) * tests[4]
+        error = jnp.mean((noisy - self._g(source)) ** 2)
         thermal, clean = self.seen(spread), known * self._square("inputs", spread)
         energies = jnp.array([self.energies(mean, self.labels), self.energies(spread, 0.0)])
         train_error, cost = (energies[0] + known * energies[1]) / self._count
@@ -173,3 +207,10 @@ class Regression:
 
     def _square(self, role: str, vectors: Array) -> Any:
         return jnp.sum(self._root(role, vectors) ** 2) / self._size if role in self._roots else 0.0
+
+
+def _fields(teacher: Array, student: Array, tests: Array) -> tuple[Array, Array]:
+    """Those of two vectors on new examples, which are jointly Gaussian."""
+    power = jnp.mean(teacher**2)
+    slope, field = jnp.mean(student * teacher) / (power + 1e-300), jnp.sqrt(power) * tests[0]
+    return field, slope * field + jnp.sqrt(jnp.mean((student - slope * teacher) ** 2)) * tests[1]

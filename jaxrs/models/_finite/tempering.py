@@ -31,7 +31,7 @@ def equilibrium(lesson: Lesson, starts: Array, beta: Array, key: Array, sweeps: 
     def advance(step: Array, weights: Array) -> Array:
         moving, swapping = jax.random.split(jax.random.fold_in(key, step))
         weights, energies = _sweep(lesson, inputs, weights, betas, moving)
-        return weights[..., _exchange(energies, betas, step, swapping)]
+        return weights[..., exchange(energies, betas, step, swapping)]
 
     def record(weights: Array, index: Array) -> tuple[Array, Array]:
         weights = lax.fori_loop(
@@ -54,7 +54,7 @@ def _ladder(beta: Array, alpha: Array, count: int, counted: bool) -> Array:
     return (-2 * jnp.log(jnp.tan(angles))).clip(1e-30).at[-1].set(beta)
 
 
-def _exchange(energies: Array, betas: Array, step: Array, key: Array) -> Array:
+def exchange(energies: Array, betas: Array, step: Array, key: Array) -> Array:
     """The chain that each rung goes on with. Even and odd pairs take turns."""
     own, count = jnp.arange(len(betas)), len(betas) // 2
     other = own + jnp.where((own + step) % 2 == 0, 1, -1)

@@ -105,10 +105,14 @@ class GaussianPrior:
         warm = (self._fits | self._at_pole) & (self._known["temperature"] > 0)
         return warm | (self._at_pole & (noisy | (not self._teacher.straight)))
 
+    def task(self) -> Task:
+        """The one that its teacher sets."""
+        return Task(self._setting, self._teacher, self._known)
+
     def outputs(self, log_response: Array) -> dict[str, Array]:
         """Those of the state with this ℓ."""
         space, alpha, known = self._space, self._alpha, self._known
-        task = Task(self._setting, self._teacher, known)
+        task = self.task()
         infinite = self._fits | self._at_pole  # X
         temperature = smooth_unless(infinite, known["temperature"])
 
@@ -141,8 +145,10 @@ class GaussianPrior:
             cost=ground + quotient(temperature / 2, alpha),
             f=jnp.where(unbounded & (temperature > 0), jnp.inf, f),
             beta_f=jnp.where(unbounded, jnp.inf, quotient(alpha * ground, temperature) + volume),
+            stiffness=scaled,
+            warmth=warmth,
         )
-        return task.outputs(fit, temperature)
+        return task.outputs(fit, alpha, temperature)
 
     def _base(self, x: Array) -> Array:
         return self._fixed + self._lapsing / (x + _LEAST)

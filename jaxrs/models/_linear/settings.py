@@ -54,9 +54,10 @@ def _isotropic(known: Known) -> Setting:
 
 
 def _rank_one(known: Known) -> Setting:
-    """The teacher's direction is a block with none of the weights and all of the teacher."""
-    bulk, spike = jnp.eye(2)
-    return _diagonal(Diagonal(bulk, spike), 1, known["coupling"] * spike, known)
+    """The direction 1 is a block with none of the weights, and the share ρ of the teacher."""
+    (bulk, spike), share = jnp.eye(2), known.get("correlation", 1.0)
+    space = Diagonal(bulk, (1 - share) * bulk + share * spike)
+    return _diagonal(space, 1, known["coupling"] * spike, known)
 
 
 def _blocks(known: Known) -> Setting:
@@ -114,7 +115,8 @@ def _structured(
 
 
 ISOTROPIC = _uniform(_isotropic)
-RANK_ONE = _uniform(_rank_one, coupling=Parameter())._replace(
+RANK_ONE = _uniform(_rank_one, coupling=Parameter(), correlation=Parameter(0, 1))._replace(
+    defaults=dict.fromkeys([*INPUT_NOISES, "correlation"]),
     requires={
         "coupling must be at least -weight_decay": lambda coupling, weight_decay: (
             coupling + weight_decay >= 0

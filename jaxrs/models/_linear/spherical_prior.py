@@ -108,5 +108,7 @@ class SphericalPrior:
             beta_f=jnp.where(
                 cold, jnp.inf, energy / jnp.where(temperature > 0, temperature, 1) + volume
             ),
+            stiffness=1 / (self._unit + x),
+            warmth=self._warmth,
         )
-        return task.outputs(fit, temperature)
+        return task.outputs(fit, alpha, temperature)

@@ -3,14 +3,17 @@
 from collections.abc import Callable
 from typing import Any, Self
 
+import numpy as np
+
 from jaxrs import Model, Parameter
 from jaxrs.models._finite.linear import LinearSampler
-from jaxrs.models._linear import settings
+from jaxrs.models._finite.linear_data import Draws
+from jaxrs.models._linear import settings, variants
 from jaxrs.models._linear.data import parameters_of
 from jaxrs.models._linear.gaussian_prior import GaussianPrior
-from jaxrs.models._linear.settings import Formula
+from jaxrs.models._linear.settings import Formula, Known
 from jaxrs.models._linear.spherical_prior import SphericalPrior
-from jaxrs.models._linear.teachers import Activation, teacher_of
+from jaxrs.models._linear.teachers import Activation, own_parameters, teacher_of
 from jaxrs.parts import Family, choose, formula_of
 
 _PRIORS: dict[str, tuple[type[GaussianPrior | SphericalPrior], settings.Layout]] = {
@@ -45,6 +48,10 @@ _OUTPUTS = {
     "effective_noise": "$e$",
     "f": "$f$",
     "beta_f": r"$\beta f$",
+    "R_hat": r"$\hat R$",
+    "q0_hat": r"$\hat q_0$",
+    "q1_hat": r"$\hat q_1$",
+    "entropy": "$s$",
 }
 _LABELS = _OUTPUTS | {
     "alpha": r"$\alpha$",
@@ -52,6 +59,10 @@ _LABELS = _OUTPUTS | {
     "weight_decay": r"$\lambda$",
     "scaled_decay": r"$\lambda'$",
     "coupling": r"$\lambda_2$",
+    "correlation": r"$\rho$",
+    "time": "$t$",
+    "weights": "$N$",
+    "teacher_weight_noise": r"$\Delta$",
 }
 
 
@@ -63,18 +74,39 @@ class LinearStudent(Family):
     `noise` (the variance of η over that of the field), and those of its prior. Any of them also
     takes `teacher_input_noise` and `data_input_noise`.
 
+    Under plain weight decay, one of three more may be given. `time` gives the student after so long
+    a training, in place of the equilibrium. For a linear teacher, `weights` = N adds the terms in
+    1/N, and `teacher_weight_noise` is the variance of a fixed noise on the teacher's weights.
+
     Args:
-        teacher: g. "linear", "tanh", "sign", or a function of one number, in `jax.numpy`.
+        teacher: g. "linear", "tanh", "sign", or a function of one number, in `jax.numpy`. Its
+            further arguments become parameters.
         prior: "gaussian" for L = `weight_decay`, which may be 0. "blocks" adds the vectors
             `penalty`, `teacher_variance`, `input_variance` and `fractions`. "dense" adds the
             matrices `penalty_matrix`, `teacher_covariance` and `input_covariance`. "rank_one" has
-            a teacher with equal weights, and adds `coupling`, a penalty on the student's mean
-            weight. "spherical" has W·W = N in place of a penalty.
+            a teacher whose weights have a `correlation`, by default 1, and adds `coupling`, a penalty
+            on the student's mean weight. "spherical" has W·W = N in place of a penalty.
+        noise_law: That of η: "gaussian", "laplace", "uniform", or "binary" for two values.
+        inputs: "gaussian", or "binary" for ±1. The theory is the same, so this is for `simulate`.
+        schedule: The temperature during training, as a function of the time. Its further arguments
+            become parameters, and `temperature` may be one of them.
     """
 
-    def __init__(self, teacher: str | Activation = "linear", *, prior: str = "gaussian") -> None:
-        name = type(self).__name__ + "({teacher}, prior={prior})"
-        super().__init__(_build, {"teacher": teacher, "prior": prior, "mse": False}, name=name)
+    def __init__(
+        self,
+        teacher: str | Activation = "linear",
+        *,
+        prior: str = "gaussian",
+        noise_law: str = "gaussian",
+        inputs: str = "gaussian",
+        schedule: Activation | None = None,
+    ) -> None:
+        given = {"noise_law": noise_law, "inputs": inputs, "schedule": schedule}
+        others = {key: value for key, value in given.items() if value not in ("gaussian", None)}
+        shown = "".join(f", {key}={{{key}}}" for key in others)
+        name = type(self).__name__ + "({teacher}, prior={prior}" + shown + ")"
+        structure = {"teacher": teacher, "prior": prior, "mse": False, **others}
+        super().__init__(_build, structure, name=name)
 
     @classmethod
     def from_data(cls, X: Any, y: Any) -> Self:
@@ -99,34 +131,55 @@ class LinearStudent(Family):
         return student
 
 
-def _build(teacher: str | Activation, prior: str, mse: bool) -> Model:
-    (kind, layout), activation = choose("prior", prior, _PRIORS), teacher_of(teacher)
-    parameters = _PARAMETERS | kind.parameters | layout.parameters
-    defaults = _DEFAULTS | kind.defaults | layout.defaults
+def _build(
+    teacher: str | Activation,
+    prior: str,
+    mse: bool,
+    noise_law: str = "gaussian",
+    inputs: str = "gaussian",
+    schedule: Activation | None = None,
+) -> Model:
+    kind, layout = choose("prior", prior, _PRIORS)
+    choose("inputs", inputs, dict.fromkeys(["gaussian", "binary"]))
+    usual = _PARAMETERS | kind.parameters | layout.parameters | variants.PARAMETERS
+    of_teacher = own_parameters(teacher, [*usual, *_OUTPUTS, _UNKNOWN])
+    of_schedule = variants.schedule_parameters(schedule, [*usual, *_OUTPUTS, _UNKNOWN, *of_teacher])
+    own = {name: is_needed for name, is_needed in (of_teacher | of_schedule).items() if name not in usual}
+    activation = teacher_of(teacher, [x for x in of_teacher if of_teacher[x]], noise_law)
+    parameters = usual | dict.fromkeys(own, Parameter())
+    defaults = _DEFAULTS | kind.defaults | layout.defaults | dict.fromkeys(variants.PARAMETERS)
+    defaults |= {name: None for name, is_needed in own.items() if not is_needed}
+    variant = variants.Variants(prior, teacher == "linear", inputs, schedule, (*of_schedule,))
 
-    def formula(method: Callable[..., Any], *unknown: str) -> Formula:
-        def call(known: dict[str, Any]) -> Any:
-            values = [known.pop(name) for name in unknown]
-            return method(kind(layout.read(known), activation, known), *values)
+    def student(known: Known) -> Any:
+        g = activation.given({name: known[name] for name in of_teacher if name in known})
+        known = variant.at_equilibrium(known)
+        return kind(layout.read(known), g, known)
 
-        return formula_of([*unknown, *parameters], call, defaults)
+    def formula(function: Callable[[Known], Any], *unknown: str) -> Formula:
+        return formula_of([*unknown, *parameters], function, defaults)
 
-    observables = {"_all": formula(kind.outputs, _UNKNOWN)}
-    observables |= {name: _picking(name) for name in _OUTPUTS}
+    def outputs(known: Known) -> dict[str, Any]:
+        found = variant.outputs(student(known), known[_UNKNOWN], known)
+        return {name: found.get(name, np.nan) for name in _OUTPUTS}
+
+    observables = {"_all": formula(outputs, _UNKNOWN)} | {name: _picking(name) for name in _OUTPUTS}
     if mse:
         observables["test_mse"] = lambda gen_error_noisy: 2 * gen_error_noisy
     return Model(
-        formula(kind.potential, _UNKNOWN),
+        formula(lambda known: student(known).potential(known[_UNKNOWN]), _UNKNOWN),
         {_UNKNOWN: kind.order},
         parameters=parameters,
         requires=layout.requires,
-        diverges=formula(kind.diverges),
+        diverges=formula(lambda known: student(known).diverges()),
         ground_state=True,
         observables=observables,
-        # There is one state. This flags it where the teacher is not finite.
+        # There is one state. This flags it where the teacher is not finite, or 1/N is not small.
         equilibrium=lambda _f, gen_error: _f + 0 * gen_error,
-        starts=[{_UNKNOWN: formula(kind.start)}],
-        sampler=LinearSampler(teacher, prior == "spherical", mse),
+        starts=[{_UNKNOWN: formula(lambda known: student(known).start())}],
+        sampler=LinearSampler(
+            teacher, prior == "spherical", mse, Draws(noise_law, inputs, (*of_teacher,)), variant.schedule
+        ),
         labels=_LABELS,
     )
 

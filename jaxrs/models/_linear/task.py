@@ -23,6 +23,8 @@ class Fit(NamedTuple):
     cost: Array
     f: Array
     beta_f: Array
+    stiffness: Array  # Over `warmth` it is βc/α, which stays finite in an exact fit.
+    warmth: Array
 
 
 class Task:
@@ -43,14 +45,14 @@ class Task:
             self._leak = space.solve(self.seen + absent, setting.data_input_noise)
 
         self._gain = gain = known["gain"]
-        self._spread = gain * jnp.sqrt(space.power(self._clean))  # Ω
-        field_noise = known["noise"] * self._spread**2
+        self.spread = gain * jnp.sqrt(space.power(self._clean))  # Ω
+        blur = 0.0  # The variance of the Gaussian noise that the teacher's inputs add to its field.
         if setting.teacher_input_noise is not None:
-            field_noise += gain**2 * space.power(setting.teacher_input_noise)
-        slope, nonlinear = teacher.line(jnp.sqrt(self._spread**2 + field_noise))
-        clean_slope, self._clean_nonlinear = teacher.line(self._spread)
+            blur = gain**2 * space.power(setting.teacher_input_noise)
+        slope, rest = teacher.line(jnp.sqrt(self.spread**2 + blur), known["noise"] * self.spread**2)
+        clean_slope, self._clean_nonlinear = teacher.line(self.spread)
         self._slope, self._clean_slope = gain * slope, gain * clean_slope
-        self.residual = nonlinear + slope**2 * field_noise + self.overlap(self._leak, shrunk=False)
+        self.residual = rest + slope**2 * blur + self.overlap(self._leak, shrunk=False)
 
     def overlap(self, operator: Array, shrunk: bool = True) -> Array:
         """The covariance of the labels with the output of weights κ A Σ W₀."""
@@ -62,12 +64,11 @@ class Task:
         weights = self.space.times(operator, self._shrink)
         return self._slope**2 * self.space.power(weights.T, self.seen, weights)
 
-    def outputs(self, fit: Fit, temperature: Array) -> dict[str, Array]:
+    def outputs(self, fit: Fit, alpha: Array, temperature: Array) -> dict[str, Array]:
         """Every output. Each error is a sum of squares, so that a small one keeps its digits."""
         space, clean = self.space, self._clean
         thermal = space.trace(fit.thermal)  # Q = q₀ − q₁
         q1 = self.norm(fit.learned) + fit.error * space.trace(fit.learned, fit.uptake)
-        signal = self.norm(space.one)
 
         mean = self._slope * space.times(fit.learned, self._shrink)
         lacking = fit.unlearned + space.times(fit.learned, self._leak)
@@ -77,22 +78,53 @@ class Task:
         overlap = self._gain * space.power(clean, mean)
         length = space.power(mean.T, clean, mean) + variance
         still = length == 0  # With no examples, the cosine is its limit of 0.
+        train_error = (fit.error * fit.slack**2 + temperature * space.trace(fit.uptake)) / 2
         return {
             "gen_error": (space.power(bias.T, clean, bias) + self._clean_nonlinear + variance) / 2,
             "gen_error_noisy": (fit.error + thermal) / 2,
             "bruce_saad_error": fit.error,
-            "train_error": (fit.error * fit.slack**2 + temperature * space.trace(fit.uptake)) / 2,
+            "train_error": train_error,
             "cost": fit.cost,
             "R": overlap,
             "q0": q1 + thermal,
             "q1": q1,
-            "cosine": smooth_unless(still, overlap) / self._spread / jnp.sqrt(length + still),
+            "cosine": smooth_unless(still, overlap) / self.spread / jnp.sqrt(length + still),
             "response": fit.response,
-            "effective_gain": jnp.sign(self._slope) * jnp.sqrt(signal),
-            "effective_noise": quotient(self.residual, signal),
+            **self.effective(),
             "f": fit.f,
             "beta_f": fit.beta_f,
+            **self._thermodynamics(fit, alpha, temperature, train_error),
         }
+
+    def effective(self) -> dict[str, Array]:
+        """a and e: the gain and the noise of the linear teacher that sets the same task."""
+        signal = self.norm(self.space.one)
+        gain = jnp.sign(self._slope) * jnp.sqrt(signal)
+        return {"effective_gain": gain, "effective_noise": quotient(self.residual, signal)}
+
+    def against_the_teacher(
+        self, learned: Array, missed: Array, variance: Array
+    ) -> tuple[Array, Array]:
+        """`gen_error` and R for isotropic inputs, from the means of U and of (1 − U)²."""
+        gap = self._clean_slope - self._slope
+        bias = gap**2 + 2 * gap * self._slope * (1 - learned) + self._slope**2 * missed
+        return (bias + self._clean_nonlinear + variance) / 2, self._gain * self._slope * learned
+
+    def _thermodynamics(
+        self, fit: Fit, alpha: Array, temperature: Array, train_error: Array
+    ) -> dict[str, Array]:
+        """The conjugates (3.21) to (3.23), and the entropy. In the cold each is infinite."""
+        is_cold = (fit.warmth == 0) & (alpha > 0)
+        stiffness = fit.stiffness / jnp.where(fit.warmth == 0, 1, fit.warmth)  # βc/α
+        drive, noise = alpha * stiffness * self._slope / self._gain, alpha * stiffness**2 * fit.error
+        hats = {"R_hat": drive, "q0_hat": (noise - alpha * stiffness) / 2, "q1_hat": noise}
+        # At T = 0, q̂₀ has the sign of E, unless that is 0.
+        limits = {"R_hat": drive, "q0_hat": jnp.where(noise > 0, 1, -1), "q1_hat": noise}
+        for name, limit in limits.items():
+            hats[name] = jnp.where(is_cold, jnp.where(limit == 0, 0, jnp.copysign(jnp.inf, limit)), hats[name])
+        heat = alpha * train_error / jnp.where(temperature > 0, temperature, 1)
+        is_bound = jnp.isinf(fit.beta_f) | ((temperature == 0) & (alpha > 0))
+        return hats | {"entropy": jnp.where(is_bound, -jnp.inf, heat - fit.beta_f)}
 
 
 def quotient(top: Array, bottom: Array) -> Array:

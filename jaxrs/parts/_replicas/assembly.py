@@ -40,7 +40,7 @@ class Assembly:
     """
 
     def __init__(self, terms: Terms, ansatz: Ansatz) -> None:
-        self.weights, self.examples, domains = terms
+        self.terms = self.weights, self.examples, domains = terms
         weights, examples, student = self.weights, self.examples, self.weights.student
         self.ansatz, self.is_perceptron = ansatz, examples.is_perceptron
         self.parameters = {"alpha": Parameter(0)}

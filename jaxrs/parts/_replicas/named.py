@@ -13,6 +13,7 @@ from jaxrs.parts._replicas import binary_limits
 from jaxrs.parts._replicas.assembly import Assembly, Terms
 from jaxrs.parts._replicas.examples import Mistakes
 from jaxrs.parts._replicas.hidden_units import HiddenUnits
+from jaxrs.parts._replicas.hierarchical import hierarchical
 from jaxrs.parts._replicas.outputs import network_model
 from jaxrs.parts._replicas.starts import starts
 from jaxrs.parts._replicas.weights import Spins
@@ -66,6 +67,11 @@ def one_step(terms: Terms) -> Model:
         "complexity": net.formula(complexity, "collapsed"),
     }
     return network_model(net, starts(net), first=_overlap(net, "q1"), last=last)
+
+
+def many_steps(terms: Terms, steps: float) -> Model:
+    """Two or more, or infinitely many."""
+    return hierarchical(assembled(terms, Symmetric()), symmetric(terms), steps)
 
 
 def frozen_step(terms: Terms) -> Model:

@@ -79,7 +79,7 @@ class Weights(Part):
 
     def teacher_size(self, known: Known) -> Array:
         """The mean square of the teacher's weights."""
-        return known.get("gain", 1.0) ** 2 * self.teacher.power(_for_teacher(known))
+        return known.get("gain", 1.0) ** 2 * self.teacher.power(for_teacher(known))
 
     def mean(self, known: Known, hats: Conjugates, transform: _Transform, order: int = 0) -> Array:
         """The mean of transform(site), with each block weighted by its variance to this order."""
@@ -95,7 +95,7 @@ class Weights(Part):
                 noise = variance * hats.q + (variance * drive * spread) ** 2
                 return result.mean(variance * drive * mean, jnp.sqrt(noise))
 
-            return variance**order * self.teacher.mean(_for_teacher(known), given, student.even)
+            return variance**order * self.teacher.mean(for_teacher(known), given, student.even)
 
         return over_inputs(known, block)
 
@@ -193,7 +193,8 @@ def over_inputs(known: Known, f: Callable[[Any], Array]) -> Array:
     return (fractions * jax.vmap(f)(variances)).sum()
 
 
-def _for_teacher(known: Known) -> Known:
+def for_teacher(known: Known) -> Known:
+    """The parameters as the teacher's prior reads them."""
     if "teacher_density" in known:
         return {**known, "density": known["teacher_density"]}
     return known

@@ -1,0 +1,185 @@
+"""The conditions for a hierarchy to be stationary, and for it to be the equilibrium.
+
+The free energy is stationary in a level if Γ vanishes there, and in the m of a step if ∫Γ dq̂
+vanishes over it. Over a step of width w these are of order w³ and w⁴, so rounding would hide them
+wherever levels merge. Integrated by parts, they become means of the replicon ρ and of its slope:
+
+    the mean of ρ over each slot is 0,
+    a weighted mean of ρ′ over each step is 0, and ρ′ is 0 all along a ramp.
+
+These hold their digits as w goes to 0. On a ramp they are the marginality of Sommers and Dupont
+(1984).
+
+The hierarchy is the equilibrium if no further level would raise the free energy. That gain is
+∫Γ dq̂, from the nearest level to the new one (Auffinger and Chen 2015; Jagannath and Tobasco 2017).
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxrs.parts._parisi import nodes
+from jaxrs.parts._parisi.glass import Glass, Path, Profile
+from jaxrs.parts._parisi.hierarchy import Hierarchy
+from jaxrs.parts._protocols import Known
+
+_PLACES = np.linspace(0, 1, 257)  # At which the gain of a new level is sampled, in each interval.
+_NO_GAIN = 1e-18  # Where the free energy is flat, gains this small are rounding.
+_TURNED = 1e-3  # Γ has changed sign if this share of ∫|Γ| dq̂ is a gain.
+_ORDER = 1e-7  # Rounding may make x fall by this much.
+_UNDERSHOOT = 1e-3  # A ramp from x = 0 may begin this share of its height lower, on a coarse grid.
+
+
+class Verdict(NamedTuple):
+    """What a stationary hierarchy is worth."""
+
+    is_ordered: Array  # x rises from 0 to 1, so it is the distribution of the overlap.
+    replicons: Array  # At each level. Those beyond the last repeat it.
+    gain: Array  # Of the best new level that is not near another, over ∫|Γ| dq̂. From −1 to 1.
+    gain_interval: Array  # Where that level lies,
+    gain_time: Array  # and at which τ.
+    is_open_ended: Array  # The gain still rises at the end of the path.
+    slack: Array  # The least width of a slot, or jump of x after one.
+    tail: Array  # How badly the nodes resolve ρ and x, relative to their sizes.
+
+
+class _Ends(NamedTuple):
+    """For each interval: the weighted mean of ρ′, and ρ at each end less its mean."""
+
+    bend: Array
+    first: Array
+    last: Array
+
+
+def residuals(glass: Glass, known: Known, at: Hierarchy, path: Path, profile: Profile) -> Array:
+    """One equation for each of the hierarchy's `numbers`. One that is not in use is set to 0.
+
+    Each is scaled to a replicon, or to the slope of that in the depth. Otherwise it would grow
+    exponentially with the depth, and mislead Newton's method.
+    """
+    ends, slots = _ends(at, path, profile), slice(1, -1)
+    means, per_depth = nodes.total(profile.replicon * path.share), profile.unit * path.room
+    middle = nodes.COUNT // 2
+
+    # ρ is continuous, so its mean is the same over two neighbours if their ends agree. Both ends
+    # vanish as the square of a step's length, so beside a ramp that root is divided out.
+    lengths = jnp.where(at.is_ramp, 0, path.lengths[slots])
+    pairs, room = lengths[:-1] + lengths[1:], path.room[2:-1, 0]
+    pairs *= jnp.where(at.is_ramp[:-1] | at.is_ramp[1:], pairs / room, 1)
+    links = (ends.last[1:-2] - ends.first[2:-1]) / pairs * per_depth[2:-1, 0]
+    marginal = jnp.where(
+        at.ramp == at.count - 1,
+        (profile.replicon * profile.unit)[-1, 0],
+        (means * profile.unit[:, middle])[at.count],
+    )
+    # Γ at the last level is then 0 too, as the integral of ρ. In the cold it fixes that level far
+    # better, since the level lies within a tiny distance of the size.
+    marginal -= profile.last / path.room[-1, 0]
+    widths = jnp.where(at.in_use, jnp.append(marginal, links), at.widths)
+    steps = jnp.where(at.in_use & ~at.is_ramp, (ends.bend * per_depth[:, middle])[slots], at.steps)
+    rise = (profile.bend * per_depth)[at.ramp + 1, : at.rise.size]
+    rise = jnp.where(at.is_ramp.any(), rise, at.rise)
+
+    unit = profile.unit[0, -1]
+    first = unit * profile.origin
+    if glass.from_floor:
+        # Γ(q₀) = Γ(0) − q₀ L, where L is the mean of ρ below q₀. This form of it has only the root
+        # at which neither q₀ nor L is negative.
+        q0, mean = path.lengths[0], jnp.where(at.count > 0, ends.first[1] - ends.last[0], means[0])
+        first = q0 + unit * mean - jnp.sqrt((q0 - unit * mean) ** 2 + 4 * first + 1e-300)
+        # With no field a ramp begins at 0, where L has a double root.
+        first = jnp.where(glass.is_unbiased(known) & (at.ramp == 0), q0, first)
+    return jnp.hstack([first, widths, steps, rise, profile.further])
+
+
+def diagonal(at: Hierarchy, path: Path, profile: Profile) -> Array:
+    """The slope of each equation of the ramp in the number at its own node, with φ held."""
+    scaled = profile.stiffness * profile.unit * path.room * path.x[-1, 0]
+    each = scaled[at.ramp + 1] * at._replace(rise=jnp.ones(nodes.COUNT)).x[at.ramp]
+    return jnp.where(at.is_ramp.any(), each, 1)
+
+
+def judged(at: Hierarchy, path: Path, profile: Profile) -> Verdict:
+    """The verdict on a hierarchy whose equations hold."""
+    ends = _ends(at, path, profile)
+    broken = jnp.append(ends.first[1], ends.last[1:-1])[jnp.minimum(jnp.arange(len(at.depths)), at.count)]
+    at_levels = jnp.where(at.count > 0, broken, profile.replicon[-1, 0])
+
+    x = jnp.pad(at.x, ((0, 1), (0, 0)), constant_values=1)
+    jumps = jnp.where(at.in_use, x[1:, 0] - x[:-1, -1], np.inf)
+    is_ordered = (jnp.diff(x.ravel()) >= -_ORDER).all() & (x <= 1).all()
+    is_ordered &= x[0, 0] >= -_UNDERSHOOT * x[0, -1]
+    slack = jnp.minimum(jumps, jnp.where(at.in_use, at.widths, np.inf)).min()
+
+    integrand = profile.replicon * profile.unit * path.share
+    tails = nodes.tail(integrand)[:-1] * path.lengths[:-1] / (1 + jnp.abs(integrand[:-1]).max())
+    tail = jnp.maximum(tails.max(), nodes.tail(at.rise) if at.rise.size else 0)
+    gains = _best_new_level(at, path, profile, jnp.maximum(at_levels, 0))
+    return Verdict(is_ordered, at_levels * profile.unit[1:, 0], *gains, slack, tail)
+
+
+def _ends(at: Hierarchy, path: Path, profile: Profile) -> _Ends:
+    """∫Γ dq̂ = ∫K dρ over a step, where K is the integral over q of the mean of q̂ less q̂."""
+    share = path.share
+    conjugate = nodes.from_start(profile.measure * share)
+    kernel = nodes.from_start((nodes.total(conjugate * share)[:, None] - conjugate) * share) * share
+    bend = nodes.total(kernel * profile.bend) / (nodes.total(kernel) + 1e-300)
+
+    # What the other equations will remove is taken out now, or it would swamp the ends.
+    left = profile.bend - (jnp.pad(at.in_use, 1) * bend)[:, None]
+    left = jnp.where(jnp.pad(at.is_ramp, 1)[:, None], 0, left) * path.rate
+    passed = nodes.from_start(share)
+    return _Ends(bend, -nodes.total((1 - passed) * left), nodes.total(passed * left))
+
+
+def _best_new_level(at: Hierarchy, path: Path, profile: Profile, at_levels: Array) -> Any:
+    """The fields of a `Verdict` that concern the gain.
+
+    Γ and the gain are 0 at each level, and are integrated from there: forwards over every interval
+    but the first, and backwards over every one but the last. Each place counts for the end from
+    which the way is shorter.
+    """
+    change, weight = profile.bend * path.rate, profile.measure * path.rate
+    ahead = at_levels[:, None] + nodes.from_start(change[1:])
+    ahead = ahead.at[-1].set(at_levels[-1] + profile.replicon[-1] - profile.replicon[-1, 0])
+    behind = at_levels[:, None] - nodes.to_end(change[:-1])
+    pulls = (
+        -nodes.from_start(ahead * path.rate[1:]) * weight[1:],
+        -nodes.to_end(behind * path.rate[:-1]) * weight[:-1],
+    )
+    sampling = nodes.basis(jnp.asarray(_PLACES)).T
+
+    def from_an_end(pull: Array, pad: tuple[int, int]) -> tuple[Array, Array, Array]:
+        gain, sampled = nodes.from_start(pull) @ sampling, pull @ sampling * _PLACES[1]
+        way, uphill = (jnp.cumsum(x, axis=1) for x in (jnp.abs(sampled), jnp.maximum(sampled, 0)))
+        turned = uphill > _TURNED * way + _NO_GAIN
+        rows = (pad, (0, 0))
+        return jnp.pad(gain, rows), jnp.pad(way, rows, constant_values=np.inf), jnp.pad(turned, rows)
+
+    forwards = from_an_end(pulls[0], (1, 0))
+    backwards = [x[:, ::-1] for x in from_an_end(pulls[1][:, ::-1], (0, 1))]
+    nearer = forwards[1] < backwards[1]
+    gain, way, turned = (jnp.where(nearer, a, b) for a, b in zip(forwards, backwards, strict=True))
+    shares = jnp.where(turned & ~jnp.pad(at.is_ramp, 1)[:, None], gain / way, -1)
+    interval, k = jnp.unravel_index(jnp.argmax(shares), shares.shape)
+
+    best = jnp.where(shares[interval, k] > -1, _peak(gain[interval], k) / way[interval, k], -1)
+    return best, interval, k * _PLACES[1], pulls[0][-1, -1] > _NO_GAIN
+
+
+def least_mean_replicon(path: Path, profile: Profile) -> Array:
+    """The least of −Γ(q)/(q − q_max) above the last level. Where that is negative, Γ has another
+    zero: there are clusters that trap the dynamics, though they may not yet dominate."""
+    replicon, share = profile.replicon[-1] * profile.unit[-1, 0], path.share[-1]
+    means = nodes.from_start(replicon * share)[1:] / nodes.from_start(share)[1:]
+    falls = -nodes.basis(jnp.asarray(_PLACES)) @ jnp.append(replicon[0], means)
+    return -_peak(falls, jnp.argmax(falls))
+
+
+def _peak(samples: Array, k: Array) -> Array:
+    """The top of the parabola through a sample and its neighbours, if both are lower."""
+    before, middle, after = samples[jnp.clip(k + np.arange(-1, 2), 0, len(samples) - 1)]
+    lift = (after - before) ** 2 / (8 * (2 * middle - before - after))
+    return middle + jnp.where((middle > before) & (middle > after), lift, 0)

@@ -1,0 +1,132 @@
+"""What a model must tell of itself, for its hierarchy of overlaps to be found.
+
+A hierarchy is Parisi's function x(q). Along it a spin or a weight feels a field of variance q̂(q),
+and answers with an overlap. Γ(q) is that answer less q. The free energy changes with x(q) in
+proportion to Γ dq̂, so Γ vanishes at each overlap that occurs. Its slope is −ρ, where ρ is the
+replicon.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrs.parts._parisi.grid import Fineness
+from jaxrs.parts._protocols import Known
+
+
+class Scale(NamedTuple):
+    """How an overlap q is measured by its depth, ln[(size + offset − floor)/(size + offset − q)].
+
+    In the cold the hierarchy crowds towards the size, and it is smooth in the depth.
+    """
+
+    floor: Any  # The least overlap.
+    size: Any  # The overlap of a replica with itself.
+    offset: Any  # Nothing changes on a finer scale than this.
+    deep: Any  # The depth of a typical glassy state, at which searches begin.
+    ceiling: Any  # The greatest depth.
+
+    def distance(self, depth: Array) -> Array:
+        """size − q"""
+        return (self.size + self.offset - self.floor) * jnp.exp(-depth) - self.offset
+
+
+class Path(NamedTuple):
+    """A hierarchy as a row of intervals of q, with a column for each node in their time τ.
+
+    The first interval lies below the least overlap that occurs, and has x = 0. The last lies above
+    the greatest, and has x = 1. Any interval may have no length.
+    """
+
+    q: Array
+    distance: Array  # size − q
+    room: Array  # dq/d depth, which is that plus the offset.
+    lengths: Array  # Of each interval.
+    share: Array  # dq/dτ over that length.
+    x: Array
+
+    @property
+    def rate(self) -> Array:
+        """dq/dτ"""
+        return self.lengths[:, None] * self.share
+
+
+class Profile(NamedTuple):
+    """How a glass answers a path. The arrays have the shape of the path's.
+
+    On a sphere it is simpler to compare the conjugates than the overlaps. Then Γ is the difference
+    of those, it counts with dq in place of dq̂, and ρ is the replicon only once it has a `unit`.
+    """
+
+    potential: Array  # βf
+    origin: Array  # Γ at the start of the path.
+    last: Array  # Γ at the last level, or 0 if that says nothing new.
+    replicon: Array  # ρ
+    bend: Array  # dρ/dq
+    stiffness: Array  # Its slope in the x at the same q.
+    measure: Array  # dq̂/dq
+    unit: Array
+    further: Array  # The equations of the glass's own unknowns.
+
+
+class Glass:
+    """A mean-field glass. Its methods find the parameters and any other unknowns in `known`.
+
+    Attributes:
+        from_floor: Whether its path begins at the least possible overlap. Otherwise the first
+            interval has no length.
+        rivals: Whether k steps may have several maxima that are worth comparing.
+        continuous: Whether its symmetry is known to break only in one continuous piece.
+        is_cold: Whether it is the limit T → 0, in which βx takes the place of x.
+        crowding: How much the nodes of a wide interval crowd towards its end.
+        further: How many unknowns of its own it has. Each starts at 0, and is of order 1.
+        slopes: The model's other order parameters. The first of its own unknowns are the slopes of
+            the free energy in these.
+        curves: The names of its further outputs, which are for drawing.
+    """
+
+    from_floor, rivals, continuous, is_cold = True, False, False, False
+    crowding, further = 0.0, 0
+    slopes: tuple[str, ...] = ()
+    curves: tuple[str, ...] = ()
+
+    def scale(self, known: Known) -> Scale:
+        """That of its overlaps."""
+        raise NotImplementedError
+
+    def beyond(self, known: Known, depth: Array) -> Array:
+        """How much deeper than its greatest overlap a further cluster is looked for."""
+        raise NotImplementedError
+
+    def expected(self, known: Known, steps: float) -> tuple[Any, Any]:
+        """Roughly the depths of its least and its greatest overlap, if it is known to be broken
+        in one piece. Otherwise the second is not the greater."""
+        return 0.0, 0.0
+
+    def last_x(self, known: Known, distance: Array, own: Array) -> Array:
+        """x above the greatest overlap, which lies at this distance from the size."""
+        return jnp.ones(())
+
+    def is_unbiased(self, known: Known) -> Any:
+        """Whether a symmetry makes Γ(0) = 0, as it does with no field."""
+        return False
+
+    def profile(self, known: Known, path: Path, own: Array, fineness: Fineness) -> Profile:
+        """Its answer to a path."""
+        raise NotImplementedError
+
+    def potential(self, known: Known, path: Path, own: Array, fineness: Fineness) -> Array:
+        """`Profile.potential`, in a form that is cheap to differentiate."""
+        return self.profile(known, path, own, fineness).potential
+
+    def densities(
+        self, known: Known, path: Path, own: Array, fineness: Fineness
+    ) -> Mapping[str, Array]:
+        """The outputs that `curves` names."""
+        return {}
+
+    def finished(self, outputs: dict[str, Array], path: Path) -> dict[str, Array]:
+        """The outputs, with any part of the hierarchy that the glass has kept to itself."""
+        return outputs

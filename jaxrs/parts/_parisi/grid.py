@@ -1,0 +1,350 @@
+"""Parisi's equation on a grid of fields.
+
+While the variance v of a field h grows from its first value to its last, a site's term φ obeys
+
+    −∂φ/∂v = ½ (φ″ + x φ′²),        φ = the site's own term at the last v.
+
+Where x is a constant m, this is one step φ ↦ (1/m) ln ∫Dz exp mφ(h + √Δv z) of Parisi's recursion.
+Unlike that integral, it is analytic in Δv at 0, where levels merge. The distribution of the field
+runs the other way, by the adjoint equation, with the drift x φ′.
+
+The range of v is a row of intervals, each with its own time τ in [0, 1]. The nodes lie at
+h = center + σ sinh s, for equally spaced s, where σ is the width of the turn of φ.
+So the grid follows the turn of φ as that broadens, and the work grows only as the logarithm of the
+ratio of the widths. Slopes are central differences, and the steps are those of Runge and Kutta.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxrs._numerics import rules
+from jaxrs._numerics.scalar import Function
+from jaxrs.parts._parisi import nodes
+
+_SIZES = np.array([(56, 40), (80, 272), (112, 768), (184, 2304)])
+"""The nodes of each grid, and the steps that its intervals share. Each is compiled by itself."""
+
+_LEVELS = np.array([(0, 1), (1, 1.15), (1, 1), (2, 1.15), (2, 1), (3, 1.25), (3, 1)])
+"""For each level of quadrature: its grid, and by how much it coarsens the spacing of that."""
+
+DEPTH = 2
+"""The ladder of levels is as long as that of integrals which nest this deep."""
+
+FINE, FINEST = 4, len(_LEVELS) - 1
+"""The level that serves outside a search, where no other is given, and the last."""
+
+# With wider spacings than these, Newton's method fails on the first two grids, and takes the next.
+# The limit is lower for the second because it serves colder points, where errors count for more.
+_WIDEST = np.array([0.38, 0.21])
+_TWIN = 1.08  # A level's twin is coarser by this factor, and so has some three times its error.
+_MOST_NODES = int(_SIZES[-1, 0])
+_ARM = 12  # A difference takes this many nodes on each side, so it is of order 24.
+_WINDOW = 8  # A mean is interpolated in τ through this many steps. Each interval has as many.
+_STABLE = 1.35  # The steps are stable if the spacing in s is this many times √(Δv/σ²).
+_DAMPING = 2.0  # The rate at which a sawtooth decays, in units of the rate at which cells pass.
+_BLUR = 3.0  # The width, in cells, of the Gaussian that cuts off the interpolating sinc.
+
+
+class Fineness(NamedTuple):
+    """The level of the quadrature, and whether a rough grid will do, as it does for a Jacobian."""
+
+    level: Array
+    rough: bool = False
+
+
+class Turn(NamedTuple):
+    """Where a site's term turns, how widely, and which share of a variance broadens the turn."""
+
+    center: Any
+    width: Any
+    broadening: Any = 1.0
+
+
+class Means(NamedTuple):
+    """Means of the slopes of φ over the field, for each interval and each of its nodes."""
+
+    response: Array  # ⟨φ″⟩
+    slope2: Array  # ⟨φ′²⟩
+    curvature2: Array  # ⟨φ″²⟩, which is also d⟨φ′²⟩/dv.
+    curvature2_slope: Array  # d⟨φ″²⟩/dv = ⟨φ‴² − 2x φ″³⟩
+    curvature3: Array  # ⟨φ″³⟩
+
+
+class Solution(NamedTuple):
+    """All that the two equations give. The last three are over the nodes of the grid."""
+
+    term: Array  # ⟨φ⟩ at the first variance.
+    means: Means
+    first: Array  # φ there.
+    first_slope: Array  # φ′ there.
+    last_weights: Array  # The distribution of the field at the last variance.
+
+
+class Grid(NamedTuple):
+    """Where the nodes lie. No derivative moves them, since the solution does not depend on them."""
+
+    which: Array  # Among `_SIZES`.
+    steps: Array  # Of each interval.
+    crowding: Array  # The steps of each lie evenly in `nodes.crowded` of this.
+    spacing: Array
+    center: Array
+    log_scale: Array  # ln σ, for each interval and each of its nodes.
+
+    def tabulated(self, site: Function) -> Array:
+        """A function of the field, on the nodes at the last variance."""
+        fields = self.center + jnp.exp(self.log_scale[-1, -1]) * jnp.sinh(self._places())
+        return jax.vmap(site)(fields)
+
+    def first_weights(self, field: Array) -> Array:
+        """The weights of the nodes in the value at a field, at the first variance."""
+        return self._weights(field, self.log_scale[0, 0])
+
+    def last_density(self, weights: Array, field: Array) -> Array:
+        """The density at a field of the distribution that has these weights, at the last one."""
+        log_scale = self.log_scale[-1, -1]
+        stretch = self.spacing * jnp.hypot(jnp.exp(log_scale), field - self.center)
+        return self._weights(field, log_scale) @ weights / stretch
+
+    def _places(self) -> Array:
+        """s at each node. Those that a small grid lacks repeat its ends."""
+        last = (jnp.asarray(_SIZES[:, 0])[self.which] - 1) / 2
+        return self.spacing * jnp.clip(_cells(_MOST_NODES), -last, last)
+
+    def _weights(self, field: Array, log_scale: Array) -> Array:
+        place = jnp.arcsinh((field - self.center) * jnp.exp(-log_scale)) / self.spacing
+        distances = place - _cells(_MOST_NODES)
+        return jnp.sinc(distances) * jnp.exp(-((distances / _BLUR) ** 2) / 2)
+
+
+def laid_out(fineness: Fineness, rate: Array, turn: Turn, mean: Any, variance: Any) -> Grid:
+    """The grid of a level.
+
+    Args:
+        fineness: Which grid.
+        rate: dv/dτ, for each interval and each of its nodes.
+        turn: That of the site's term.
+        mean: About where the field lies at the first variance.
+        variance: About how far it is spread there.
+    """
+    rate, (center, width, broadening), mean, variance = lax.stop_gradient((rate, turn, mean, variance))
+    rung = jnp.clip(fineness.level % rules.TWIN, 0, len(_LEVELS) - 1)
+
+    # The grid must resolve the distribution of the field too, if that is narrow or far away.
+    spread = jnp.sqrt(variance + jnp.abs(nodes.total(rate)).sum() + 1e-6 * width**2)
+    reach = (7 + rung) * spread
+    center, width = jnp.clip(center, mean - reach, mean + reach), jnp.minimum(width, 2 * spread)
+    squares = width**2 + jnp.maximum(nodes.to_last(broadening * rate), 0)
+    span = jnp.arcsinh((jnp.abs(mean - center) + reach) / width)
+
+    along = jnp.abs(rate) / squares + 1e-100
+    crowding = jnp.clip(0.8 * jnp.log(along[:, 0] / along[:, -1]), 1e-3, 3)
+    stiffness = (along / nodes.crowded(crowding)[1]).max(axis=1)
+    counts, steps = _SIZES.T
+    stable = _STABLE * jnp.sqrt(stiffness.sum() / steps)
+    spacings = jnp.maximum(2 * span / (counts - 2 * _ARM), stable)
+
+    which, coarsening = jnp.asarray(_LEVELS)[rung]
+    coarsening *= jnp.where(fineness.level >= rules.TWIN, _TWIN, 1)
+    least = jnp.cumprod(spacings[:2] > _WIDEST).sum()
+    if fineness.rough:
+        which, coarsening = jnp.maximum(least, which == len(_SIZES) - 1), jnp.ones(())
+    which = jnp.maximum(which, least)
+    which = which.astype(int)
+    shared = jnp.asarray(steps)[which] / coarsening**2
+    each = _WINDOW + jnp.floor(shared * stiffness / stiffness.sum()).astype(int)
+    return Grid(which, each, crowding, coarsening * spacings[which], center, jnp.log(squares) / 2)
+
+
+def shares(gap: Array, after: Array) -> Array:
+    """dv/dτ over a gap in v that has no other time, such that ln σ falls evenly to ½ ln `after`."""
+    ratio = lax.stop_gradient(1 + jnp.maximum(gap, 0) / after)
+    falling = ratio[..., None] ** -nodes.NODES
+    return falling / nodes.total(falling)[..., None]
+
+
+@functools.partial(jax.jit, static_argnames="rough")
+def solved(
+    grid: Grid, site: Array, weights: Array, rate: Array, x: Array, rough: bool
+) -> Solution:
+    """Both equations, from the `tabulated` site and the weights of the first field.
+
+    If `rough`, the finest grid is not compiled. Derivatives should be taken forwards.
+    """
+    sizes = _SIZES[:-1] if rough else _SIZES
+    branches = [functools.partial(_both_ways, *size) for size in sizes.tolist()]
+    return lax.switch(grid.which, branches, grid, site, weights, rate, x)
+
+
+@jax.custom_jvp
+def term(grid: Grid, site: Array, weights: Array, rate: Array, x: Array) -> Array:
+    """`Solution.term`, whose gradient is known from the adjoint equation."""
+    return solved(grid, site, weights, rate, x, rough=False).term
+
+
+@term.defjvp
+def _term_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    found = solved(*primals, rough=False)
+    return found.term, change(found, *primals[3:], *tangents[1:])
+
+
+def change(found: Solution, rate: Array, x: Array, *changes: Array) -> Array:
+    """That of the term, to first order in those of the site, the weights, the rate and x."""
+    (d_site, d_weights, d_rate, d_x), (response, slope2, *_) = changes, found.means
+    along = nodes.total((response + x * slope2) * d_rate + slope2 * rate * d_x).sum() / 2
+    return along + found.last_weights @ d_site + found.first @ d_weights
+
+
+class _Times(NamedTuple):
+    """The coefficients at the start, the middle and the end of each step, in units of that step."""
+
+    diffusion: Array  # Δv/(2σ²)
+    motion: Array  # −Δ ln σ
+    x: Array
+    scale: Array  # σ
+    tilt: Array  # ∫x dv, from there to the last variance.
+
+
+def _both_ways(
+    count: int, steps: int, grid: Grid, site: Array, weights: Array, rate: Array, x: Array
+) -> Solution:
+    margin = (_MOST_NODES - count) // 2
+    site, weights = site[margin : margin + count], weights[margin : margin + count]
+    times = _times(grid, steps + _WINDOW * len(rate), rate, x)
+    y = jnp.sinh(grid.spacing * _cells(count))
+    first, second, damping = _differences(count, grid.spacing)
+    beyond = _beyond_the_edges(site, y, jnp.exp(grid.log_scale[-1, -1]))
+    both = jnp.hstack([first, second - damping])
+
+    def backwards(phi: Array, at: _Times) -> Array:
+        slope, curvature = jnp.split(phi @ both, 2)
+        outer_slope, outer_curvature = beyond(at.scale, at.tilt)
+        slope, curvature = slope + outer_slope, curvature + outer_curvature
+        return at.diffusion * (curvature + at.x * slope**2) + at.motion * y * slope
+
+    earlier = jax.tree.map(lambda column: column[::-1, ::-1], times)
+    phi = _runge_kutta(backwards, site, earlier)[::-1]
+    at_halves = (
+        jnp.append(column[:, :2].ravel(), column[-1, 2])[:, None]
+        for column in (times.scale, times.tilt)
+    )
+    outer_slope, outer_curvature = beyond(*at_halves)
+    slopes = phi @ first + outer_slope
+
+    def forwards(weights: Array, given: tuple[_Times, Array]) -> Array:
+        at, slope = given
+        drift = 2 * at.diffusion * at.x * slope + at.motion * y
+        return both @ jnp.concatenate([drift * weights, at.diffusion * weights])
+
+    each_step = jnp.stack([slopes[:-1:2], slopes[1::2], slopes[2::2]], axis=1)
+    spread = _runge_kutta(forwards, weights, (times, each_step))[::2]
+
+    scales = jnp.append(times.scale[:, 0], times.scale[-1, 2])[:, None]
+    slope, curvature = slopes[::2] / scales, (phi[::2] @ second + outer_curvature[::2]) / scales**2
+    third = curvature @ first / scales
+    read = jnp.stack([curvature, slope**2, curvature**2, third**2, curvature**3])
+    *means, third2, curvature3 = _at_the_nodes(grid, (read * spread).sum(axis=-1))
+    tables = (jnp.pad(table, margin) for table in (phi[0], slope[0], spread[-1]))
+    return Solution(weights @ phi[0], Means(*means, third2 - 2 * x * curvature3, curvature3), *tables)
+
+
+def _cells(count: int) -> np.ndarray:
+    return np.arange(count) - (count - 1) / 2
+
+
+def _times(grid: Grid, steps: int, rate: Array, x: Array) -> _Times:
+    """The steps that are left over come last, and have no length."""
+    ends, index = jnp.cumsum(grid.steps), jnp.arange(steps)
+    interval = (index[:, None] >= ends[:-1]).sum(axis=1)
+    count = grid.steps[interval][:, None]
+    passed = (index - ends[interval])[:, None] + count + np.array([0, 0.5, 1])
+    time, pace = nodes.uncrowded(grid.crowding[interval][:, None], jnp.minimum(passed / count, 1))
+    basis, length = nodes.basis(time), (index < ends[-1])[:, None] * pace / count
+    # In the cold, the rate and x each span decades. These products stay of order 1, so that the
+    # error of interpolating them at one end of an interval does not swamp the other.
+    scale = jnp.exp(grid.log_scale)
+    level = rate / (2 * scale**2), x * scale, nodes.to_last(x * rate) / scale
+    curves = jnp.stack([*level, -nodes.slope(grid.log_scale), grid.log_scale])
+    diffusion, x, tilt, motion, log_scale = (basis * curves[:, interval, None]).sum(axis=-1)
+    scale = jnp.exp(log_scale)
+    return _Times(length * diffusion, length * motion, x / scale, scale, tilt * scale)
+
+
+def _runge_kutta(rate: Callable[[Array, Any], Array], start: Array, given: Any) -> Array:
+    """The solution at the start, and then at the middle and the end of each step.
+
+    `given` has the second argument of `rate` at the start, the middle and the end of each.
+    """
+
+    def step(value: Array, given: Any) -> tuple[Array, Array]:
+        first, middle, last = (jax.tree.map(lambda leaf, k=k: leaf[k], given) for k in range(3))
+        a = rate(value, first)
+        b = rate(value + a / 2, middle)
+        c = rate(value + b / 2, middle)
+        d = rate(value + c, last)
+        halves = value + jnp.stack([(5 * a + 4 * (b + c) - d) / 24, (a + 2 * (b + c) + d) / 6])
+        return halves[1], halves
+
+    return jnp.vstack([start, lax.scan(step, start, given)[1].reshape(-1, len(start))])
+
+
+def _differences(count: int, spacing: Array) -> tuple[Array, Array, Array]:
+    """d/dy and d²/dy² for y = sinh s, and the damping, as matrices that multiply from the right.
+
+    They give 0 on the nodes at each edge. The damping is a difference of the highest order. Far
+    out, where cells are too wide for diffusion to smooth anything, it removes the sawtooth that
+    central differences leave behind.
+    """
+    offsets = np.arange(-_ARM, _ARM + 1)
+    binomials = np.array([(-1.0) ** k * math.comb(2 * _ARM, _ARM + k) for k in offsets])
+    ratios = -binomials / binomials[_ARM] / np.where(offsets == 0, np.inf, offsets)
+    squares = 2 * ratios / np.where(offsets == 0, np.inf, offsets)
+    squares[_ARM] = -squares.sum()
+    inside = np.abs(_cells(count)) < count / 2 - _ARM
+
+    def banded(stencil: np.ndarray) -> np.ndarray:
+        return inside * sum(w * np.eye(count, k=-k) for k, w in zip(offsets, stencil, strict=True))
+
+    s = spacing * _cells(count)
+    first = banded(ratios) / (spacing * jnp.cosh(s))
+    second = (banded(squares) / spacing**2 - jnp.sinh(s) * first) / jnp.cosh(s) ** 2
+    return first, second, _DAMPING / spacing * jnp.tanh(s) ** 8 * banded(binomials / 4**_ARM)
+
+
+def _beyond_the_edges(
+    site: Array, y: Array, last_scale: Array
+) -> Callable[[Array, Array], tuple[Array, Array]]:
+    """φ′ and φ″ in units of σ, on the nodes that have no differences, given σ and ∫x dv.
+
+    There φ is the parabola through the site's last three nodes, and a parabola stays one: its
+    slope and its curvature c are divided by 1 − c ∫x dv.
+    """
+    cells, ends = _cells(len(y)), np.array([[0, -1], [1, -2], [2, -3]])
+    h, values = last_scale * y[ends], site[ends]
+    chords = jnp.diff(values, axis=0) / jnp.diff(h, axis=0)
+    curvature = 2 * (chords[1] - chords[0]) / (h[2] - h[0])
+    sides = np.stack([cells < _ARM - len(y) / 2, cells > len(y) / 2 - _ARM]).astype(float)
+    at_center, curvature = (chords[0] - curvature * (h[0] + h[1]) / 2) @ sides, curvature @ sides
+
+    def slopes(scale: Array, tilt: Array) -> tuple[Array, Array]:
+        gain = scale / jnp.maximum(1 - curvature * tilt, 1e-3)
+        return gain * (at_center + curvature * scale * y), gain * curvature * scale
+
+    return slopes
+
+
+def _at_the_nodes(grid: Grid, series: Array) -> Array:
+    """Some rows of values between the steps, interpolated to the nodes of each interval."""
+    places, window = grid.steps[:, None] * nodes.crowded(grid.crowding)[0], np.arange(_WINDOW)
+    first = jnp.clip(places.astype(int) - _WINDOW // 2 + 1, 0, grid.steps[:, None] - _WINDOW + 1)
+    distances = (places - first)[..., None] - window
+    signs = np.array([(-1.0) ** k * math.comb(_WINDOW - 1, k) for k in window])
+    shares = signs / jnp.where(distances == 0, 1e-100, distances)
+    index = (first + (jnp.cumsum(grid.steps) - grid.steps)[:, None])[..., None] + window
+    return (series[:, index] * shares).sum(axis=-1) / shares.sum(axis=-1)

@@ -1,0 +1,266 @@
+"""A network as a glass. Its examples make the field on its weights, and the weights answer.
+
+An example's field has the variance v(q), which is q in a perceptron. Parisi's equation for it, from
+the logarithm of the smoothed Boltzmann factor, gives the examples' term −α⟨φ⟩ and the conjugate
+
+    q̂(q) = α v′(q) ⟨φ′²⟩.
+
+The weights have a second such equation, in the variance q̂, unless they lie on a sphere. Then
+
+    βf = −α⟨φ⟩ − ⟨φ_weights⟩ + R R̂ − Q Q̂/2 + (Q − q) q̂/2 + ½ ∫x d(q q̂),
+
+with the fourth and the third term at the end of the path. The hierarchy is found at fixed R and Q.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxrs._numerics.gaussian import gaussian_mean
+from jaxrs._numerics.kinks import NOWHERE
+from jaxrs._numerics.scalar import derivative
+from jaxrs._numerics.special import density
+from jaxrs.parts._losses import Square
+from jaxrs.parts._overlap import Overlap
+from jaxrs.parts._parisi import grid, nodes
+from jaxrs.parts._parisi.glass import Glass, Path, Profile, Scale
+from jaxrs.parts._parisi.grid import Fineness
+from jaxrs.parts._parisi.spins import on_a_sphere
+from jaxrs.parts._potential import USUAL_WIDTH, Potential
+from jaxrs.parts._priors import Spherical
+from jaxrs.parts._protocols import Known
+from jaxrs.parts._replicas.assembly import Terms
+from jaxrs.parts._replicas.error_count import inverse
+from jaxrs.parts._replicas.examples import Geometry
+from jaxrs.parts._replicas.weights import for_teacher
+from jaxrs.parts._teachers import Fields
+
+_DEEP, _DEEPEST = 2.5, 25.0
+_BEYOND = 2.0  # A further cluster is looked for up to this much deeper than the last level.
+_DRAWN_AT = np.linspace(-3, 5, 81)[:, None] + 1e-9  # Stabilities, in units of the student's field.
+_ORIGINS = np.linspace(-12, 12, 97)  # Standard variables for the last smoothing of a field.
+
+
+class _Problem(NamedTuple):
+    """The arguments of `grid.solved`."""
+
+    laid: grid.Grid
+    site: Array
+    weights: Array
+    rate: Array
+    x: Array
+
+
+class _Examples(NamedTuple):
+    """What the examples give."""
+
+    potential: Array
+    slopes: Array  # Of that, in the network's other order parameters.
+    conjugate: Array  # q̂
+    second: Array  # dq̂/dq
+    third: Array
+    stiffness: Array  # Minus the slope of that in the x at the same q.
+
+
+class Network(Glass):
+    """Its own unknowns are the slopes of βf in R, and in Q if the prior leaves that free."""
+
+    from_floor, crowding = False, 0.5
+
+    def __init__(self, terms: Terms) -> None:
+        self._weights, self._examples, _ = terms
+        self._student, loss = self._weights.student, self._examples.loss
+        self.slopes = ("R", "Q") if self._student.norm is None else ("R",)
+        self.further = len(self.slopes)
+        self.curves = ("stability", "stability_density") * loss.of_margin
+        # A loss of y·h or of y − h needs one recursion for all labels.
+        self._labels = np.array([1.0] if loss.of_margin else [0.0] if type(loss) is Square else [-1.0, 1.0])
+
+    def scale(self, known: Known) -> Scale:
+        floor = known["R"] ** 2 / self._weights.power(known)
+        return Scale(floor, self.size(known), 0.0, _DEEP, _DEEPEST)
+
+    def beyond(self, known: Known, depth: Array) -> Array:
+        """A cluster of discrete weights would freeze completely, which is another ansatz."""
+        return jnp.asarray(0.0 if self._student.is_discrete else _BEYOND)
+
+    def size(self, known: Known) -> Any:
+        """Q"""
+        return known["Q"] if self._student.norm is None else self._student.norm
+
+    def geometry(self, known: Known) -> Geometry:
+        """That of one student and its teacher."""
+        size, power = jnp.asarray(self.size(known)), self._weights.power(known)
+        cosine, same = known["R"] / jnp.sqrt(size * power), Overlap(jnp.ones(()), jnp.zeros(()))
+        return Geometry(Overlap(cosine, 1 - cosine), same, size, power)
+
+    def profile(self, known: Known, path: Path, own: Array, fineness: Fineness) -> Profile:
+        examples = self._of_examples(known, path, fineness)
+        if isinstance(self._student, Spherical):
+            floor, first = self.scale(known).floor, examples.conjugate[0, 0]
+            found = on_a_sphere(path, first, examples.second, examples.third, floor)
+            of_entropy = known["R"] / (self._weights.power(known) * jnp.sqrt(found.unit[0, 0]))
+            stiffness = found.stiffness + examples.stiffness
+            found = found._replace(stiffness=stiffness, further=own - examples.slopes - of_entropy)
+        else:
+            found = self._of_weights(known, path, own, examples, fineness)
+        return found._replace(potential=found.potential + examples.potential)
+
+    def densities(
+        self, known: Known, path: Path, own: Array, fineness: Fineness
+    ) -> Mapping[str, Array]:
+        """Of y·h over the examples. Each field at the end of the path spreads by the last variance,
+        with the Boltzmann factor for a weight."""
+        if not self.curves:
+            return {}
+        problem, site = self._problem(known, path, fineness, 1.0)
+        weights = grid.solved(*problem, rough=False).last_weights
+        spread = jnp.sqrt(self._variances(known, path.q[-1, -1], path.distance[-1, -1])[1])
+        loss, beta = self._examples.loss.potential(known, 1.0), inverse(known["temperature"])
+        stabilities = jnp.sqrt(self._fields(known).size) * _DRAWN_AT
+
+        def share(stability: Array, z: Array) -> Array:
+            origin = stability + spread * z
+            weight = jnp.exp(site.value(origin) - beta * loss.value(stability) - z * z / 2)
+            return weight * problem.laid.last_density(weights, origin)
+
+        shares = jnp.vectorize(share)(stabilities, _ORIGINS)
+        found = shares.sum(axis=1) * np.diff(_ORIGINS)[0] * density(jnp.zeros(()))
+        return {"stability": stabilities[:, 0], "stability_density": found}
+
+    def _fields(self, known: Known) -> Fields:
+        return self._examples.fields(known, self.geometry(known))
+
+    def _variances(self, known: Known, q: Array, distance: Array) -> tuple[Array, Array]:
+        """v(q), and what is left of the whole variance of an example's field."""
+        size = self.size(known)
+        shared = self._examples.architecture.replicas(Overlap(q / size, distance / size))
+        return tuple(self._fields(known).size * part for part in shared)  # type: ignore[return-value]
+
+    def _slope(self, known: Known, path: Path, order: int) -> Array:
+        """A derivative of v(q), all along the path."""
+
+        def at(q: Array, distance: Array) -> Array:
+            function: Callable[[Any], Any] = lambda t: self._variances(known, q + t, distance - t)[0]  # noqa: E731
+            for _ in range(order):
+                function = derivative(function)
+            return function(jnp.zeros(()))  # type: ignore[no-any-return]
+
+        return jnp.vectorize(at)(path.q, path.distance)  # type: ignore[no-any-return]
+
+    def _problem(
+        self, known: Known, path: Path, fineness: Fineness, label: Any, laid: Any = None
+    ) -> tuple[_Problem, Potential]:
+        """That of the examples with a label, and their energy at the end of the path.
+
+        The field begins as the part that the teacher's field explains. Over the first interval it
+        gains the rest of the variance of the least overlap.
+        """
+        teacher, loss, fields = self._examples.teacher, self._examples.loss, self._fields(known)
+        pull = jnp.sqrt(fields.size) * teacher.correlation(known, fields).value
+        shared, left = self._variances(known, path.q[0, 0], path.distance[0, 0])
+        rate = self._slope(known, path, 1) * path.rate
+        rate = rate.at[0].set((shared - pull**2) * grid.shares(shared - pull**2, left))
+
+        bare = loss.potential(known, label)
+        last = self._variances(known, path.q[-1, -1], path.distance[-1, -1])[1]
+        site = bare.smoothed(last, inverse(known["temperature"]))
+
+        def start(own: Array, x: Array) -> Array:
+            return pull * x * own if loss.of_margin else pull * x - own * (type(loss) is Square)
+
+        if laid is None:
+            variance = teacher.over_labels(known, fields, lambda own, x: start(own, x) ** 2)
+            laid = grid.laid_out(fineness, rate, grid.Turn(_center(bare), _width(site)), 0.0, variance)
+
+        def weights(own: Array, x: Array) -> Array:
+            return ((len(self._labels) == 1) | (own == label)) * laid.first_weights(start(own, x))
+
+        table = laid.tabulated(lambda h: -site.value(h))
+        return _Problem(laid, table, teacher.over_labels(known, fields, weights), rate, path.x), site
+
+    def _of_examples(self, known: Known, path: Path, fineness: Fineness) -> _Examples:
+        def of_a_label(label: Any) -> Any:
+            problem, _ = self._problem(known, path, fineness, label)
+            found = grid.solved(*problem, rough=fineness.rough)
+
+            def moved(changes: Array) -> Array:
+                """The term to first order in R and Q, with every overlap q held."""
+                shifted = {x: known[x] + change for x, change in zip(self.slopes, changes, strict=True)}
+                held = path._replace(distance=path.distance + changes[1:].sum())
+                new, _ = self._problem({**known, **shifted}, held, fineness, label, problem.laid)
+                return grid.change(found, problem.rate, path.x, *new[1:4], jnp.zeros(()))
+
+            return found.term, jax.jacfwd(moved)(jnp.zeros(len(self.slopes))), found.means
+
+        if len(self._labels) == 1:
+            summed = of_a_label(self._labels[0])
+        else:
+            summed = jax.tree.map(lambda x: x.sum(axis=0), lax.map(of_a_label, self._labels))
+        term, slopes, means = jax.tree.map(lambda x: known["alpha"] * x, summed)
+        # On the first interval the path stands at the least overlap.
+        _, a, b, c, cube = (x.at[0].set(x[0, -1]) for x in means)
+        first, second, third = (self._slope(known, path, order) for order in (1, 2, 3))
+        bend = c * first**3 + 3 * b * first * second + a * third
+        return _Examples(-term, -slopes, a * first, b * first**2 + a * second, bend, 2 * cube * first**3)
+
+    def _of_weights(
+        self, known: Known, path: Path, own: Array, examples: _Examples, fineness: Fineness
+    ) -> Profile:
+        """R̂ and Q̂ are what the examples ask for, plus the slopes that hold R and Q in place."""
+        teacher, size = self._weights.teacher, self.size(known)
+        first, rate = examples.conjugate[0, 0], examples.second * path.rate
+        conjugate = first + nodes.to_last(rate)[0, 0] - nodes.to_last(rate)
+        R_hat, last = own[0] - examples.slopes[0], conjugate[-1, -1]
+        is_free = self._student.norm is None
+        Q_hat = last + 2 * (examples.slopes[1] - own[1]) if is_free else jnp.zeros(())
+        site, gain = self._student.site(known, Q_hat), known.get("gain", 1.0)
+
+        width = _width(site)
+        whole = rate.at[0].set(first * grid.shares(first, width**2 + last - first))
+        laid = grid.laid_out(fineness, whole, grid.Turn(0.0, width), 0.0, R_hat**2 * self._weights.power(known))
+
+        def weights(R_hat: Array) -> Array:
+            def given(mean: Any, spread: Any) -> Array:
+                if isinstance(spread, float) and not spread:
+                    return laid.first_weights(gain * R_hat * mean)
+                return gaussian_mean(lambda z: laid.first_weights(gain * R_hat * (mean + spread * z)))  # type: ignore[no-any-return]
+
+            return teacher.mean(for_teacher(known), given)
+
+        start, in_R_hat = jax.jvp(weights, (R_hat,), (jnp.ones(()),))
+        table = laid.tabulated(lambda field: -site.value(field))
+        found = grid.solved(laid, table, start, whole, path.x, rough=fineness.rough)
+        response, a, b, c, cube = (x.at[0].set(x[0, -1]) for x in found.means)
+        couplings = known["R"] * R_hat + (path.distance[-1, -1] * last - size * Q_hat) / 2
+        couplings += nodes.total(path.x * (conjugate * path.rate + path.q * rate)).sum() / 2
+        sizes = [response[-1, -1] + a[-1, -1] - size] * is_free
+        return Profile(
+            potential=couplings - found.term,
+            origin=a[0, 0] - path.q[0, 0],
+            last=a[-1, 0] - path.q[-1, 0],
+            replicon=1 - b * examples.second,
+            bend=-(c * examples.second**2 + b * examples.third),
+            stiffness=2 * cube * examples.second**2 + b * examples.stiffness,
+            measure=examples.second,
+            unit=jnp.ones_like(b),
+            further=jnp.stack([in_R_hat @ found.first - known["R"], *sizes]),
+        )
+
+
+def _center(potential: Potential) -> Any:
+    """The turn that is nearest to 0."""
+    if potential.turns is None:
+        return 0.0
+    nearest = potential.turns[jnp.argmin(jnp.abs(potential.turns))]
+    return jnp.where(jnp.abs(nearest) < NOWHERE, nearest, 0)
+
+
+def _width(potential: Potential) -> Any:
+    """That of its turn. A parabola has none, and any width will do for it."""
+    width = jnp.asarray(USUAL_WIDTH if potential.width is None else potential.width)
+    return jnp.where(jnp.isfinite(width), width, 1e6)

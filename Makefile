@@ -46,6 +46,7 @@ benchmark: $(READY)
 	$(BIN)/python -m experiments.benchmarks.sweeps
 	$(BIN)/python -m experiments.benchmarks.linear
 	$(BIN)/python -m experiments.benchmarks.modern
+	$(BIN)/python -m experiments.benchmarks.glasses
 	$(BIN)/python -m experiments.benchmarks.simulation
 
 # No GPU is needed: the kernels are compiled for one, and never run.

@@ -57,3 +57,16 @@ if __name__ == "__main__":
 
     report("points, with all outputs", sweep, by_hand, box)
     report("optimisations", optimize, tuned_by_hand, plane)
+
+    def plane_over(name):
+        point = {"weight_decay": 0.1, name: np.geomspace(1e-2, 100, 1000), "noise": 0.2}
+        return jaxrs.sweep(student, alpha=np.linspace(0.1, 5, 1000), **point)
+
+    names = "time", "weight_decay"
+    (_, (training, result)), (_, (settled, _)) = (
+        [seconds(lambda x=x: plane_over(x)) for _ in "12"] for x in names
+    )
+    print(
+        f"{result['ok'].size:,} points in time: {training:.1f} s, or {training / settled:.1f} times "
+        f"as long as in weight decay; {int((~result['ok']).sum())} failed"
+    )

@@ -13,7 +13,7 @@ import xarray as xr
 
 import jaxrs
 from experiments.papers.sporre_figures import STYLE
-from jaxrs.models import LinearStudent
+from jaxrs.models import LinearStudent, Network
 
 LINEAR, TANH = LinearStudent(), LinearStudent("tanh")
 BLOCKS, TANH_BLOCKS = (LinearStudent(teacher, prior="blocks") for teacher in ("linear", "tanh"))
@@ -57,6 +57,12 @@ CURVES = {
     "5.1": (BLOCKS, {"gen_error": 1.5, "cosine": 1.02}, HALF_FREE, [0]),
     "5.2": (BLOCKS, {"train_error": None}, HALF_FREE | {"second": [0.2, 0.5, 1]}, [0, 0.2]),
     "5.3": (BLOCKS, {"gen_error": 1.5, "cosine": 1}, HALF_FREE, [0.2]),
+    "5.3b": (
+        BLOCKS,
+        {"gen_error": 1.5, "cosine": 1},
+        {"k": SHARES, "first": 0, "second": 0.2},
+        [0.2],
+    ),
     "5.4": (BLOCKS, {"gen_error": None}, MIXED, [0]),
     "5.5": (BLOCKS, {"cosine": 1.02, "q0": 1}, MIXED, [0]),
     "5.6": (BLOCKS, {"train_error": None}, MIXED, [0, 0.2]),
@@ -158,7 +164,11 @@ def against_decay():
 
 
 def tanh_student():
-    """A student that is fitted to artanh y has the order parameters of the linear pair."""
+    """The thesis's curves, and beside them the true ones, dotted where their replicon is negative.
+
+    The first are those of a student that is fitted to artanh y, which has the order parameters of
+    the linear pair. The true student needs a little weight decay, or its weights may run away.
+    """
     z = xr.DataArray(np.linspace(-7, 7, 281), dims="x")
     weights = np.exp(-(z**2) / 2) / np.exp(-(z**2) / 2).sum()
     x, y = z, z.rename(x="y")
@@ -171,9 +181,21 @@ def tanh_student():
         error = xr.dot(squares, weights, weights.rename(x="y"), dim=["x", "y"])
         return error.assign_attrs(state["gen_error"].attrs)
 
-    axes = new_panels(2)
-    for ax, noise in zip(axes, (0, 0.2), strict=True):
+    pair = Network("gaussian", "tanh", "square", activation="tanh", setting="minimum")
+    axes = new_panels(3)
+    for ax, noise in zip(axes[:2], (0, 0.2), strict=True):
         family(ax, curve, {"weight_decay": 0, "gain": GAINS, "noise": noise})
+        ax.set_title(f"fitted to artanh $y$,  {ax.get_title()}", fontsize="medium")
+    fixed = {"weight_decay": 0.05, "noise": 0.2}
+    true = jaxrs.sweep(pair, gain=GAINS, alpha=np.linspace(0.1, 4, 27), **fixed)
+    family(
+        axes[2],
+        lambda gain, **_: true["gen_error"].where(true["replicon"] > 0).sel(gain=gain),
+        fixed | {"gain": GAINS},
+    )
+    for line, gain in zip([*axes[2].lines], GAINS, strict=True):
+        axes[2].plot(true["alpha"], true["gen_error"].sel(gain=gain), ":", color=line.get_color())
+    axes[2].set(ylim=axes[1].get_ylim(), title=f"true,  {axes[2].get_title()}")
     return axes
 
 

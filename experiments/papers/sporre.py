@@ -15,7 +15,6 @@ from experiments.papers.sporre_figures import (
     HOT_TREE,
     NET,
     TREE,
-    least_error,
 )
 
 # δ (None for the perceptron), γ, and the printed α_sp1, α_tr and α_sp2.
@@ -58,7 +57,8 @@ POWERS = [
 
 
 def equal_reduced_free_energy(model, start, stop, noise):
-    """The paper's rule: where βf_RS = f/T_f is equal, each state at its own T_f; else `start`."""
+    """A rule that gives the tables: where βf_RS = f/T_f is equal, each state at its own T_f; else
+    `start`."""
     low, high = start, stop
     for _ in range(2):  # The second, narrow pass removes the error of interpolation.
         data = jaxrs.trace(model, alpha=(low, high), temperature=0, **noise).to_xarray()
@@ -82,7 +82,7 @@ def equal_reduced_free_energy(model, start, stop, noise):
 
 def tables():
     print("Tables 1 and 2: frozen, T = 0. Printed, then computed.\n")
-    print(f"{'network':<11}{'δ':<8}{'γ':<8}{'α_sp1':<16}{'α_sp2':<16}α_tr   its rule  equal f")
+    print(f"{'network':<11}{'δ':<8}{'γ':<8}{'α_sp1':<16}{'α_sp2':<16}α_tr   the rule  equal f")
     for delta, gamma, *printed in TABLES:
         model = FROZEN_NET if delta is None else FROZEN_TREE
         noise = {"gamma": gamma} if delta is None else {"gamma": gamma, "delta": delta}
@@ -128,16 +128,48 @@ def cusps():
     for name, line in zip(planes, lines, strict=True):
         deltas = line["delta"].sel(gamma=gammas).values.round(6)
         print(f"tree, {name}, γ = {gammas}: δ₀ = {deltas}  (printed as a figure)")
+    symmetric = jaxrs.phase_diagram(TREE, alpha=(2, 6), delta=(0.93, 0.995), gamma=1, temperature=1)
+    temperatures = [0.5, 1, 2, 10, 1000]
+    heated = symmetric.cusp_line(temperature=temperatures)["delta"].sel(temperature=temperatures)
+    print(f"tree, RS, γ = 1, T = {temperatures}: δ₀ = {heated.values.round(6)}  (none printed)")
     return lines
+
+
+def single_values():
+    print("\nSingle values: printed, then computed\n")
+    hot = jaxrs.trace(HOT_NET, alpha_beta=(1, 3), gamma=1)
+    (spinodal,) = hot.critical("spinodal")
+    ends = hot.to_xarray()
+    print(
+        f"R_sp at high T: 0.83, {ends['R'][abs(ends['alpha_beta'] - spinodal).argmin('point')]:.6f}"
+    )
+    for name, model, noise, printed in (
+        ("perceptron", NET, {}, "0.83 and 0.56"),
+        ("tree", TREE, {"delta": 1}, "0.95 and 0.31"),
+    ):
+        point = {"gamma": 0, "temperature": 0, **noise}
+        (alpha,) = jaxrs.trace(model, alpha=(0.5, 1.1), **point).critical("entropy")
+        q = jaxrs.solve(model, alpha=alpha, **point)["q"]
+        print(f"{name}, capacity and q: {printed}, {alpha:.6f} and {q:.6f}")
+
+
+def freezing_law():
+    print("\n(B.19): β_f ∝ ln α / α, for the frozen perceptron at γ = 0.9\n")
+    for alpha in (2e2, 2e3, 2e4):
+        beta = (
+            1
+            / jaxrs.solve(FROZEN_NET, alpha=alpha, gamma=0.9, temperature=0)["freezing_temperature"]
+        )
+        print(f"α = {alpha:.0e}: β_f α / ln α = {beta * alpha / np.log(alpha):.4f}")
 
 
 def powers():
     print("\nPowers k in (ln α / α)^k at γ = 0.9: printed, true, and the local slope\n")
     print(f"{'':<24}{'α':<8}{'ε_g − ε_opt':<22}1 − q")
     for name, model, fixed, alpha, printed, true in POWERS:
-        alphas, floor = alpha * np.array([0.99, 1.01]), least_error(0.9, fixed.get("delta"))
+        alphas = alpha * np.array([0.99, 1.01])
         states = [jaxrs.solve(model, alpha=a, gamma=0.9, **fixed) for a in alphas]
-        logs = np.log([[state["gen_error"] - floor, state["one_minus_q"]] for state in states])
+        logs = np.log([[state["excess_error"], state["one_minus_q"]] for state in states])
         slopes = -np.diff(logs, axis=0)[0] / np.diff(np.log(alphas / np.log(alphas)))
         cells = [f"{a:<5}{b:<5}{c:<12.3f}" for a, b, c in zip(printed, true, slopes, strict=True)]
         print(f"{name:<24}{alpha:<8.0e}{''.join(cells)}")
@@ -148,4 +180,6 @@ if __name__ == "__main__":
         tables()
         lines = cusps()
         powers()
+        single_values()
+        freezing_law()
         sporre_figures.draw(folder, *lines)

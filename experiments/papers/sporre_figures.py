@@ -1,7 +1,6 @@
 """The figures of Sporre (1995). `sporre.py` draws them."""
 
 import matplotlib.pyplot as plt
-import numpy as np
 
 import jaxrs
 from jaxrs.models import BinaryPerceptron, TreeCommittee
@@ -11,11 +10,6 @@ TREE, HOT_TREE, FROZEN_TREE = map(TreeCommittee, ("rs", "high_t", "frozen"))
 
 STYLE = {"font.family": "STIXGeneral", "mathtext.fontset": "stix", "font.size": 12}
 SYMBOLS = {"gamma": r"\gamma", "delta": r"\delta", "temperature": "T"}
-
-
-def least_error(gamma, delta=None):
-    """ε_opt, the error at R = 1."""
-    return np.arccos(gamma * (1 if delta is None else 2 / np.pi * np.arcsin(delta))) / np.pi
 
 
 def new_axes(width=7.0):
@@ -30,7 +24,8 @@ def learning_curves(model, name, values, *, floors=False, **fixed):
         curve = jaxrs.trace(model, params=fixed | {name: value})
         curve.plot("gen_error", ax=ax, color=f"C{k}", label=label)
         if floors:
-            ax.axhline(least_error(value), 0.9, 1, color=f"C{k}", linewidth=3, alpha=0.3)
+            least = curve.to_xarray()["least_error"].max().item()
+            ax.axhline(least, 0.9, 1, color=f"C{k}", linewidth=3, alpha=0.3)
     return beside(ax)
 
 
@@ -97,10 +92,22 @@ def draw(folder, hot_cusps, frozen_cusps):
         ).plot(ax=new_axes()),
         "Tree committee, frozen, $T = 0$": lambda: cusp_line(frozen_cusps),
         "Tree committee, frozen, hidden noise": lambda: learning_curves(
-            FROZEN_TREE, "gamma", [1, 0.99, 0.9, 0.5], alpha=(0.3, 30), delta=1, **frozen
+            FROZEN_TREE,
+            "gamma",
+            [1, 0.99, 0.9, 0.5],
+            floors=True,
+            alpha=(0.3, 30),
+            delta=1,
+            **frozen,
         ),
         "Tree committee, frozen, input noise": lambda: learning_curves(
-            FROZEN_TREE, "delta", [1, 0.9999, 0.999, 0.99, 0.9], alpha=(0, 4), gamma=1, **frozen
+            FROZEN_TREE,
+            "delta",
+            [1, 0.9999, 0.999, 0.99, 0.9],
+            floors=True,
+            alpha=(0, 4),
+            gamma=1,
+            **frozen,
         ),
         "Perceptron, RS and frozen": freezing,
     }

@@ -1,7 +1,7 @@
 """Reading `name=value` arguments."""
 
 import pathlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 _FORMS = "a number, a list a,b,c, a range start:stop:count, or start:stop:count:log"
@@ -22,9 +22,14 @@ def split_words(assignments: Iterable[str]) -> tuple[dict[str, str], list[str]]:
     return words, others
 
 
-def parse(assignments: Iterable[str], spans: bool = False) -> dict[str, Any]:
-    """A number or an array for each name. With `spans`, a range is start:stop, and gives a pair."""
-    values = {}
+def parse(
+    assignments: Iterable[str], spans: bool = False, ranks: Mapping[str, int] | None = None
+) -> dict[str, Any]:
+    """A number or an array for each name. With `spans`, a range is start:stop, and gives a pair.
+
+    The `ranks` of the parameters tell how to read a file that could be a column or a matrix.
+    """
+    values: dict[str, Any] = {}
     for assignment in assignments:
         name, equals, text = assignment.partition("=")
         if not (name and equals and text):
@@ -32,17 +37,18 @@ def parse(assignments: Iterable[str], spans: bool = False) -> dict[str, Any]:
         if name in values:
             raise ValueError(f"{name} is given twice")
         try:
-            values[name] = _span(text) if spans and ":" in text else _value(name, text)
+            if text.startswith("@"):
+                from jaxrs._cli.tables import read_array
+
+                values[name] = read_array(pathlib.Path(text[1:]), name, (ranks or {}).get(name))
+            else:
+                values[name] = _span(text) if spans and ":" in text else _value(name, text)
         except (ValueError, OSError) as error:
             raise ValueError(f"cannot read {assignment}: {error}") from None
     return values
 
 
 def _value(name: str, text: str) -> Any:
-    if text.startswith("@"):
-        from jaxrs._cli.tables import read_array
-
-        return read_array(pathlib.Path(text[1:]))
     if ";" in text:
         rows = text.removesuffix(";").split(";")
         return [[_number(item) for item in row.split(",")] for row in rows]

@@ -64,7 +64,7 @@ def sweep(
     files: Files, shown: str | None, scheduler: str | None, model: jaxrs.Model, **call: Any
 ) -> None:
     """Sweep, write the files or else a table to standard output, and report on the points."""
-    files.check()
+    files.check(call["options"].outputs or model.outputs)
     shown = _plotted(files, model, shown, call["options"])
     _check_drawable(files, model, call["params"])
     with machine.client_of(scheduler) as client:
@@ -77,7 +77,7 @@ def simulate(
     files: Files, shown: str | None, extrapolate: bool, model: jaxrs.Model, **call: Any
 ) -> None:
     """Simulate, and write the result as a sweep's."""
-    files.check()
+    files.check(call["options"].outputs or model.outputs)
     shown = _plotted(files, model, shown, call["options"])
     if extrapolate and np.size(call["size"]) < 2:
         raise ValueError("--extrapolate needs several sizes, such as --size 100,200,400")
@@ -101,7 +101,7 @@ def optimize(
     files: Files, shown: str | None, as_json: bool, model: jaxrs.Model, objective: str, **call: Any
 ) -> None:
     """Print the optimum at one point, where none is an error, or write a grid's as a sweep's."""
-    files.check()
+    files.check(call["options"].outputs or model.outputs)
     tuned = [x for x in call["over"] if x in model.parameters and not model.parameters[x].rank]
     shown = _plotted(files, model, shown, call["options"], [*tuned, "objective"])
     _check_drawable(files, model, call["params"] | call["over"])
@@ -128,7 +128,7 @@ def trace(
     **call: Any,
 ) -> None:
     """Print the critical points and write the files. A lost branch is a warning."""
-    files.check()
+    files.check(call["options"].outputs or model.outputs)
     shown = _plotted(files, model, shown, call["options"])
     for name in zeros:
         arguments.check_output(arguments.posed(model), name)
@@ -148,7 +148,7 @@ def trace(
 
 def phase(files: Files, model: jaxrs.Model, **call: Any) -> None:
     """Print the ends of the lines, the cusps and what was lost, and write the files."""
-    files.check()
+    files.check(call["options"].outputs or model.outputs)
     with _without_lost_warnings():
         diagram = jaxrs.phase_diagram(model, **call)
     result = diagram.to_xarray()

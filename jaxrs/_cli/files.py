@@ -4,13 +4,14 @@ import contextlib
 import os
 import pathlib
 import tempfile
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from jaxrs._problem.datasets import check_names
 from jaxrs._problem.status import Status
 
 _TABLES = (".nc", ".csv")
@@ -28,8 +29,10 @@ class Files(NamedTuple):
     force: bool
     log: Sequence[str] = ()  # What the figure shows on a logarithmic scale.
 
-    def check(self) -> None:
-        """Raise unless all can be written."""
+    def check(self, names: Iterable[str]) -> None:
+        """Raise unless all can be written, with variables of these names."""
+        if any(path.suffix.lower() == ".nc" for path in self.tables):
+            check_names(names, "a netCDF file")
         for path in self.tables:
             _check_writable(path, _TABLES, self.force)
         if self.log and not self.figure:
@@ -45,7 +48,7 @@ class Files(NamedTuple):
                 if path.suffix.lower() == ".nc":
                     result.to_netcdf(draft, engine="h5netcdf")
                 else:
-                    with draft.open("w", newline="") as stream:
+                    with draft.open("w", encoding="utf-8", newline="") as stream:
                         write_csv(result, rows, stream)
         if self.figure:
             import matplotlib as mpl
@@ -89,12 +92,18 @@ def write_csv(result: xr.Dataset, like: str, stream: TextIO) -> None:
         rows = np.arange(start, min(start + _ROWS_AT_ONCE, grid.size))
         index = np.unravel_index(rows, grid.shape) if grid.ndim else ()
         part = result.isel({dim: ("row", i) for dim, i in zip(grid.dims, index, strict=True)})
-        columns = {}
+        columns: dict[str, Any] = {}
         for name in [*result.coords, *result.data_vars]:
             variable = part.variables[name]
             values = variable.set_dims({"row": len(rows), **variable.sizes}).values
-            for element in np.ndindex(values.shape[1:]):
-                columns["_".join(map(str, (name, *element)))] = values[(slice(None), *element)]
+            elements = [*np.ndindex(values.shape[1:])]
+            headings = ["_".join(map(str, (name, *element))) for element in elements]
+            if values.ndim > 1 and any(x in columns or x in result.variables for x in headings):
+                headings = [f"{name}{[*element]}" for element in elements]
+            for heading, element in zip(headings, elements, strict=True):
+                # A spreadsheet would take a heading that begins so for a formula.
+                quoted = "'" * heading.startswith(("=", "+", "-", "@")) + heading
+                columns[quoted] = values[(slice(None), *element)]
         if "status" in columns and "ok" in columns:
             columns["status"] = np.array([code.name.lower() for code in Status])[columns["status"]]
         table = pd.DataFrame(columns)

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 
 import jaxrs
-from jaxrs._compile.blas import core_count
+from jaxrs._compile.limits import core_count
 from jaxrs._sweep import device
 
 

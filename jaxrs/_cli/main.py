@@ -1,6 +1,7 @@
 """The arguments of the `jaxrs` command, and its one-line errors."""
 
 import functools
+import io
 import os
 import pathlib
 import sys
@@ -14,7 +15,8 @@ from jaxrs._cli.assignments import parse, split_words
 
 _PATH = click.Path(path_type=pathlib.Path)
 _ansatz = click.option(
-    "--ansatz", help='Of a built-in model: "rs", "1rsb", "frozen", "annealed" or "high_t".'
+    "--ansatz",
+    help="Of a built-in model: rs, 1rsb, 2rsb and so on, full, frozen, annealed or high_t.",
 )
 
 
@@ -66,19 +68,27 @@ def _call(
 ) -> dict[str, Any]:
     """The arguments of the library's call. One that takes no `init` takes ranges as spans."""
     words, numbers = split_words(parameters)
-    params = parse(numbers, spans=init is None)
+    files = [x for x in numbers if x.partition("=")[2].startswith("@")]
+    params = parse([x for x in numbers if x not in files], spans=init is None)
     start = {} if init is None else {"init": parse(init) or None}
     options = jaxrs.Options(outputs=outputs.split(",") if outputs else None, **settings)
 
     from jaxrs._cli import loading
 
-    structure = {name: params.pop(name) for name in loading.structural(model, params)}
-    return {
-        "model": loading.load(model, ansatz, words | structure),
-        "params": params,
-        "options": options,
-        **start,
-    }
+    builds = loading.structural(model, [x.partition("=")[0] for x in numbers])
+    structure = parse(x for x in numbers if x.partition("=")[0] in builds)
+    loaded = loading.load(model, ansatz, words | structure)
+    if files:  # They are read last, when it is known what each must hold.
+        ranks = _ranks(loaded)
+        params = parse(
+            [x for x in numbers if x.partition("=")[0] not in builds], init is None, ranks
+        )
+    params = {name: value for name, value in params.items() if name not in builds}
+    return {"model": loaded, "params": params, "options": options, **start}
+
+
+def _ranks(model: Any) -> dict[str, int]:
+    return {name: domain.rank for name, domain in model.parameters.items()}
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -144,13 +154,15 @@ def solve(every: bool, as_json: bool, **problem: Any) -> None:
 @_files
 @_show
 @click.option("--points", type=_PATH, help="A CSV file with a point in each row, and names on top.")
-@click.option("--store", type=_PATH, help="Write a Zarr store as the sweep goes, or resume one.")
+@click.option(
+    "--store", metavar="PATH", help="Write a Zarr store as the sweep goes, or resume one."
+)
 @click.option("--scheduler", metavar="ADDRESS", help="Of a Dask cluster, or its scheduler file.")
 @click.option("--chunk-size", type=int, help="The most points that are stored or sent at a time.")
 @_progress
 def sweep(
     points: pathlib.Path | None,
-    store: pathlib.Path | None,
+    store: str | None,
     scheduler: str | None,
     tables: Sequence[pathlib.Path],
     figure: pathlib.Path | None,
@@ -174,7 +186,10 @@ def sweep(
     from jaxrs._cli.files import Files
     from jaxrs._cli.tables import read_points
 
-    call["params"] = (read_points(points, call["params"]) if points else {}) | call["params"]
+    if points:
+        model = call["model"]
+        known = [*model.parameters, *(name for name, x in model.order.items() if x.fixable)]
+        call["params"] = read_points(points, known, call["params"]) | call["params"]
     commands.sweep(Files(tables, figure, force, log), shown, scheduler, store=store, **call)
 
 
@@ -270,7 +285,8 @@ def optimize(
     from jaxrs._cli.files import Files
 
     files = Files(tables, figure, force, log)
-    commands.optimize(files, shown, as_json, objective=objective, over=parse(over), **call)
+    tuned = parse(over, ranks=_ranks(call["model"]))
+    commands.optimize(files, shown, as_json, objective=objective, over=tuned, **call)
 
 
 @cli.command()
@@ -317,6 +333,8 @@ def simulate(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command, and exit with 0, or with 1 for an error and 2 for a misuse."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A table may be sent to a file, which is UTF-8.
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         cli.main(arguments, prog_name="jaxrs", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 import re
 import threading
 from collections.abc import Callable
@@ -12,17 +11,13 @@ import jax
 import scipy.linalg  # noqa: F401  (loads the BLAS that JAX calls, so that it can be limited)
 from threadpoolctl import ThreadpoolController
 
+from jaxrs._compile.limits import core_count
+
 _libraries = functools.cache(ThreadpoolController)
 
 _MODEST = range(7, 200)  # Smaller systems are solved with no BLAS, and larger ones gain by threads.
 
 _BATCHED_CALL = re.compile(r'@lapack_.*num_batch_dims = "[1-9]')
-
-
-def core_count() -> int:
-    """Those that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
 
 _all_but_one_core = threading.Semaphore(max(core_count() - 1, 1))
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import pathlib
+import pickle
 import threading
 import uuid
 from collections.abc import Callable, Hashable
@@ -106,8 +107,10 @@ class Kernel:
             executable, text = lowered.compile(settings), lowered.as_text()
             shares_out = blas.shares_out_a_batch(text)
             if path:
-                # Not every backend can save what it compiles.
-                with contextlib.suppress(jax.errors.JaxRuntimeError, ValueError):
+                # Not every backend can save what it compiles, and none can save a call to Python.
+                with contextlib.suppress(
+                    jax.errors.JaxRuntimeError, ValueError, AttributeError, pickle.PicklingError
+                ):
                     code = serialize_executable.serialize(executable)
                     cache.write(path, (code, results, "custom_call" in text, shares_out))
             compiler.release_memory()

@@ -13,6 +13,7 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, Literal, Var, jaxpr_as_fun
 from jax.interpreters.partial_eval import dce_jaxpr
 
+from jaxrs._numerics import internals
 from jaxrs._numerics.staging import called
 
 _WITH_BODIES = ("while", "cond", "scan")
@@ -39,10 +40,12 @@ def simplified(program: ClosedJaxpr) -> ClosedJaxpr:
     """
     if program.effects:
         return program
-    jaxpr, block = program.jaxpr, _Block()
+    jaxpr, block = internals.unclosed(program), _Block()
     results = block.read(jaxpr, [*jaxpr.constvars, *jaxpr.invars])
     flat = jaxpr.replace(eqns=block.equations, outvars=results)
-    return ClosedJaxpr(dce_jaxpr(flat, [True] * len(results), instantiate=True)[0], program.consts)
+    return internals.closed(
+        dce_jaxpr(flat, [True] * len(results), instantiate=True)[0], program.consts
+    )
 
 
 class _Block:
@@ -62,7 +65,7 @@ class _Block:
         for equation in jaxpr.eqns:
             inner, operands = called(equation), renamed(equation.invars)
             if inner is not None and not inner.consts:
-                results = self.read(inner.jaxpr, operands)
+                results = self.read(internals.unclosed(inner), operands)
             else:
                 results = self._add(equation, operands)
             known.update(zip(equation.outvars, results, strict=True))

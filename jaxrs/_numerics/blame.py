@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from jax.extend.core import Jaxpr, Literal
 
+from jaxrs._numerics import internals
 from jaxrs._numerics.staging import called, evaluated
 
 _NOT_THE_USERS = (
@@ -39,7 +40,7 @@ class Blame(NamedTuple):
 def blame(function: Callable[..., Any], *arguments: Any) -> Blame | None:
     """What spoils the results of a function that has no loop, or None if they are finite."""
     program = jax.make_jaxpr(function)(*arguments)
-    return _blame(program.jaxpr, program.consts, jax.tree.leaves(arguments))
+    return _blame(internals.unclosed(program), program.consts, jax.tree.leaves(arguments))
 
 
 def _blame(jaxpr: Jaxpr, constants: Sequence[Any], arguments: Sequence[Any]) -> Blame | None:
@@ -68,13 +69,15 @@ def _blame(jaxpr: Jaxpr, constants: Sequence[Any], arguments: Sequence[Any]) -> 
     place = np.unravel_index(np.argmin(np.isfinite(result)), result.shape)
     own = [np.asarray(x) for x in inputs if np.shape(x) in ((), result.shape)]
     inner = called(equation)
-    name = equation.primitive.name if inner is None else inner.jaxpr.debug_info.func_name
+    name = (
+        equation.primitive.name if inner is None else internals.unclosed(inner).debug_info.func_name
+    )
     numbers = tuple(float(x[place] if x.ndim else x) for x in own)
     found = Blame(name.lstrip("_"), numbers, float(result[place]), *_users_line(equation))
-    within = None if inner is None else _blame(inner.jaxpr, inner.consts, inputs)
-    is_users = inner is not None and not (inner.jaxpr.debug_info.func_filename or "").startswith(
-        _NOT_THE_USERS
-    )
+    within = None if inner is None else _blame(internals.unclosed(inner), inner.consts, inputs)
+    is_users = inner is not None and not (
+        internals.unclosed(inner).debug_info.func_filename or ""
+    ).startswith(_NOT_THE_USERS)
     return within if within and is_users else found
 
 

@@ -12,8 +12,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir
+from jax.interpreters import ad, mlir
 
+from jaxrs._numerics import internals
 from jaxrs._numerics.layout import Layout
 from jaxrs._numerics.staging import is_traced
 
@@ -43,7 +44,7 @@ _times_p = Primitive("product_with_strong_zero")
 _times_p.def_impl(_multiply)
 _times_p.def_abstract_eval(lambda left, right: left.update(weak_type=False))
 mlir.register_lowering(_times_p, mlir.lower_fun(_multiply, multiple_results=False))
-batching.primitive_batchers[_times_p] = _batch
+internals.define_batching(_times_p, _batch)
 ad.defbilinear(
     _times_p, lambda ct, _, right: _times(ct, right), lambda ct, left, _: _times(left, ct)
 )

@@ -22,6 +22,7 @@ import numpy as np
 from jax import Array, lax
 from jax.extend.core import Jaxpr, Literal
 
+from jaxrs._numerics import internals
 from jaxrs._numerics.polynomials import NOWHERE, Polynomial
 from jaxrs._numerics.staging import apply, called, evaluated
 
@@ -108,11 +109,15 @@ class _Reader:
         seams = _seams_of_ndtr(jaxpr)
         for equation in jaxpr.eqns:
             inputs, inner = values(equation.invars), called(equation)
-            name = equation.primitive.name if inner is None else inner.jaxpr.debug_info.func_name
+            name = (
+                equation.primitive.name
+                if inner is None
+                else internals.unclosed(inner).debug_info.func_name
+            )
             if not any(isinstance(x, _FORMS) for x in inputs):
                 results = evaluated(jaxpr, equation, inputs)
             elif inner is not None and name not in SMOOTH:
-                results = self.read(inner.jaxpr, inner.consts, inputs)
+                results = self.read(internals.unclosed(inner), inner.consts, inputs)
             elif equation in seams:
                 results = [_UNKNOWN]
             else:

@@ -14,6 +14,7 @@ import numpy as np
 from jax import lax
 from jax.extend.core import ClosedJaxpr, Literal, jaxpr_as_fun
 
+from jaxrs._numerics import internals
 from jaxrs._numerics.staging import apply, called, is_traced
 
 _LARGEST_COMPARED = 256  # Larger constants are told apart by their identity.
@@ -64,7 +65,7 @@ class _Program:
 
     def read(self, program: ClosedJaxpr, inputs: Sequence[int]) -> list[int]:
         """Take in a program, and return the numbers of its results."""
-        jaxpr, constants = program.jaxpr, map(self.given, program.consts)
+        jaxpr, constants = internals.unclosed(program), map(self.given, program.consts)
         known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *inputs], strict=True))
 
         def numbers(variables: Sequence[Any]) -> list[int]:
@@ -135,8 +136,12 @@ def _counts(equation: Any) -> bool:
     """Whether it is a loop whose first variable rises by 1 while it is less than a constant."""
     if equation.primitive.name != "while" or equation.params["cond_nconsts"] != 1:
         return False
-    test, body = (equation.params[name].jaxpr for name in ("cond_jaxpr", "body_jaxpr"))
-    if [x.primitive.name for x in test.eqns] != ["lt"] or test.outvars[0].aval.shape:
+    test, body = (
+        internals.unclosed(equation.params[name]) for name in ("cond_jaxpr", "body_jaxpr")
+    )
+    if [x.primitive.name for x in test.eqns] != ["lt"] or getattr(
+        test.outvars[0].aval, "shape", ()
+    ):
         return False
     index = body.invars[equation.params["body_nconsts"]]
     return list(test.eqns[0].invars) == [test.invars[1], test.invars[0]] and any(

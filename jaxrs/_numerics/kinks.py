@@ -16,6 +16,7 @@ import numpy as np
 from jax import Array, lax
 from jax.extend.core import ClosedJaxpr, Literal
 
+from jaxrs._numerics import internals
 from jaxrs._numerics.features import SMOOTH
 from jaxrs._numerics.precision import require_float64
 from jaxrs._numerics.scalar import Function, derivative
@@ -168,7 +169,7 @@ class _Reading:
         return [jnp.concatenate([jnp.zeros(0), *map(jnp.ravel, kind)]) for kind in kinds]
 
     def run(self, program: ClosedJaxpr, arguments: Sequence[Any]) -> list[Any]:
-        jaxpr = program.jaxpr
+        jaxpr = internals.unclosed(program)
         names, given = [*jaxpr.constvars, *jaxpr.invars], [*program.consts, *arguments]
         known = dict(zip(names, given, strict=True))
 
@@ -181,7 +182,9 @@ class _Reading:
                 results = apply(equation, inputs)
                 self._note(equation.primitive.name, inputs, results)
             else:
-                heeded = self.into_smooth or inner.jaxpr.debug_info.func_name not in SMOOTH
+                heeded = (
+                    self.into_smooth or internals.unclosed(inner).debug_info.func_name not in SMOOTH
+                )
                 results = (self if heeded else _Reading(True)).run(inner, inputs)
             known |= zip(equation.outvars, results, strict=True)
         return values(jaxpr.outvars)

@@ -6,7 +6,9 @@ from typing import Any
 import jax
 from jax import Array
 from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir
+from jax.interpreters import ad, mlir
+
+from jaxrs._numerics import internals
 
 
 class Opaque(Primitive):
@@ -28,7 +30,7 @@ class Opaque(Primitive):
         own.def_impl(jax.jit(flat))
         own.def_abstract_eval(lambda x: [x.update(weak_type=False)] * count)
         mlir.register_lowering(own, mlir.lower_fun(flat, multiple_results=True))
-        batching.primitive_batchers[own] = lambda x, axes: (own.bind(*x), [*axes] * count)
+        internals.define_batching(own, lambda x, axes: (own.bind(*x), [*axes] * count))
         ad.primitive_jvps[own] = lambda x, dx: jax.jvp(flat, tuple(x), tuple(dx))
 
     def __call__(self, x: Array) -> Any:

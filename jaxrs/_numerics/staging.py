@@ -10,6 +10,8 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, jaxpr_as_fun
 from jax.interpreters.partial_eval import dce_jaxpr
 
+from jaxrs._numerics import internals
+
 _CALLS = ("jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call")
 
 
@@ -64,7 +66,7 @@ def evaluated(jaxpr: Jaxpr, equation: Any, inputs: Sequence[Any]) -> Sequence[An
         eqns=[equation],
         debug_info=jaxpr.debug_info.with_unknown_names(),
     )
-    return jax.tree.leaves(jaxpr_as_fun(ClosedJaxpr(alone, [*given.values()]))())
+    return jax.tree.leaves(jaxpr_as_fun(internals.closed(alone, [*given.values()]))())
 
 
 def once(values: Any, finite: jax.Array) -> Any:
@@ -77,7 +79,9 @@ def once(values: Any, finite: jax.Array) -> Any:
 def constant(function: Callable[[], Any]) -> Any:
     """What the function returns, with nothing that it closes over being differentiated."""
     traced, shapes = jax.make_jaxpr(function, return_shape=True)()
-    results = jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, jax.lax.stop_gradient(traced.consts)))()
+    results = jaxpr_as_fun(
+        internals.closed(internals.unclosed(traced), jax.lax.stop_gradient(traced.consts))
+    )()
     return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
 
@@ -89,7 +93,9 @@ class Opened:
     results: Any  # The structure of their tree.
 
     def __call__(self, x: Any, operands: list[Any]) -> Any:
-        return jax.tree.unflatten(self.results, jaxpr_as_fun(ClosedJaxpr(self.jaxpr, operands))(x))
+        return jax.tree.unflatten(
+            self.results, jaxpr_as_fun(internals.closed(self.jaxpr, operands))(x)
+        )
 
 
 def opened(f: Callable[[Any], Any], like: Any = 0.0) -> tuple[Opened, list[Any]]:
@@ -97,7 +103,7 @@ def opened(f: Callable[[Any], Any], like: Any = 0.0) -> tuple[Opened, list[Any]]
     traced, shapes = jax.make_jaxpr(f, return_shape=True)(np.asarray(like, float))
     # A NumPy array that the caller maps over would reach `custom_jvp` raw, which JAX cannot take.
     operands = [value.copy() if is_traced(value) else value for value in traced.consts]
-    return Opened(traced.jaxpr, jax.tree.structure(shapes)), operands
+    return Opened(internals.unclosed(traced), jax.tree.structure(shapes)), operands
 
 
 class Staged:
@@ -111,8 +117,8 @@ class Staged:
 
     def __init__(self, function: Callable[..., Any], *examples: Any) -> None:
         traced, self.result = jax.make_jaxpr(function, return_shape=True)(*examples)
-        pruned, self._read = dce_jaxpr(traced.jaxpr, [True] * len(traced.out_avals))
-        self._run = jax.jit(jaxpr_as_fun(ClosedJaxpr(pruned, traced.consts)), inline=True)
+        pruned, self._read = dce_jaxpr(internals.unclosed(traced), [True] * len(traced.out_avals))
+        self._run = jax.jit(jaxpr_as_fun(internals.closed(pruned, traced.consts)), inline=True)
         self.reads = jax.tree.unflatten(jax.tree.structure(examples), self._read)
         self.captures_tracers = any(map(is_traced, traced.consts))
 

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, jaxpr_as_fun
 
+from jaxrs._numerics import internals
 from jaxrs._numerics.staging import apply, called, evaluated
 
 _DIMENSIONLESS = (
@@ -42,7 +43,7 @@ def variable(value: Array) -> Terms:
 
 def terms(program: ClosedJaxpr, arguments: Sequence[Any]) -> Terms:
     """Those of a program with one result. An argument that is not a `variable` is a constant."""
-    (result,) = _run(program.jaxpr, program.consts, arguments)
+    (result,) = _run(internals.unclosed(program), program.consts, arguments)
     return result if isinstance(result, Terms) else Terms(result, jnp.zeros_like(result))
 
 
@@ -55,7 +56,11 @@ def _run(jaxpr: Jaxpr, constants: Sequence[Any], arguments: Sequence[Any]) -> li
     stopped = {x.outvars[0]: x.invars[0] for x in jaxpr.eqns if x.primitive.name == "stop_gradient"}
     for equation in jaxpr.eqns:
         inputs, inner = read(equation.invars), called(equation)
-        name = equation.primitive.name if inner is None else inner.jaxpr.debug_info.func_name
+        name = (
+            equation.primitive.name
+            if inner is None
+            else internals.unclosed(inner).debug_info.func_name
+        )
         values = [x.value if isinstance(x, Terms) else x for x in inputs]
         if name == "stop_gradient" or not any(isinstance(x, Terms) for x in inputs):
             results = evaluated(jaxpr, equation, values)
@@ -68,7 +73,7 @@ def _run(jaxpr: Jaxpr, constants: Sequence[Any], arguments: Sequence[Any]) -> li
         elif name in _DIMENSIONLESS or "custom" in equation.primitive.name:
             results = [_sized(name, equation, inputs, x) for x in jaxpr_as_fun(inner)(*values)]
         else:
-            results = _run(inner.jaxpr, inner.consts, inputs)
+            results = _run(internals.unclosed(inner), inner.consts, inputs)
         known |= zip(equation.outvars, results, strict=True)
     return read(jaxpr.outvars)
 

@@ -36,6 +36,8 @@ class Optimiser:
         self._inputs, self._size, self._memory = inputs, size, None
         chosen = _DEFAULT if self.is_default else options.optimizer
         extended = optax.with_extra_args_support(chosen)
+        if not self.is_default:
+            _check_usable(extended)
 
         def begin(position: Array) -> Any:
             # A weak type here would make the second update compile again.
@@ -65,6 +67,22 @@ class Optimiser:
         steps = np.asarray(result)[: len(due)]
         # On a concave stretch the model of L-BFGS points uphill.
         return steps * -np.sign(here.slope(steps))[:, None] if self.is_default else steps
+
+
+def _check_usable(optimiser: Any) -> None:
+    """Raise unless it can take a step on a parabola with what `Optimiser` gives it."""
+
+    def step(x: Array) -> Any:
+        extras = {"value": x @ x, "grad": 2 * x, "value_fn": lambda y: y @ y}
+        return optimiser.update(2 * x, optimiser.init(x), x, **extras)
+
+    try:
+        jax.eval_shape(step, jnp.ones(2))
+    except (TypeError, ValueError, AttributeError, AssertionError) as error:
+        raise TypeError(
+            "this optimiser needs more than an array of parameters and its `value`, `grad` and "
+            f"`value_fn`, as optax's lookahead, sophia and opaque sam do: take another ({error})"
+        ) from error
 
 
 def descend(problem: Problem, iterates: Iterates, optimiser: Optimiser) -> np.ndarray:

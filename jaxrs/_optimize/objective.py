@@ -115,7 +115,9 @@ class Objective:
         (value, state), gradient = jax.value_and_grad(objective, has_aux=True)(position, inputs)
         status = jnp.where(state.ok & jnp.isnan(value), int(Status.NOT_FINITE), state.status)
         status = jnp.where(self.coordinates.allows(position), status, int(Status.OUT_OF_DOMAIN))
-        order = solver.chart.direct.pack(split(solver.landscape.model.structures, state))
+        model = solver.landscape.model
+        hidden = {model.inner.name: 0.0} if model.inner else {}
+        order = solver.chart.direct.pack({**split(model.structures, state), **hidden})
         return value, gradient, status, order, solver.landscape.layout(solver.outputs).pack(state)
 
     def _value(self, state: State, params: Mapping[str, Any]) -> Array:

@@ -1,6 +1,6 @@
 """What all labelled results have in common."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -53,6 +53,16 @@ def verdicts(dims: tuple[Hashable, ...], status: np.ndarray) -> dict[str, Any]:
         "flag_meanings": " ".join(code.name.lower() for code in Status),
     }
     return {"ok": (dims, status == Status.OK), "status": (dims, status.astype(np.int8), flags)}
+
+
+def check_names(names: Iterable[Hashable], what: str) -> None:
+    """Raise unless netCDF and Zarr can hold variables with these names, as a path within a file."""
+    for name in map(str, names):
+        if "/" in name or "\\" in name or not name.strip(".") or name == "zarr.json":
+            raise ValueError(
+                f"{what} cannot hold a variable named {name!r}, since it reads that as a path: "
+                "rename it, or leave it out of the outputs"
+            )
 
 
 def own_dims(name: str, rank: int) -> tuple[str, ...]:

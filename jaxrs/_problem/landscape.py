@@ -74,7 +74,9 @@ class Landscape:
         )
         self.free_energy = self._staged(self._free_energy)
         if inner := model.inner:
-            self.solve_inner = self._staged(lambda at, params, _: evaluate(inner.solve, params | at))
+            self.solve_inner = self._staged(
+                lambda at, params, _: evaluate(inner.solve, params | at)
+            )
         shallow = self.depth
         observe = self._staged(lambda *where: self._observe(self.free_energy, {}, *where))
         self.shapes |= {name: result.shape for name, result in observe.result.items()}
@@ -206,7 +208,10 @@ class Landscape:
         Their own slope is their distance from that solution.
         """
         assert self.model.inner
-        name, (solved, slopes, value) = self.model.inner.name, self.solve_inner(point, params, level)
+        name, (solved, slopes, value) = (
+            self.model.inner.name,
+            self.solve_inner(point, params, level),
+        )
         distance = (point[name] - solved) / self.model.inner.UNIT
         return value, slopes | {name: distance}, point | {name: solved}
 

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from jax import Array
 
+from jaxrs._numerics import internals
 from jaxrs._problem.declarations import Formula, Parameter
 from jaxrs._problem.formulas import arguments, evaluate, title
 from jaxrs._problem.options import Options
@@ -104,7 +105,11 @@ class FunctionSampler(Sampler):
                     f"the sampler {title(self.function)} cannot be traced by JAX: write it with "
                     "jax.numpy and jax.random, and jnp.where in place of if"
                 ) from error
-        sizes = [getattr(x.aval, "size", 1) for eqn in traced.jaxpr.eqns for x in eqn.outvars]
+        sizes = [
+            getattr(x.aval, "size", 1)
+            for eqn in internals.unclosed(traced).eqns
+            for x in eqn.outvars
+        ]
         return Plan(title(self.function), program, values, {}, 3 * max(sizes, default=1))
 
     def _plain(self, name: str, value: float) -> float:
@@ -134,8 +139,10 @@ def _checked_trace(program: "_Call", shapes: tuple[tuple[str, Any], ...]) -> Any
 
 
 def _contents(traced: Any) -> list[bytes | str]:
-    literals = [x.val for eqn in traced.jaxpr.eqns for x in eqn.invars if hasattr(x, "val")]
-    literals += [x.val for x in traced.jaxpr.outvars if hasattr(x, "val")]
+    literals = [
+        x.val for eqn in internals.unclosed(traced).eqns for x in eqn.invars if hasattr(x, "val")
+    ]
+    literals += [x.val for x in internals.unclosed(traced).outvars if hasattr(x, "val")]
     arrays = [x for x in (*traced.consts, *literals) if "key" not in str(getattr(x, "dtype", ""))]
     return [np.asarray(x).tobytes() for x in arrays]
 

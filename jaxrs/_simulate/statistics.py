@@ -57,7 +57,7 @@ def _status(drawn: Mapping[str, np.ndarray], outputs: Mapping[str, np.ndarray]) 
     return Status.NOT_EQUILIBRATED if apart else Status.OK
 
 
-def extrapolate(runs: xr.Dataset, /, *, degree: int = 1) -> xr.Dataset:
+def extrapolate(runs: xr.Dataset, /, *, degree: int = 1, power: float = 1.0) -> xr.Dataset:
     """The limit N → ∞ of a simulation at several sizes.
 
     Each output is fitted by a polynomial in 1/N, with the weights that its standard errors give.
@@ -67,6 +67,7 @@ def extrapolate(runs: xr.Dataset, /, *, degree: int = 1) -> xr.Dataset:
     Args:
         runs: From `simulate`, with more sizes than `degree`. Take two more to test the fit.
         degree: Of the polynomial.
+        power: The fit is in 1/N to this power. The energy of the SK model needs 2/3.
 
     Returns:
         The same variables with no `size`. A point that is flagged at any size stays flagged:
@@ -75,6 +76,8 @@ def extrapolate(runs: xr.Dataset, /, *, degree: int = 1) -> xr.Dataset:
     if not isinstance(runs, xr.Dataset) or "size" not in runs.coords or "status" not in runs:
         raise TypeError(f"extrapolate takes the Dataset that simulate returns, not {runs!r:.60}")
     check_count("degree", degree, 0)
+    if not 0 < power < np.inf:
+        raise ValueError(f"power must be a positive number, such as 2/3, not {power!r}")
     if "size" not in runs.dims or len(np.unique(runs["size"])) <= degree:
         raise ValueError(
             f"a fit of degree {degree} in 1/N needs at least {degree + 1} different sizes, and "
@@ -84,7 +87,7 @@ def extrapolate(runs: xr.Dataset, /, *, degree: int = 1) -> xr.Dataset:
     status, sizes = runs["status"].max("size", keep_attrs=True), runs["size"].values
     for name in [str(x) for x in runs.data_vars if f"{x}{STDERR}" in runs]:
         fitted = xr.apply_ufunc(
-            lambda means, errors: _limit(sizes.min() / sizes, means, errors, degree),
+            lambda means, errors: _limit((sizes.min() / sizes) ** power, means, errors, degree),
             runs[name],
             runs[name + STDERR],
             input_core_dims=[["size"]] * 2,
@@ -94,7 +97,9 @@ def extrapolate(runs: xr.Dataset, /, *, degree: int = 1) -> xr.Dataset:
         )
         result[name], result[name + STDERR] = (x.where(status == Status.OK) for x in fitted)
     result["ok"], result["status"] = runs["ok"].all("size"), status
-    return result.assign_attrs(sizes=sizes, degree=degree)
+    return result.assign_attrs(
+        sizes=sizes, degree=degree, **({} if power == 1 else {"power": power})
+    )
 
 
 def _limit(

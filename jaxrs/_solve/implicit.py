@@ -130,9 +130,12 @@ def _anchor(chart: Chart, found: Found) -> _Anchor:
     root = found.candidate.root
     point = chart.points.unpack(found.candidate.outputs[: chart.points.size])
     inward = chart.variables.unpack(found.offset * root.inward)
+    scale = jnp.maximum(root.scale, jnp.abs(root.inward))
+    if inner := chart.landscape.model.inner:
+        scale = chart.variables.pack(chart.variables.unpack(scale) | {inner.name: inner.UNIT})
     return _Anchor(
         point=shift(nudge(chart, point, found.params), inward),
-        scale=jnp.maximum(root.scale, jnp.abs(root.inward)),
+        scale=scale,
         pinned=chart.variables.pack(chart.spread(jnp.where(root.pinned, root.held, 0))),
         flat=chart.variables.pack(chart.spread(root.flat)),
         level=found.candidate.rule,

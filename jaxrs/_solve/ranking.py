@@ -215,7 +215,9 @@ def _threats(chart: Chart, candidates: Candidate, own: int) -> Any:
     if not (chart.is_minimised or own) and (xp is jnp or failed.any()):
         failed &= ~_were_arriving(candidates)
     score = candidates.outputs[..., -1] - candidates.doubt
-    if chart.landscape.model.inner:  # Its method failed at once, so nothing is known of that region.
+    if (
+        chart.landscape.model.inner
+    ):  # Its method failed at once, so nothing is known of that region.
         score = xp.where(xp.isnan(score), -xp.inf, score)
     return xp.where(failed & ~xp.isnan(score), score, xp.inf)
 

@@ -30,6 +30,8 @@ _SEQUENCES = {task: [(task, _OWN)] for task in (Task.STEP, Task.SCORE, Task.CONC
     Task.CONFIRM: [(Task.CONCLUDE, _OWN), (Task.STEP, _TWIN), (Task.CONCLUDE, _TWIN)]
 }
 
+_turns = itertools.count()  # Shared, so that the chunks of one worker begin on different devices.
+
 
 class Batched(Machine):
     """A machine for a CPU. One call runs several batches, to spare the cost of calling."""
@@ -41,7 +43,6 @@ class Batched(Machine):
         super().__init__(tasks, ladder, everything, functools.partial(grid.gather, grid.fields))
         self.batch, self.call, self._grid = batch, batch * batches, grid
         self.devices, self._axes = jax.local_devices(), batch_axes(grid.fields)
-        self._turns = itertools.cycle(self.devices)
 
     def kernels(self) -> Iterator[tuple[str, Kernel, tuple[Any, ...]]]:
         plan, rows = np.zeros((self.call // self.batch, 2), int), self._blank(self.call)
@@ -67,7 +68,9 @@ class Batched(Machine):
             given = np.empty((self.call, rows.shape[1]))
             rows.take(lanes, axis=0, out=given[: len(lanes)], mode="clip")
             own_rules = rule_of_batch[first // self.batch :][: len(lanes) // self.batch]
-            done = self._done(given, own, own_rules, task, next(self._turns))
+            done = self._done(
+                given, own, own_rules, task, self.devices[next(_turns) % len(self.devices)]
+            )
             rows[lanes] = np.asarray(done)[: len(lanes)]
 
     def apply(self, stage: Stage, points: np.ndarray, rows: Any = None, given: Any = ()) -> Any:
@@ -80,7 +83,10 @@ class Batched(Machine):
         parts = []
         for k, params in enumerate(grid.batches(grid.fields, points[lanes], size)):
             stop_if_halted()
-            own, device = rows[k * size : (k + 1) * size], next(self._turns)
+            own, device = (
+                rows[k * size : (k + 1) * size],
+                self.devices[next(_turns) % len(self.devices)],
+            )
             parts.append(kernel(own, params, np.asarray(given, float), device=device))
         return np.concatenate(parts)[: len(points)]
 

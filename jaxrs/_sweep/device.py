@@ -1,12 +1,9 @@
 """What suits the machine: the size of a batch, the number of threads, the free memory."""
 
-import contextlib
-import pathlib
-
 import jax
 import psutil
 
-from jaxrs._compile.blas import core_count
+from jaxrs._compile.limits import core_count, memory_limit
 from jaxrs._numerics.rules import BLOCK
 from jaxrs._solve.solver import Solver
 
@@ -17,8 +14,6 @@ _NODES_ON_A_CARD, _FEWEST_LANES = 2**21, 2**10
 _SPARED = 0.5  # Of an accelerator's free memory, since its allocator cannot use every gap.
 _SAMPLED_AT_ONCE = 2**18
 _MOST_SOLVES, _MOST_VARIED_SOLVES = 256, 32
-
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def is_accelerator() -> bool:
@@ -39,6 +34,11 @@ def accelerator_batch(solver: Solver, count: int) -> int:
     # The searches and the later steps of a sweep have far fewer lanes than it has points.
     share = max(count // (16 * jax.local_device_count()), _FEWEST_LANES)
     return 1 << max(min(_NODES_ON_A_CARD // max(_nodes(solver), BLOCK), share).bit_length() - 1, 0)
+
+
+def share_of_a_chunk(points: int) -> int:
+    """The largest batch, a power of 2, of which a chunk fills one for each device."""
+    return 1 << max((points // jax.local_device_count()).bit_length() - 1, 0)
 
 
 def _nodes(solver: Solver) -> int:
@@ -90,8 +90,5 @@ def free_device_memory() -> int:
 
 def free_memory() -> int:
     """The bytes that this process can still take, within its container's or its job's limit."""
-    free = [psutil.virtual_memory().available]
-    for path in _CGROUP_LIMITS:
-        with contextlib.suppress(OSError, ValueError):
-            free.append(int(pathlib.Path(path).read_text()) - psutil.Process().memory_info().rss)
-    return min(free)
+    left = memory_limit() - psutil.Process().memory_info().rss
+    return int(min(psutil.virtual_memory().available, left))

@@ -174,23 +174,32 @@ class Grid:
     def part(self, region: Sequence[slice]) -> "Grid":
         """A box within the grid, with its own values alone and no labels."""
         cuts: dict[Hashable, Any] = dict(zip(self.sizes, region, strict=True))
-        part = copy.copy(self)
-
-        def cut(fields: Mapping[str, Field]) -> dict[str, Field]:
-            return {
-                name: Field(dims, values[(*(cuts[dim] for dim in dims), ...)])
-                for name, (dims, values) in fields.items()
-            }
-
-        part.sizes = {dim: side.stop - side.start for dim, side in cuts.items()}
-        part.fields, part.inits, part.coords = cut(self.fields), self.inits and cut(self.inits), {}
-        part.shape = tuple(part.sizes.values())
-        part.count = math.prod(part.shape)
+        part = self._cut(cuts, [side.stop - side.start for side in region])
         part.is_part = part.count < self.count
         part.orderings = {
             dim: x and x._replace(values=x.values[cuts[dim]], ranks=x.ranks[cuts[dim]])
             for dim, x in self.orderings.items()
         }
+        return part
+
+    def chosen(self, indices: Sequence[np.ndarray]) -> "Grid":
+        """The grid of some values along each dimension, as if it had been given by itself."""
+        part = self._cut(dict(zip(self.sizes, indices, strict=True)), [*map(len, indices)])
+        part.orderings = {dim: _ordering(part.fields, dim) for dim in part.sizes}
+        return part
+
+    def _cut(self, cuts: Mapping[Hashable, Any], shape: Sequence[int]) -> "Grid":
+        def cut(field: Field) -> Field:
+            values = field.values
+            for axis, dim in enumerate(field.dims):
+                values = values[(*[slice(None)] * axis, cuts[dim], ...)]
+            return Field(field.dims, values)
+
+        part = copy.copy(self)
+        part.fields = {name: cut(field) for name, field in self.fields.items()}
+        part.inits = self.inits and {name: cut(field) for name, field in self.inits.items()}
+        part.sizes, part.coords = dict(zip(self.sizes, shape, strict=True)), {}
+        part.shape, part.count = tuple(shape), math.prod(shape)
         return part
 
     def _add(

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,13 @@ _USUAL: dict[str, Any] = {"tolerance": 1e-8}
 """The settings of a store that does not name them."""
 
 
-def manifest(work: Work, grid: Grid) -> dict[str, str]:
-    """All that the results depend on. How the work was shared out is no part of it."""
-    places = np.linspace(0, grid.count - 1, identity.PROBES).astype(int)
-    model = identity.identity(work.solver.landscape, [grid.point(k) for k in places])
+def manifest(work: Work, grid: Grid, are_chosen: bool) -> dict[str, str]:
+    """All that the results depend on. How the work was shared out is no part of it.
+
+    `are_chosen` tells whether the call named its outputs.
+    """
+    model = _identity(work, grid, [range(size) for size in grid.shape])
+    model |= {"outputs_are_chosen": True} if are_chosen else {}
     coordinates = {str(name): _summary(x) for name, x in grid.coords.items()}
     layout = {"sizes": [[str(dim), n] for dim, n in grid.sizes.items()], "coords": coordinates}
     settings = {name: getattr(work.options, name) for name in ("state", "starts", "nodes")}
@@ -35,6 +39,30 @@ def manifest(work: Work, grid: Grid) -> dict[str, str]:
     }
     parts = zip(PARTS, (model, layout, settings), strict=True)
     return {name: json.dumps(part, default=int) for name, part in parts}
+
+
+def before_growth(
+    work: Work, grid: Grid, stored: Mapping[str, Any], places: Sequence[Sequence[int]]
+) -> dict[str, str]:
+    """The manifest that this call would have on a store's grid, which lies at these places."""
+    model = json.dumps(_identity(work, grid, places), default=int)
+    return manifest(work, grid, False) | {"jaxrs_model": model, "jaxrs_grid": stored["jaxrs_grid"]}
+
+
+def unchosen_outputs(stored: Mapping[str, Any]) -> set[str]:
+    """Those of a store, unless the call that made it named them."""
+    if not stored.keys() >= {*PARTS} or "outputs_are_chosen" in json.loads(stored["jaxrs_model"]):
+        return set()
+    return {*json.loads(stored["jaxrs_settings"])["outputs"]}
+
+
+def _identity(work: Work, grid: Grid, places: Sequence[Sequence[int]]) -> dict[str, Any]:
+    """That of the model, probed at points that are spread over these places of each dimension."""
+    shape, points = [*map(len, places)], []
+    for probe in np.linspace(0, math.prod(shape) - 1, identity.PROBES).astype(int):
+        place = [x[int(k)] for x, k in zip(places, np.unravel_index(probe, shape), strict=True)]
+        points.append(grid.point(int(np.ravel_multi_index(place, grid.shape)) if place else 0))
+    return identity.identity(work.solver.landscape, points)
 
 
 def differences(stored: Mapping[str, Any], wanted: Mapping[str, str]) -> list[str]:

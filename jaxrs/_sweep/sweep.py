@@ -1,11 +1,13 @@
 """`sweep`: a model solved at every point of a grid."""
 
+import contextlib
+import dataclasses
+import functools
 import os
-import pathlib
 import warnings
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,14 +15,18 @@ import xarray as xr
 
 from jaxrs._problem import arguments
 from jaxrs._problem.datasets import dataset, labelled_outputs, verdicts
+from jaxrs._problem.definition import Definition
 from jaxrs._problem.model import Model
 from jaxrs._problem.options import Options
-from jaxrs._sweep import cluster, device
+from jaxrs._sweep import cluster, device, manifest
 from jaxrs._sweep.batches import progress_bar
 from jaxrs._sweep.chunks import Chunks, chunks_of, usual_points
 from jaxrs._sweep.grid import Grid, paired
-from jaxrs._sweep.manifest import manifest
 from jaxrs._sweep.work import Work
+
+if TYPE_CHECKING:
+    from jaxrs._sweep.folder import Folder
+    from jaxrs._sweep.store import Store
 
 _MOST_AT_ONCE = 2**21  # Points, so that the work on them takes little memory beside the result.
 _OR_STORE = "sweep it to a store="
@@ -50,8 +56,9 @@ def sweep(
             DataFrame are paired: each row is a point.
         init: As for `solve`. Values may be DataArrays over the grid's dimensions, so an earlier
             sweep will do.
-        store: A folder to write the result to, chunk by chunk, as a Zarr store. The same call then
-            computes only what is missing there. The result is read from it as it is used.
+        store: A folder or an fsspec address to write the result to, chunk by chunk, as a Zarr
+            store. The same call then computes only what is missing there, and so does one whose
+            axes have more values. The result is read from the store as it is used.
         options: Settings of the search and of the batches, and a Dask `client` to run them on.
         **parameters: A list or an array for a scalar parameter is an axis of the grid. A DataArray
             brings its own dimensions, and those that share one are paired along it. The last
@@ -67,6 +74,7 @@ def sweep(
         ValueError: An axis is empty, or a value has the wrong shape or lies outside its domain;
             or `store` holds something else, which is left untouched.
         RuntimeError: Another run is writing to the store.
+        OSError: The store would not fit on its disk.
         MemoryError: The result would not fit in memory.
 
     Warns:
@@ -76,15 +84,17 @@ def sweep(
     posed = arguments.posed(model, params, parameters)
     given = arguments.gather(posed, params, parameters)
     options = arguments.checked_options(posed, options, init)
-    path = None if store is None else _path(store)
+    folder, are_chosen = None if store is None else _folder(store), bool(options.outputs)
     grid = Grid(posed, given)
-    if not path:
+    if folder:
+        options = _as_stored(options, posed, folder)
+    else:
         grid.check_fits(len(options.outputs or posed.outputs), _OR_STORE)
     work = Work(model, grid, options, grid.count, init is not None)
     if init is not None:
         grid.inits = grid.starts(posed, work.solver.landscape.shapes, init)
-    if path:
-        result = _stored(work, grid, path)
+    if folder:
+        result = _stored(work, grid, folder, are_chosen)
     else:
         grid.check_fits(work.layout.size, _OR_STORE)
         result = _labelled(work, grid, _in_memory(work, grid), grid.coords)
@@ -97,16 +107,6 @@ def sweep(
             stacklevel=2,
         )
     return result.assign_attrs(evidence=str(work.report)) if options.evidence else result
-
-
-def _path(store: object) -> pathlib.Path:
-    if not isinstance(store, str | os.PathLike) or not os.fspath(store):
-        raise TypeError(f"store must be the path of a folder, such as 'scan.zarr', not {store!r}")
-    if "://" in os.fspath(store):
-        raise ValueError(
-            f"a store must be on a file system, where it can be locked, unlike {store}"
-        )
-    return pathlib.Path(store).expanduser().resolve()
 
 
 def _chunks(work: Work, grid: Grid) -> Chunks:
@@ -139,25 +139,72 @@ def _in_memory(work: Work, grid: Grid) -> Mapping[str, np.ndarray]:
         return values
 
 
-def _stored(work: Work, grid: Grid, path: pathlib.Path) -> xr.Dataset:
+def _folder(store: object) -> "Folder":
+    from jaxrs._sweep.folder import Folder  # Zarr takes long to load, and most sweeps need none.
+
+    if not isinstance(store, str | os.PathLike) or not os.fspath(store):
+        raise TypeError(f"store must be the path of a folder, such as 'scan.zarr', not {store!r}")
+    return Folder(store)
+
+
+def _as_stored(options: Options, model: Definition, folder: "Folder") -> Options:
+    """A store that was made before the model had some of its outputs goes on without them."""
+    from jaxrs._sweep import store
+
+    kept = manifest.unchosen_outputs(store.attributes(folder))
+    if options.outputs or not kept or kept >= {*model.outputs}:
+        return options
+    return dataclasses.replace(options, outputs=[x for x in model.outputs if x in kept] or None)
+
+
+def _growth(work: Work, grid: Grid, folder: "Folder", wanted: Mapping[str, str]) -> Any:
+    """Where a store's points lie in a larger grid, if it is to grow. It raises if the store holds
+    any other sweep, and touches nothing."""
+    from jaxrs._sweep import growth, store
+
+    about, places = store.attributes(folder), None
+    if not about.keys() >= {*manifest.PARTS} or not (found := manifest.differences(about, wanted)):
+        return None
+    with contextlib.suppress(ValueError, KeyError, FileNotFoundError):  # It may be half made.
+        places = growth.places_in(grid, old := store.opened(folder))
+    if places:
+        found = manifest.differences(about, manifest.before_growth(work, grid, about, places))
+        for name in {*old.data_vars} - {*work.layout.shapes, "ok", "status"} if not found else ():
+            found.append(f"its variable {name} was added by hand, and cannot grow with the grid")
+    if found:
+        raise ValueError(
+            f"{folder} holds another sweep: {'; '.join(found)}. Choose another path, or delete it"
+        )
+    return places
+
+
+def _stored(work: Work, grid: Grid, folder: "Folder", are_chosen: bool) -> xr.Dataset:
     from jaxrs._sweep import store
 
     like = _labelled(work, grid, work.blank((1,) * len(grid.shape)), {})
     labels = dataset(work.solver.landscape.model, {}, grid.coords)
-    labels.attrs |= manifest(work, grid)
-    with store.claimed(path, like, labels, _chunks(work, grid)) as target:
-        todo, chunks = target.missing(), target.chunks
-        done = grid.count - sum(map(chunks.points, todo))
-        with progress_bar(grid.count, work.options.progress, done) as bar:
-            if work.options.client is not None:
-                for index, _ in cluster.solved(work, grid, chunks, todo, path):
-                    bar.update(chunks.points(index))
-            else:
-                with ThreadPoolExecutor(1) as writer:  # A chunk is written as the next is solved.
-                    writing = writer.submit(lambda: None)
-                    for index in todo:
-                        values = work.solve(grid.part(chunks.region(index)), bar.update)
-                        writing.result()
-                        writing = writer.submit(target.write, index, values)
-                    writing.result()
-    return store.opened(path, like)
+    labels.attrs |= manifest.manifest(work, grid, are_chosen)
+    places = _growth(work, grid, folder, labels.attrs)
+    with store.claimed(folder, like, labels, _chunks(work, grid), places) as target:
+        if target is not None:
+            _fill(work, grid, target)
+    return store.opened(folder, like.data_vars)
+
+
+def _fill(work: Work, grid: Grid, target: "Store") -> None:
+    """Solve and write the chunks that a store lacks."""
+    todo, chunks = target.missing(), target.chunks
+    done = grid.count - sum(map(chunks.points, todo))
+    with progress_bar(grid.count, work.options.progress, done) as bar:
+        if work.options.client is not None:
+            for index, _ in cluster.solved(work, grid, chunks, todo, target.folder):
+                bar.update(chunks.points(index))
+            return
+        solve = functools.partial(work.solve, advance=bar.update)
+        with ThreadPoolExecutor(1) as writer:  # A chunk is written as the next is solved.
+            writing = writer.submit(lambda: None)
+            for index in todo:
+                values = target.solved(index, grid.part(chunks.region(index)), solve)
+                writing.result()
+                writing = writer.submit(target.write, index, values)
+            writing.result()

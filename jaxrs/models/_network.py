@@ -31,6 +31,8 @@ _LABELS = {
     "complexity": r"$\Sigma$",
     "gen_error": r"$\varepsilon_g$",
     "gen_error_noisy": r"$\varepsilon_g^\mathrm{noisy}$",
+    "least_error": r"$\varepsilon_\mathrm{opt}$",
+    "excess_error": r"$\varepsilon_g - \varepsilon_\mathrm{opt}$",
     "train_error": r"$\varepsilon_t$",
 }
 
@@ -54,10 +56,13 @@ class Network(Family):
             tree `delta`); g, as a function of z; or a `Channel`.
         loss: "error_count", "margin" (an error is y·h < `margin`), "square", "logistic", "hinge";
             a function of y and h; or a `Loss`. A Bayes-optimal student has none.
-        setting: "gibbs" samples at a `temperature`. "minimum" minimises a convex loss and penalty.
+        setting: "gibbs" samples at a `temperature`. "minimum" minimises a convex penalty plus a
+            loss
+            that is convex or smooth. If it is not convex, the `replicon` says where that holds.
             "bayes" knows the teacher's prior and rule, and averages over the posterior.
-        ansatz: For "gibbs": "rs", "1rsb" (give `m` to fix it) or "annealed"; "frozen" for discrete
-            weights; "high_t" for the networks of Sporre (1995); or an `Ansatz`.
+        ansatz: For "gibbs": "rs", "1rsb" (give `m` to fix it), "2rsb" to "16rsb", "full" or
+            "annealed"; "frozen" for discrete weights;
+            "high_t" for the networks of Sporre (1995); or an `Ansatz`.
         teacher_prior: As for `prior`. The default is the student's, if that is a distribution
             already, and otherwise "gaussian".
         architecture: "perceptron"; "tree" for a tree committee machine of many sign units; or an

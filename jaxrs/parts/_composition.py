@@ -118,7 +118,7 @@ class Composition:
             return network_model(named.assembled(terms, ansatz))
         if ansatz not in named.GIBBS:
             return named.many_steps(terms, steps_of(ansatz) or 0)
-        return (build or named.GIBBS[ansatz])(terms)
+        return named.with_excess_error(terms, (build or named.GIBBS[ansatz])(terms))
 
 
 def _teachers_prior(given: Any, student: Measure, rule: Teacher, setting: str) -> Measure:
@@ -185,9 +185,9 @@ def _check_minimum(student: Measure, examples: Examples, prior: Any, loss: Any) 
         f"setting='minimum' needs a finite convex penalty, unlike {_shown(prior)}: {advice}",
     )
     _refuse(
-        not examples.loss.convex,
-        f"setting='minimum' needs a loss that is convex in the student's field, and {_shown(loss)} "
-        f"is not, with this activation: {advice}",
+        not (examples.loss.convex or examples.loss.smooth),
+        f"setting='minimum' needs a loss that is convex in the student's field, or else smooth, "
+        f"and {_shown(loss)} is neither, with this activation: {advice}",
     )
     _refuse(
         not examples.is_perceptron, f"the loss of a tree is not convex in its weights: {advice}"

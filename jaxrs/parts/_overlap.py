@@ -24,6 +24,11 @@ class Overlap(NamedTuple):
         """arccos x"""
         return jnp.arctan2(jnp.sqrt(self.sine_squared()), self.value)
 
+    def angle_beyond(self, other: "Overlap", shortfall: Array) -> Array:
+        """arccos x − arccos y, given y − x. For those angles, y − x = 2 sin(A+B)/2 sin(A−B)/2."""
+        mean_sine = jnp.sin((self.angle() + other.angle()) / 2)
+        return 2 * jnp.arcsin(shortfall / (2 * mean_sine + 1e-300))
+
     def of_signs(self) -> "Overlap":
         """(2/π) arcsin x: the overlap of the signs of two Gaussians with correlation x."""
         arcsine = jnp.arctan2(self.value, jnp.sqrt(self.sine_squared()))

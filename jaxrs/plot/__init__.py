@@ -2,7 +2,8 @@
 
 from jaxrs.plot._curves import curve
 from jaxrs.plot._diagrams import diagram
+from jaxrs.plot._overlaps import overlaps
 from jaxrs.plot._simulations import simulation
 from jaxrs.plot._sweeps import sweep
 
-__all__ = ["curve", "diagram", "simulation", "sweep"]
+__all__ = ["curve", "diagram", "overlaps", "simulation", "sweep"]

@@ -1,12 +1,15 @@
 """What all figures share: their panels, scales and labels."""
 
 import math
+import re
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.cbook import is_math_text
+from matplotlib.mathtext import MathTextParser
 
 from jaxrs._problem.formulas import suggest
 
@@ -72,12 +75,27 @@ def set_logarithmic(ax: Axes, log: Collection[Hashable], x: Hashable, y: Hashabl
 
 def label_of(values: xr.DataArray) -> str:
     """The symbol, or else the name."""
-    return str(values.attrs.get("long_name", values.name))
+    return as_text(str(values.attrs.get("long_name", values.name)))
+
+
+def as_text(label: str) -> str:
+    """A user's label, such that matplotlib draws it.
+
+    Mathematics that it cannot typeset is shown as it was typed. A legend would leave out a label
+    that begins with an underscore, so that gets a space of no width before it.
+    """
+    try:
+        if is_math_text(label):
+            MathTextParser("path").parse(label)
+    except ValueError:
+        label = re.sub(r"(?<!\\)\$", r"\\$", label)
+    return "\N{ZERO WIDTH SPACE}" * label.startswith("_") + label
 
 
 def equation(value: xr.DataArray) -> str:
     """symbol = value"""
-    return f"{label_of(value)} = {value.item():{'.6g' if value.dtype.kind == 'f' else ''}}"
+    shown = format(value.item(), ".6g" if value.dtype.kind == "f" else "")
+    return f"{label_of(value)} = {as_text(shown)}"
 
 
 def fixed_values(values: xr.DataArray) -> str:

@@ -7,7 +7,15 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from jaxrs._problem.formulas import suggest
-from jaxrs.plot._axes import Names, fixed_values, label_of, logarithmic, new_axes, set_logarithmic
+from jaxrs.plot._axes import (
+    Names,
+    as_text,
+    fixed_values,
+    label_of,
+    logarithmic,
+    new_axes,
+    set_logarithmic,
+)
 
 _STRETCHES: dict[str, dict[str, Any]] = {
     "equilibrium": {"linestyle": "-"},
@@ -49,6 +57,7 @@ def curve(result: Any, /, output: str, *, ax: Any = None, log: Names = (), **sty
     logs = logarithmic(log, {name: data[name] for name in (parameter, output)})
     ax = new_axes(1)[0] if ax is None else ax
     first = not any(line.get_gid() == "curve" for line in ax.lines)
+    style |= {"label": as_text(str(style["label"]))} if style.get("label") else {}
     (key,) = ax.plot([], [], gid="curve", **style)
     style = {name: value for name, value in style.items() if name not in ("label", "c")}
     style["color"] = key.get_color()

@@ -9,6 +9,7 @@ from matplotlib.patches import Patch
 
 from jaxrs.plot._axes import (
     Names,
+    as_text,
     fixed_values,
     label_of,
     logarithmic,
@@ -112,7 +113,9 @@ def _by_phase(data: xr.Dataset) -> tuple[np.ndarray, list[Patch]]:
     )
     several = data["stable_states"].values > 1
     image = colours[data["phase"].values] * np.where(several, _SHADE, 1)[..., None]
-    patches = [Patch(fc=c, ec="0.6", label=name) for c, name in zip(colours, names, strict=True)]
+    patches = [
+        Patch(fc=c, ec="0.6", label=as_text(name)) for c, name in zip(colours, names, strict=True)
+    ]
     patches = patches if len(names) > 1 else []
     if several.any():
         shade = _SHADE * (np.ones(3) if patches else colours[0])

@@ -2,6 +2,7 @@
 
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 from scipy.optimize import minimize_scalar
 
@@ -110,3 +111,19 @@ def test_the_best_point_along_a_jump():
     assert 0 < best.params["field"] < 1e-7
     close(best.params["temperature"], along.x, rtol=1e-5)
     close(best.value, along.fun, rtol=1e-7)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "optimizer",
+    [
+        optax.lookahead(optax.adam(0.1), 5, 0.5),
+        optax.contrib.sophia(0.1),
+        optax.contrib.sam(optax.adam(0.1), optax.sgd(0.01), opaque_mode=True),
+    ],
+)
+def test_an_optimiser_that_needs_more_than_the_gradient_is_refused(optimizer):
+    with pytest.raises(TypeError, match="needs more than an array of parameters"):
+        jaxrs.optimize(
+            MAGNET, "m", over={"field": 0.5}, temperature=2, options=Options(optimizer=optimizer)
+        )

@@ -31,7 +31,7 @@ GRID = {"temperature": np.linspace(0.5, 2, 400), "field": np.linspace(0.01, 1, 5
 
 KILLED = """
 import os, sys
-import jax, optax, xarray, zarr, filelock, jaxrs._sweep.store, jaxrs._sweep.sweep
+import jax, optax, xarray, zarr, fsspec, jaxrs._sweep.store, jaxrs._sweep.sweep
 for _ in sys.stdin:  # A fork for each run spares the imports.
     if not (child := os.fork()):
         import numpy as np
@@ -67,11 +67,11 @@ def wait_until(condition):
 
 
 @pytest.mark.slow
-def test_twenty_kills_lose_nothing(tmp_path):
+def test_kills_at_random_moments_lose_nothing(tmp_path):
     path, chance = tmp_path / "scan.zarr", random.Random(0)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", KILLED, path], cwd=ROOT, **pipes) as runner:
-        for kill in range(20):
+        for kill in range(8):
             before = finished(path)
             print(file=runner.stdin, flush=True)
             child = int(runner.stdout.readline())

@@ -59,11 +59,11 @@ def solved(monkeypatch):
 
     log, solve = Log(), Work.solve
 
-    def spy(work, grid, *rest):
+    def spy(work, grid, *rest, **more):
         if len(log) == log.fail:
             raise KeyboardInterrupt
         log.append(grid.count)
-        return solve(work, grid, *rest)
+        return solve(work, grid, *rest, **more)
 
     monkeypatch.setattr(Work, "solve", spy)
     return log
@@ -220,13 +220,13 @@ def test_what_is_no_store_is_left_alone(tmp_path, path):
     sweep(MAGNET, **GRID).to_zarr(tmp_path / "saved", consolidated=False)
     sweep(MAGNET, **GRID, store=path)
     about = json.loads((path / "zarr.json").read_text())
-    about["attributes"] |= {"jaxrs_format": 2, "jaxrs_version": "9.0"}
+    about["attributes"] |= {"jaxrs_format": 3, "jaxrs_version": "9.0"}
     (path / "zarr.json").write_text(json.dumps(about))
     before = files(tmp_path)
     for name in ("notes", "notes/thesis.tex", "saved"):
         with pytest.raises(ValueError, match="not a store that a sweep made"):
             sweep(MAGNET, **GRID, store=tmp_path / name)
-    with pytest.raises(ValueError, match=r"format 2, from jaxrs 9\.0.*upgrade"):
+    with pytest.raises(ValueError, match=r"format 3, from jaxrs 9\.0.*upgrade"):
         sweep(MAGNET, **GRID, store=path)
     assert files(tmp_path) == before
     with pytest.raises(TypeError, match="path of a folder"):

@@ -144,9 +144,10 @@ def _too_fine(frame: Frame, arcs: Sequence[Arc]) -> list[str]:
     states = [state_of(sample) for arc in arcs for sample in arc.samples]
     sharpness = [state.sharpness for state in states if not state.is_boundary]
     typical = frame.chart.unknowns.unpack(np.median(sharpness, axis=0)) if sharpness else {}
+    inner = frame.landscape.model.inner
     return [
         f"{name} varies on so fine a scale that critical points may be missed: rescale it, or give "
         "it bounds that it nearly fills"
         for name, own in typical.items()
-        if own.max() > _SHARPEST
+        if own.max() > _SHARPEST and not (inner and name == inner.name)
     ]

@@ -35,7 +35,11 @@ class Diagnosis:
 
 def diagnosed(search: Search) -> Diagnosis:
     """Judge the declarations by a search with them."""
-    declared, model = readings.tried(search), search.solver.landscape.declared
+    model = search.solver.landscape.declared
+    if model.inner:
+        title = f"{model.name} was assembled from parts, so it has no declarations to doubt."
+        return Diagnosis(search.status == Status.OK, f"{title}\n{explanation(search)}")
+    declared = readings.tried(search)
     doubtful = search.status in (Status.OK, *_MAY_BE_MISDECLARED)
     others = readings.working(declared) if doubtful else []
     ok = declared.fits and not any(other.escaped < declared.escaped for other in others)
@@ -54,6 +58,10 @@ def diagnosed(search: Search) -> Diagnosis:
 def explanation(search: Search) -> str:
     """Why a state is flagged or, if it is not, how it was found."""
     status, model = search.status, search.solver.landscape.declared
+    if model.inner and status not in (Status.OUT_OF_DOMAIN, Status.DIVERGES):
+        return paragraph(
+            f"{status.name}: {status.message}.", [model.inner.advice] * (status != Status.OK)
+        )
     lines = [] if status == Status.OK else [*causes.causes(search)]
     if status in _MAY_BE_MISDECLARED[:3] and not search.ended_in(Status.OK) and not model.built_in:
         others = readings.working(readings.tried(search))

@@ -60,6 +60,9 @@ def estimated(
         root, columns = chosen.root, solver.chart.columns(solver.chart.unknowns)
         share = np.where(root.flat, 1, ON_A_BOUND / EDGE) * (root.touching & ~root.pinned)
         errors[own[:, None], columns] += share * root.scale[:, columns]
+    # An inner method stops within its own tolerance, so it gives the same digits every time.
+    allowed = np.nan_to_num(solver.landscape.allowances, posinf=0)
+    errors += allowed * (choice.outputs != np.round(choice.outputs))
     with np.errstate(invalid="ignore"):
         spread = np.fmax.reduce(np.abs(samples - choice.outputs[:, None]), axis=1)
     return np.where(np.isinf(choice.outputs), 0, errors + _SAFETY * spread)

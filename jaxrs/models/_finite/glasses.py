@@ -52,10 +52,14 @@ class _Glass:
     def __call__(self, key: Array, values: Mapping[str, Array]) -> dict[str, Array]:
         size, field, sweeps = self.size, values["field"], values["sweeps"].astype(int)
         starting, running, *drawing = random.split(key, 2 + len(self.mixture))
-        couplings = [_couplings(k, size, *term) for k, term in zip(drawing, self.mixture, strict=True)]
+        couplings = [
+            _couplings(k, size, *term) for k, term in zip(drawing, self.mixture, strict=True)
+        ]
         hottest = _HOTTEST * math.sqrt(sum(weight for _, weight in self.mixture))
         rungs = 4 + round(math.sqrt(size))  # The energies of neighbours must overlap.
-        ladder = jnp.geomspace(jnp.maximum(hottest, values["temperature"]), values["temperature"], rungs)
+        ladder = jnp.geomspace(
+            jnp.maximum(hottest, values["temperature"]), values["temperature"], rungs
+        )
         betas = jnp.tile(1 / ladder, 2)
 
         def energies(spins: Array) -> Array:
@@ -101,7 +105,7 @@ def _couplings(key: Array, size: int, order: int, weight: float) -> Array:
     drawn = is_rising * random.normal(key, (size,) * order, jnp.float32)
     # Each set of spins then appears (p − 1)! times in a field.
     whole = sum(drawn.transpose(axes) for axes in itertools.permutations(range(order)))
-    return whole * np.float32(spread / math.factorial(order - 1))  # type: ignore[no-any-return]
+    return jnp.asarray(whole * np.float32(spread / math.factorial(order - 1)))
 
 
 def _contracted(couplings: Array, spins: Array) -> Array:

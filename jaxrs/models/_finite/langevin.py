@@ -85,7 +85,9 @@ def training(
             walker, now = state
             count = jnp.ceil((end - now) / jnp.clip(_RESOLUTION * now, shortest, longest))
             length = (end - now) / count
-            heated = dynamics._replace(temperature=schedule(now + length / 2)) if schedule else dynamics
+            heated = (
+                dynamics._replace(temperature=schedule(now + length / 2)) if schedule else dynamics
+            )
             return _step(heated, walker, length), jnp.where(count > 1, now + length, end)
 
         state = lax.while_loop(lambda state: state[1] < end, advance, state)

@@ -56,7 +56,17 @@ class LinearSampler(Sampler):
             "steps": steps,
         }
         singular = method == "exact" and layout.log_det == -np.inf
-        program = _Program(self._g, self._spherical, self._mse, size, rows, singular, method, self._draws, self._schedule)
+        program = _Program(
+            self._g,
+            self._spherical,
+            self._mse,
+            size,
+            rows,
+            singular,
+            method,
+            self._draws,
+            self._schedule,
+        )
         used = {"alpha": count / size, **layout.used}
         numbers, chained = size * (4 * rows + 6 * size) + 16 * _TESTS, method == "langevin"
         return Plan(

@@ -120,7 +120,11 @@ class Regression:
         g: Callable[..., Any],
         draws: Draws,
     ) -> None:
-        (rows, size), self._known, self._is_gaussian = shape, values["known"], draws.noise == "gaussian"
+        (rows, size), self._known, self._is_gaussian = (
+            shape,
+            values["known"],
+            draws.noise == "gaussian",
+        )
         self._count, self._size = values["examples"], size
         own = {name: self._known[name] for name in draws.own if name in self._known}
         self._g: Callable[[Array], Array] = jax.vmap(lambda z: jnp.asarray(g(z, **own), float))
@@ -136,7 +140,10 @@ class Regression:
             law = _LAWS[draws.inputs if role == "inputs" else "gaussian"]
             return self._root(role, law(keys[role], (rows, size))) / size**0.5
 
-        gain, shared = self._known["gain"], self._known.get("correlation", 1.0 * ("coupling" in self._known))
+        gain, shared = (
+            self._known["gain"],
+            self._known.get("correlation", 1.0 * ("coupling" in self._known)),
+        )
         unit = shared**0.5 + (1 - shared) ** 0.5 * jax.random.normal(keys["weights"], (size,))
         self.teacher = gain * self._root("teacher", unit)
         spoil = jax.random.normal(jax.random.fold_in(keys["weights"], 1), (size,))
@@ -167,8 +174,8 @@ class Regression:
     def outputs(self, tests: Array, mean: Array, spread: Array, known: float) -> dict[str, Array]:
         """Those of students scattered about a mean, with the covariance Σ vvᵀ over `spread`.
 
-        `mean` itself holds the share 1 − `known` of that scatter. The fields of new examples are made
-        from the numbers of `Draws.tests`.
+        `mean` itself holds the share 1 − `known` of that scatter. The fields of new examples are
+        made from the numbers of `Draws.tests`.
         """
         student, teacher = self._root("inputs", mean), self._root("inputs", self.teacher)
         power, R = jnp.mean(teacher**2), jnp.mean(student * teacher)

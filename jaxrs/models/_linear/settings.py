@@ -121,7 +121,7 @@ RANK_ONE = _uniform(_rank_one, coupling=Parameter(), correlation=Parameter(0, 1)
         "coupling must be at least -weight_decay": lambda coupling, weight_decay: (
             coupling + weight_decay >= 0
         )
-    }
+    },
 )
 BLOCKS = _structured(
     _blocks,

@@ -84,8 +84,8 @@ class LinearStudent(Family):
         prior: "gaussian" for L = `weight_decay`, which may be 0. "blocks" adds the vectors
             `penalty`, `teacher_variance`, `input_variance` and `fractions`. "dense" adds the
             matrices `penalty_matrix`, `teacher_covariance` and `input_covariance`. "rank_one" has
-            a teacher whose weights have a `correlation`, by default 1, and adds `coupling`, a penalty
-            on the student's mean weight. "spherical" has W·W = N in place of a penalty.
+            a teacher whose weights have a `correlation`, by default 1, and adds `coupling`, a
+            penalty on the student's mean weight. "spherical" has W·W = N in place of a penalty.
         noise_law: That of η: "gaussian", "laplace", "uniform", or "binary" for two values.
         inputs: "gaussian", or "binary" for ±1. The theory is the same, so this is for `simulate`.
         schedule: The temperature during training, as a function of the time. Its further arguments
@@ -144,7 +144,11 @@ def _build(
     usual = _PARAMETERS | kind.parameters | layout.parameters | variants.PARAMETERS
     of_teacher = own_parameters(teacher, [*usual, *_OUTPUTS, _UNKNOWN])
     of_schedule = variants.schedule_parameters(schedule, [*usual, *_OUTPUTS, _UNKNOWN, *of_teacher])
-    own = {name: is_needed for name, is_needed in (of_teacher | of_schedule).items() if name not in usual}
+    own = {
+        name: is_needed
+        for name, is_needed in (of_teacher | of_schedule).items()
+        if name not in usual
+    }
     activation = teacher_of(teacher, [x for x in of_teacher if of_teacher[x]], noise_law)
     parameters = usual | dict.fromkeys(own, Parameter())
     defaults = _DEFAULTS | kind.defaults | layout.defaults | dict.fromkeys(variants.PARAMETERS)
@@ -178,7 +182,11 @@ def _build(
         equilibrium=lambda _f, gen_error: _f + 0 * gen_error,
         starts=[{_UNKNOWN: formula(lambda known: student(known).start())}],
         sampler=LinearSampler(
-            teacher, prior == "spherical", mse, Draws(noise_law, inputs, (*of_teacher,)), variant.schedule
+            teacher,
+            prior == "spherical",
+            mse,
+            Draws(noise_law, inputs, (*of_teacher,)),
+            variant.schedule,
         ),
         labels=_LABELS,
     )

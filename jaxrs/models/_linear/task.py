@@ -46,7 +46,7 @@ class Task:
 
         self._gain = gain = known["gain"]
         self.spread = gain * jnp.sqrt(space.power(self._clean))  # Ω
-        blur = 0.0  # The variance of the Gaussian noise that the teacher's inputs add to its field.
+        blur: Array | float = 0.0  # The variance that noise on the teacher's inputs adds.
         if setting.teacher_input_noise is not None:
             blur = gain**2 * space.power(setting.teacher_input_noise)
         slope, rest = teacher.line(jnp.sqrt(self.spread**2 + blur), known["noise"] * self.spread**2)
@@ -116,12 +116,17 @@ class Task:
         """The conjugates (3.21) to (3.23), and the entropy. In the cold each is infinite."""
         is_cold = (fit.warmth == 0) & (alpha > 0)
         stiffness = fit.stiffness / jnp.where(fit.warmth == 0, 1, fit.warmth)  # βc/α
-        drive, noise = alpha * stiffness * self._slope / self._gain, alpha * stiffness**2 * fit.error
+        drive, noise = (
+            alpha * stiffness * self._slope / self._gain,
+            alpha * stiffness**2 * fit.error,
+        )
         hats = {"R_hat": drive, "q0_hat": (noise - alpha * stiffness) / 2, "q1_hat": noise}
         # At T = 0, q̂₀ has the sign of E, unless that is 0.
         limits = {"R_hat": drive, "q0_hat": jnp.where(noise > 0, 1, -1), "q1_hat": noise}
         for name, limit in limits.items():
-            hats[name] = jnp.where(is_cold, jnp.where(limit == 0, 0, jnp.copysign(jnp.inf, limit)), hats[name])
+            hats[name] = jnp.where(
+                is_cold, jnp.where(limit == 0, 0, jnp.copysign(jnp.inf, limit)), hats[name]
+            )
         heat = alpha * train_error / jnp.where(temperature > 0, temperature, 1)
         is_bound = jnp.isinf(fit.beta_f) | ((temperature == 0) & (alpha > 0))
         return hats | {"entropy": jnp.where(is_bound, -jnp.inf, heat - fit.beta_f)}

@@ -54,7 +54,8 @@ class Teacher(NamedTuple):
         return self._replace(gaussian=None, straight=False, own=own) if own else self
 
     def line(self, spread: Array, noise: Array | None = None) -> Line:
-        """κ, and the mean of (g(h + η) − κh)², for a Gaussian h and an η of the variance `noise`."""
+        """κ, and the mean of (g(h + η) − κh)², for a Gaussian h and an η of the variance
+        `noise`."""
         if noise is None:
             return self.gaussian(spread) if self.gaussian else self._shifted(spread, None)
         if self.law is None or self.straight:
@@ -149,7 +150,7 @@ def own_parameters(function: Any, taken: Collection[str]) -> dict[str, bool]:
         _, *others = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):  # A name, or a function that does not tell its arguments.
         return {}
-    found = {}
+    found: dict[str, Any] = {}
     for x in (x for x in others if x.kind in (x.POSITIONAL_OR_KEYWORD, x.KEYWORD_ONLY)):
         is_required = x.default is x.empty
         if is_required and x.name in taken:

@@ -1,8 +1,8 @@
 """Training in time, by Langevin dynamics from W = 0 (Dunmur 1994, §3.10).
 
-Each eigenvector of the inputs' Gram matrix over N relaxes by itself. If its eigenvalue is μ, its rate
-is k = μ + λ, and after the time t it has followed its force for h = (1 − e^(−kt))/k. So it has learnt
-the share μh of the best linear rule, and the variance μh² of the noise. The heat has added
+Each eigenvector of the inputs' Gram matrix over N relaxes by itself. If its eigenvalue is μ, its
+rate is k = μ + λ, and after the time t it has followed its force for h = (1 − e^(−kt))/k. So it has
+learnt the share μh of the best linear rule, and the variance μh² of the noise. The heat has added
 
     2 ∫₀ᵗ T(s) e^(−2k(t − s)) ds,        which is T (1 − e^(−2kt))/k at a constant temperature.
 
@@ -67,7 +67,9 @@ def outputs(task: Task, known: Known, schedule: Schedule | None) -> dict[str, Ar
         "R": overlap,
         "q0": length,
         "q1": q1,
-        "cosine": smooth_unless(length == 0, overlap) / task.spread / jnp.sqrt(length + (length == 0)),
+        "cosine": smooth_unless(length == 0, overlap)
+        / task.spread
+        / jnp.sqrt(length + (length == 0)),
         **task.effective(),
     }
 

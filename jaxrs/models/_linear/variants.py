@@ -23,7 +23,7 @@ _NEEDS = {
 }
 _NOT_LINEAR = {
     "weights": "the term in 1/N depends on the higher moments of any other",
-    "teacher_weight_noise": "the noise would change the gain and the noise that any other stands for",
+    "teacher_weight_noise": "it would change the effective gain and noise of any other",
 }
 
 
@@ -32,7 +32,9 @@ def schedule_parameters(schedule: Any, taken: Collection[str]) -> dict[str, bool
     if schedule is None:
         return {}
     if not callable(schedule) or not inspect.signature(schedule).parameters:
-        raise TypeError(f"a schedule is the temperature as a function of the time, not {schedule!r}")
+        raise TypeError(
+            f"a schedule is the temperature as a function of the time, not {schedule!r}"
+        )
     return own_parameters(schedule, {*taken} - {"temperature"})
 
 
@@ -79,7 +81,9 @@ class Variants:
 
     def _temperature(self, known: Known, time: Array) -> Array:
         assert self.cooling
-        return jnp.asarray(self.cooling(time, **{x: known[x] for x in self.takes if x in known}), float)
+        return jnp.asarray(
+            self.cooling(time, **{x: known[x] for x in self.takes if x in known}), float
+        )
 
     def _check(self, known: Known) -> None:
         given = [name for name in PARAMETERS if name in known]

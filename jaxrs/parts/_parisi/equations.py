@@ -26,6 +26,7 @@ from jaxrs.parts._parisi.hierarchy import Hierarchy
 from jaxrs.parts._protocols import Known
 
 _PLACES = np.linspace(0, 1, 257)  # At which the gain of a new level is sampled, in each interval.
+_EMPTY = 1e-100  # Added to a weight that may be 0. Its derivatives divide by its square and cube.
 _NO_GAIN = 1e-18  # Where the free energy is flat, gains this small are rounding.
 _TURNED = 1e-3  # Γ has changed sign if this share of ∫|Γ| dq̂ is a gain.
 _ORDER = 1e-7  # Rounding may make x fall by this much.
@@ -70,9 +71,9 @@ def residuals(glass: Glass, known: Known, at: Hierarchy, path: Path, profile: Pr
     pairs *= jnp.where(at.is_ramp[:-1] | at.is_ramp[1:], pairs / room, 1)
     links = (ends.last[1:-2] - ends.first[2:-1]) / pairs * per_depth[2:-1, 0]
     marginal = jnp.where(
-        at.ramp == at.count - 1,
+        at.ramp == at.used - 1,
         (profile.replicon * profile.unit)[-1, 0],
-        (means * profile.unit[:, middle])[at.count],
+        (means * profile.unit[:, middle])[at.used],
     )
     # Γ at the last level is then 0 too, as the integral of ρ. In the cold it fixes that level far
     # better, since the level lies within a tiny distance of the size.
@@ -87,7 +88,7 @@ def residuals(glass: Glass, known: Known, at: Hierarchy, path: Path, profile: Pr
     if glass.from_floor:
         # Γ(q₀) = Γ(0) − q₀ L, where L is the mean of ρ below q₀. This form of it has only the root
         # at which neither q₀ nor L is negative.
-        q0, mean = path.lengths[0], jnp.where(at.count > 0, ends.first[1] - ends.last[0], means[0])
+        q0, mean = path.lengths[0], jnp.where(at.used > 0, ends.first[1] - ends.last[0], means[0])
         first = q0 + unit * mean - jnp.sqrt((q0 - unit * mean) ** 2 + 4 * first + 1e-300)
         # With no field a ramp begins at 0, where L has a double root.
         first = jnp.where(glass.is_unbiased(known) & (at.ramp == 0), q0, first)
@@ -104,8 +105,10 @@ def diagonal(at: Hierarchy, path: Path, profile: Profile) -> Array:
 def judged(at: Hierarchy, path: Path, profile: Profile) -> Verdict:
     """The verdict on a hierarchy whose equations hold."""
     ends = _ends(at, path, profile)
-    broken = jnp.append(ends.first[1], ends.last[1:-1])[jnp.minimum(jnp.arange(len(at.depths)), at.count)]
-    at_levels = jnp.where(at.count > 0, broken, profile.replicon[-1, 0])
+    broken = jnp.append(ends.first[1], ends.last[1:-1])[
+        jnp.minimum(jnp.arange(len(at.depths)), at.used)
+    ]
+    at_levels = jnp.where(at.used > 0, broken, profile.replicon[-1, 0])
 
     x = jnp.pad(at.x, ((0, 1), (0, 0)), constant_values=1)
     jumps = jnp.where(at.in_use, x[1:, 0] - x[:-1, -1], np.inf)
@@ -117,7 +120,7 @@ def judged(at: Hierarchy, path: Path, profile: Profile) -> Verdict:
     tails = nodes.tail(integrand)[:-1] * path.lengths[:-1] / (1 + jnp.abs(integrand[:-1]).max())
     tail = jnp.maximum(tails.max(), nodes.tail(at.rise) if at.rise.size else 0)
     gains = _best_new_level(at, path, profile, jnp.maximum(at_levels, 0))
-    return Verdict(is_ordered, at_levels * profile.unit[1:, 0], *gains, slack, tail)
+    return Verdict(*[is_ordered, at_levels * profile.unit[1:, 0], *gains, slack, tail])
 
 
 def _ends(at: Hierarchy, path: Path, profile: Profile) -> _Ends:
@@ -125,7 +128,7 @@ def _ends(at: Hierarchy, path: Path, profile: Profile) -> _Ends:
     share = path.share
     conjugate = nodes.from_start(profile.measure * share)
     kernel = nodes.from_start((nodes.total(conjugate * share)[:, None] - conjugate) * share) * share
-    bend = nodes.total(kernel * profile.bend) / (nodes.total(kernel) + 1e-300)
+    bend = nodes.total(kernel * profile.bend) / (nodes.total(kernel) + _EMPTY)
 
     # What the other equations will remove is taken out now, or it would swamp the ends.
     left = profile.bend - (jnp.pad(at.in_use, 1) * bend)[:, None]
@@ -156,7 +159,11 @@ def _best_new_level(at: Hierarchy, path: Path, profile: Profile, at_levels: Arra
         way, uphill = (jnp.cumsum(x, axis=1) for x in (jnp.abs(sampled), jnp.maximum(sampled, 0)))
         turned = uphill > _TURNED * way + _NO_GAIN
         rows = (pad, (0, 0))
-        return jnp.pad(gain, rows), jnp.pad(way, rows, constant_values=np.inf), jnp.pad(turned, rows)
+        return (
+            jnp.pad(gain, rows),
+            jnp.pad(way, rows, constant_values=np.inf),
+            jnp.pad(turned, rows),
+        )
 
     forwards = from_an_end(pulls[0], (1, 0))
     backwards = [x[:, ::-1] for x in from_an_end(pulls[1][:, ::-1], (0, 1))]

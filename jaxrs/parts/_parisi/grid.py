@@ -133,7 +133,9 @@ def laid_out(fineness: Fineness, rate: Array, turn: Turn, mean: Any, variance: A
         mean: About where the field lies at the first variance.
         variance: About how far it is spread there.
     """
-    rate, (center, width, broadening), mean, variance = lax.stop_gradient((rate, turn, mean, variance))
+    rate, (center, width, broadening), mean, variance = lax.stop_gradient(
+        (rate, turn, mean, variance)
+    )
     rung = jnp.clip(fineness.level % rules.TWIN, 0, len(_LEVELS) - 1)
 
     # The grid must resolve the distribution of the field too, if that is narrow or far away.
@@ -170,9 +172,7 @@ def shares(gap: Array, after: Array) -> Array:
 
 
 @functools.partial(jax.jit, static_argnames="rough")
-def solved(
-    grid: Grid, site: Array, weights: Array, rate: Array, x: Array, rough: bool
-) -> Solution:
+def solved(grid: Grid, site: Array, weights: Array, rate: Array, x: Array, rough: bool) -> Solution:
     """Both equations, from the `tabulated` site and the weights of the first field.
 
     If `rough`, the finest grid is not compiled. Derivatives should be taken forwards.
@@ -251,7 +251,8 @@ def _both_ways(
     read = jnp.stack([curvature, slope**2, curvature**2, third**2, curvature**3])
     *means, third2, curvature3 = _at_the_nodes(grid, (read * spread).sum(axis=-1))
     tables = (jnp.pad(table, margin) for table in (phi[0], slope[0], spread[-1]))
-    return Solution(weights @ phi[0], Means(*means, third2 - 2 * x * curvature3, curvature3), *tables)
+    means += [third2 - 2 * x * curvature3, curvature3]
+    return Solution(weights @ phi[0], Means(*means), *tables)
 
 
 def _cells(count: int) -> np.ndarray:
@@ -309,7 +310,9 @@ def _differences(count: int, spacing: Array) -> tuple[Array, Array, Array]:
     inside = np.abs(_cells(count)) < count / 2 - _ARM
 
     def banded(stencil: np.ndarray) -> np.ndarray:
-        return inside * sum(w * np.eye(count, k=-k) for k, w in zip(offsets, stencil, strict=True))
+        return inside * sum(
+            w * np.eye(count, k=-int(k)) for k, w in zip(offsets, stencil, strict=True)
+        )
 
     s = spacing * _cells(count)
     first = banded(ratios) / (spacing * jnp.cosh(s))

@@ -65,7 +65,10 @@ def guessed(
     where: Array,
 ) -> tuple[Hierarchy, Array]:
     """The start of a trial, and whether it is worth trying. A base that `exists` has a verdict."""
-    scale, level = glass.scale(known), jnp.stack([0, base.count, jnp.argmin(verdict.replicons)])[where]
+    scale, level = (
+        glass.scale(known),
+        jnp.stack([0, base.used, jnp.argmin(verdict.replicons)])[where],
+    )
     is_wide, is_spread = move == Move.WIDE_STEP, move == Move.SPREAD
     is_new_level = (move == Move.NEW_LEVEL) | is_wide
     is_needed = jnp.where(is_new_level, verdict.gain > -1, verdict.replicons[level] < -MARGINAL)
@@ -76,13 +79,13 @@ def guessed(
     old = either(is_spread, _symmetric(base, base.first)._replace(own=base.own), old)
     is_expected, (first, last) = move == Move.EXPECTED, glass.expected(known, steps)
     old = either(is_expected, _symmetric(base, jnp.asarray(first)), old)
-    level, depths, spare = jnp.minimum(level, old.count), old.depths, len(old.widths) - old.count
+    level, depths, spare = jnp.minimum(level, old.used), old.depths, len(old.widths) - old.used
     is_block = (move == Move.BLOCK) | is_spread | is_expected
     is_ramp = is_block & (old.rise.size > 0)
     added = jnp.where(is_block & ~is_ramp, spare, 1)
 
     below = depths[level] - jnp.append(0, depths)[level]
-    above = jnp.where(level < old.count, depths[level + 1], scale.ceiling) - depths[level]
+    above = jnp.where(level < old.used, depths[level + 1], scale.ceiling) - depths[level]
     down = jnp.minimum(0.7 * width, jnp.where(level == 0, 1 - 0.5 / (added + 1), 0.5) * below)
     up = jnp.minimum(width - down, 0.6 * above)
     down = jnp.where(is_spread, jnp.minimum(base.widths[0] / 4, below / 2), down)
@@ -92,7 +95,7 @@ def guessed(
     # A new level is the same as a split that moves only one side.
     (starts, widths), interval = old.spans(glass, known), verdict.gain_interval
     place = starts[interval] + old.descent(widths)[0][interval] @ nodes.basis(verdict.gain_time)
-    level = jnp.where(is_new_level, jnp.clip(interval - 1, 0, old.count), level)
+    level = jnp.where(is_new_level, jnp.clip(interval - 1, 0, old.used), level)
     shift = jnp.where(is_wide, scale.deep, place) - depths[level]
     down = jnp.where(is_new_level, jnp.maximum(-shift, 0), down)
     up = jnp.where(is_new_level, jnp.maximum(shift, 0), up)
@@ -104,7 +107,9 @@ def guessed(
     is_wanted &= ~((move == Move.SHALLOW) & exists & ~jnp.asarray(glass.rivals))
     symmetric = _symmetric(base, jnp.where(move == Move.DEEP, 1, 0.01) * scale.deep)
     middle = jnp.where(is_spread, base.x[0, 0], np.nan)
-    return either(is_symmetric, symmetric, _split(old, level, added, is_ramp, (down, up), middle)), is_wanted
+    return either(
+        is_symmetric, symmetric, _split(old, level, added, is_ramp, (down, up), middle)
+    ), is_wanted
 
 
 def either(condition: Array, yes: Any, no: Any) -> Any:
@@ -114,11 +119,16 @@ def either(condition: Array, yes: Any, no: Any) -> Any:
 
 def _symmetric(like: Hierarchy, depth: Array) -> Hierarchy:
     blank = like.with_numbers(jnp.zeros_like(like.numbers))
-    return blank._replace(count=jnp.asarray(0), ramp=jnp.asarray(NO_RAMP), first=depth)
+    return blank._replace(used=jnp.asarray(0), ramp=jnp.asarray(NO_RAMP), first=depth)
 
 
 def _split(
-    old: Hierarchy, level: Array, added: Array, is_ramp: Array, by: tuple[Array, Array], middle: Array
+    old: Hierarchy,
+    level: Array,
+    added: Array,
+    is_ramp: Array,
+    by: tuple[Array, Array],
+    middle: Array,
 ) -> Hierarchy:
     """The hierarchy with some equal slots in place of a level, which is split `by` so much down
     and up. Their x rises from that of the slot before them, through `middle` unless that is NaN."""
@@ -138,6 +148,6 @@ def _split(
     rising = low + height * shape(1 - (within[:-1, None] + times) / added)
     is_new = (index[:-1] >= level) & (index[:-1] < level + added)
     ramp = jnp.where(is_ramp, level, old.ramp + added * (old.ramp >= level))
-    new = old._replace(count=old.count + added, ramp=ramp, first=depths[0])
+    new = old._replace(used=old.used + added, ramp=ramp, first=depths[0])
     new = new._replace(widths=jnp.diff(depths) * new.in_use)
     return new.with_x(jnp.where(is_new[:, None], rising, old.x[(index - within)[:-1]]))

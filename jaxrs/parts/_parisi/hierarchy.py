@@ -21,7 +21,7 @@ class Hierarchy(NamedTuple):
     """Each x is held as x exp[(greatest depth − its depth)/2] over the last x. That is of order 1
     in the cold too, where x itself falls as the square root of the distance from the size."""
 
-    count: Array  # Of the slots in use.
+    used: Array  # The number of slots in use.
     ramp: Array  # The slot that is a ramp, or `NO_RAMP`.
     crowding: Array  # As for `Glass`.
     first: Array  # The depth of the least overlap.
@@ -35,7 +35,7 @@ class Hierarchy(NamedTuple):
         """One with no slot in use, whose numbers are all 0."""
         sizes = (slots, slots, nodes.COUNT * ramps, glass.further)
         form = map(jnp.asarray, (0, NO_RAMP, glass.crowding))
-        return cls(*form, jnp.zeros(()), *map(jnp.zeros, sizes))
+        return cls(*form, *map(jnp.zeros, ((), *sizes)))
 
     @property
     def numbers(self) -> Array:
@@ -50,7 +50,7 @@ class Hierarchy(NamedTuple):
     @property
     def in_use(self) -> Array:
         """Which slots are."""
-        return jnp.arange(len(self.widths)) < self.count
+        return jnp.arange(len(self.widths)) < self.used
 
     @property
     def is_ramp(self) -> Array:

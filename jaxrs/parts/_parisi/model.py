@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -33,9 +32,9 @@ _CURVES = ("x", "q_of_x", "p_of_q")
 _TRANSITIONS = ("_onset", "_gardner")
 
 _ADVICE = (
-    "No hierarchy of overlaps was found that could be vouched for. Either the point is too cold for "
-    "the finest grid of fields, or its symmetry breaks in more pieces than the search tries. Try a "
-    "higher temperature, or fewer steps."
+    "No hierarchy of overlaps was found that could be vouched for. Either the point is too cold "
+    "for the finest grid of fields, or its symmetry breaks in more pieces than the search tries. "
+    "Try a higher temperature, or fewer steps."
 )
 
 
@@ -89,17 +88,25 @@ def model_for(glass: Glass, steps: float, declared: Declared) -> Model:
         at = best.hierarchy
         numbers = newton.attached(system, at, live) + jnp.where(best.exists, 0, np.nan)
         slopes = dict(zip(glass.slopes, at.with_numbers(numbers).own, strict=False))
-        return Inner.UNIT * jnp.hstack([at.count + 1, at.ramp, numbers]), slopes, best.potential
+        return Inner.UNIT * jnp.hstack([at.used + 1, at.ramp, numbers]), slopes, best.potential
 
     names = ["q_min", "q_max", "mean_q", "replicon", "steps", "q", "weight"]
-    names += [*["m"] * (0 < steps < FULL), *["dynamic_margin"] * (glass.from_floor and not glass.is_cold)]
-    names += [*_CURVES, *glass.curves, *_TRANSITIONS]
+    names += [
+        *["m"] * (0 < steps < FULL),
+        *["dynamic_margin"] * (glass.from_floor and not glass.is_cold),
+    ]
+    curves = [*_CURVES[: 2 if glass.is_cold else 3], *glass.curves]  # At T = 0 all of P(q) is at 1.
+    names += [*curves, *_TRANSITIONS]
     shown = {x: "beta_" + x if glass.is_cold and x in ("m", "x") else x for x in names}
     observables: dict[str, Formula] = {_STATE: formula(lambda x, at: _outputs(glass, x, at))}
     observables |= {shown[x]: formula_of([_STATE], lambda k, x=x: k[_STATE][x]) for x in names}  # type: ignore[misc]
     if steps == 1 and not glass.is_cold:  # The names of the models that are typed by hand.
-        observables |= {"q0": lambda q: q[0], "q1": lambda q: q[1], "m": lambda _state: _state["m"][0]}
-    drawn = [shown[x] for x in (*_CURVES, *glass.curves)]
+        observables |= {
+            "q0": lambda q: q[0],
+            "q1": lambda q: q[1],
+            "m": lambda _state: _state["m"][0],
+        }
+    drawn = [shown[x] for x in curves]
     transitions = _TRANSITIONS[: 0 if glass.is_cold else int(min(steps, slots))]
     looser = dict.fromkeys(drawn, _DRAWN) | {"entropy": 10 * _ACCURACY}  # It is β times an energy.
     model = Model(
@@ -112,9 +119,7 @@ def model_for(glass: Glass, steps: float, declared: Declared) -> Model:
         unique=not declared.order,
         labels={"q_of_x": "$q$", "x": "$x$", "beta_x": r"$\beta x$", "p_of_q": "$P(q)$"},
     )
-    inner = Inner(
-        _MEMORY, formula(solved), _ACCURACY, looser, transitions, _ADVICE
-    )
+    inner = Inner(_MEMORY, formula(solved), _ACCURACY, looser, transitions, _ADVICE)
     return model_of(definition_of(model).changed(inner=inner))
 
 
@@ -128,7 +133,9 @@ def symmetric_outputs(steps: float) -> Callable[[Any], dict[str, Array]]:
         found |= {"q": jnp.full(slots + 1, q), "weight": np.eye(slots + 1)[0]}
         found |= {} if ramps else {"m": np.full(slots, np.nan)}
         found |= {"x": np.minimum(np.arange(corners), 1), "q_of_x": jnp.full(corners, q)}
-        return {k: jnp.asarray(x, float) for k, x in (found | {"p_of_q": np.zeros(corners)}).items()}
+        return {
+            k: jnp.asarray(x, float) for k, x in (found | {"p_of_q": np.zeros(corners)}).items()
+        }
 
     return outputs
 
@@ -143,7 +150,7 @@ def _unpacked(like: Hierarchy, memory: Array) -> Hierarchy:
     count, ramp = jnp.round(lax.stop_gradient(jnp.nan_to_num(memory[:2]))).astype(int)
     count = jnp.clip(count - 1, 0, len(like.widths))
     ramp = jnp.where((ramp >= 0) & (ramp < count) & (like.rise.size > 0), ramp, NO_RAMP)
-    at = like._replace(count=count, ramp=ramp).with_numbers(memory[2:])
+    at = like._replace(used=count, ramp=ramp).with_numbers(memory[2:])
     widths = jnp.where(at.widths > 0, at.widths, 0.01) * at.in_use
     return at._replace(first=jnp.where(at.first < 0, 0, at.first), widths=widths)
 
@@ -157,17 +164,19 @@ def _outputs(glass: Glass, known: Known, at: Hierarchy) -> dict[str, Array]:
     weight = jnp.maximum(path.x[1:, 0] - path.x[:-1, -1], 0) / last_x
     # The equations of a ramp make its replicon vanish, so what is left of that is the grid's error.
     replicon = profile.replicon[-1, 0] * profile.unit[-1, 0]
-    is_marginal = (at.count > 0) & (at.ramp == at.count - 1) & (jnp.abs(replicon) < _MARGINAL)
+    is_marginal = (at.used > 0) & (at.ramp == at.used - 1) & (jnp.abs(replicon) < _MARGINAL)
     found = {
         "q_min": q[0],
         "q_max": q[-1],
         "mean_q": q[-1] - nodes.total(x * path.rate[1:-1]).sum() / last_x,
         "replicon": jnp.where(is_marginal, 0, replicon),
-        "steps": jnp.where(at.ramp == NO_RAMP, at.count, np.inf),
+        "steps": jnp.where(at.ramp == NO_RAMP, at.used, np.inf),
         "q": q,
         "weight": weight,
         "m": jnp.where(at.in_use, x[:, 0], np.nan),
-        "dynamic_margin": jnp.where(at.count == 0, equations.least_mean_replicon(path, profile), np.nan),
+        "dynamic_margin": jnp.where(
+            at.used == 0, equations.least_mean_replicon(path, profile), np.nan
+        ),
         **_curves(at, path),
         **_transitions(at, verdict),
         **glass.densities(known, path, at.own, fineness),
@@ -195,7 +204,7 @@ def _transitions(at: Hierarchy, verdict: Verdict) -> dict[str, Array]:
     minus the size of what has been added, which grows from nothing.
     """
     margin = jnp.minimum(verdict.replicons.min(), -verdict.gain)
-    onset = jnp.where(at.count == 0, margin, -jnp.minimum(at.widths.sum(), 1 - at.x[0, 0]))
-    is_one_step = (at.count == 1) & (at.ramp == NO_RAMP)
-    gardner = jnp.where(is_one_step, margin, jnp.where(at.count > 1, -verdict.slack, np.nan))
+    onset = jnp.where(at.used == 0, margin, -jnp.minimum(at.widths.sum(), 1 - at.x[0, 0]))
+    is_one_step = (at.used == 1) & (at.ramp == NO_RAMP)
+    gardner = jnp.where(is_one_step, margin, jnp.where(at.used > 1, -verdict.slack, np.nan))
     return {"_onset": onset, "_gardner": gardner}

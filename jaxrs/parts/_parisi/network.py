@@ -78,7 +78,9 @@ class Network(Glass):
         self.further = len(self.slopes)
         self.curves = ("stability", "stability_density") * loss.of_margin
         # A loss of y·h or of y − h needs one recursion for all labels.
-        self._labels = np.array([1.0] if loss.of_margin else [0.0] if type(loss) is Square else [-1.0, 1.0])
+        self._labels = np.array(
+            [1.0] if loss.of_margin else [0.0] if type(loss) is Square else [-1.0, 1.0]
+        )
 
     def scale(self, known: Known) -> Scale:
         floor = known["R"] ** 2 / self._weights.power(known)
@@ -145,7 +147,10 @@ class Network(Glass):
         """A derivative of v(q), all along the path."""
 
         def at(q: Array, distance: Array) -> Array:
-            function: Callable[[Any], Any] = lambda t: self._variances(known, q + t, distance - t)[0]  # noqa: E731
+            def shifted(t: Any) -> Any:
+                return self._variances(known, q + t, distance - t)[0]
+
+            function: Callable[[Any], Any] = shifted
             for _ in range(order):
                 function = derivative(function)
             return function(jnp.zeros(()))  # type: ignore[no-any-return]
@@ -175,13 +180,17 @@ class Network(Glass):
 
         if laid is None:
             variance = teacher.over_labels(known, fields, lambda own, x: start(own, x) ** 2)
-            laid = grid.laid_out(fineness, rate, grid.Turn(_center(bare), _width(site)), 0.0, variance)
+            laid = grid.laid_out(
+                fineness, rate, grid.Turn(_center(bare), _width(site)), 0.0, variance
+            )
 
         def weights(own: Array, x: Array) -> Array:
             return ((len(self._labels) == 1) | (own == label)) * laid.first_weights(start(own, x))
 
         table = laid.tabulated(lambda h: -site.value(h))
-        return _Problem(laid, table, teacher.over_labels(known, fields, weights), rate, path.x), site
+        return _Problem(
+            laid, table, teacher.over_labels(known, fields, weights), rate, path.x
+        ), site
 
     def _of_examples(self, known: Known, path: Path, fineness: Fineness) -> _Examples:
         def of_a_label(label: Any) -> Any:
@@ -190,7 +199,9 @@ class Network(Glass):
 
             def moved(changes: Array) -> Array:
                 """The term to first order in R and Q, with every overlap q held."""
-                shifted = {x: known[x] + change for x, change in zip(self.slopes, changes, strict=True)}
+                shifted = {
+                    x: known[x] + change for x, change in zip(self.slopes, changes, strict=True)
+                }
                 held = path._replace(distance=path.distance + changes[1:].sum())
                 new, _ = self._problem({**known, **shifted}, held, fineness, label, problem.laid)
                 return grid.change(found, problem.rate, path.x, *new[1:4], jnp.zeros(()))
@@ -206,7 +217,9 @@ class Network(Glass):
         _, a, b, c, cube = (x.at[0].set(x[0, -1]) for x in means)
         first, second, third = (self._slope(known, path, order) for order in (1, 2, 3))
         bend = c * first**3 + 3 * b * first * second + a * third
-        return _Examples(-term, -slopes, a * first, b * first**2 + a * second, bend, 2 * cube * first**3)
+        return _Examples(
+            -term, -slopes, a * first, b * first**2 + a * second, bend, 2 * cube * first**3
+        )
 
     def _of_weights(
         self, known: Known, path: Path, own: Array, examples: _Examples, fineness: Fineness
@@ -222,13 +235,17 @@ class Network(Glass):
 
         width = _width(site)
         whole = rate.at[0].set(first * grid.shares(first, width**2 + last - first))
-        laid = grid.laid_out(fineness, whole, grid.Turn(0.0, width), 0.0, R_hat**2 * self._weights.power(known))
+        laid = grid.laid_out(
+            fineness, whole, grid.Turn(0.0, width), 0.0, R_hat**2 * self._weights.power(known)
+        )
 
         def weights(R_hat: Array) -> Array:
             def given(mean: Any, spread: Any) -> Array:
                 if isinstance(spread, float) and not spread:
                     return laid.first_weights(gain * R_hat * mean)
-                return gaussian_mean(lambda z: laid.first_weights(gain * R_hat * (mean + spread * z)))  # type: ignore[no-any-return]
+                return gaussian_mean(
+                    lambda z: laid.first_weights(gain * R_hat * (mean + spread * z))
+                )  # type: ignore[no-any-return]
 
             return teacher.mean(for_teacher(known), given)
 

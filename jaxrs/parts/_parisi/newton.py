@@ -85,10 +85,12 @@ class System:
             modes, coefficients = nodes.lowest_modes(_SMOOTH_MODES)
             directions = np.vstack([directions, modes.T @ whole[in_ramp]])
             shares = np.vstack([shares, coefficients @ whole[in_ramp]])
-        slopes, profile = jax.vmap(slope, out_axes=(0, None))(directions)
+        slopes, profile = jax.vmap(slope, out_axes=(0, None))(jnp.asarray(directions))
         diagonal = jnp.zeros(len(whole))
         if at.rise.size:
-            diagonal = equations.diagonal(at, at.path(self.glass, self.known), profile) @ whole[in_ramp]
+            diagonal = (
+                equations.diagonal(at, at.path(self.glass, self.known), profile) @ whole[in_ramp]
+            )
         jacobian = jnp.diag(diagonal) + (slopes - directions * diagonal).T @ shares
         return linear.solve(jacobian, jnp.asarray(whole))
 
@@ -145,9 +147,17 @@ def root(system: System, guess: Hierarchy, is_wanted: Array) -> tuple[Hierarchy,
 
     size, yes = guess.numbers.size, jnp.asarray(True)
     blank = jax.tree.map(lambda x: jnp.zeros(x.shape), system._fine.result[1])
-    counts = [jnp.asarray(0)] * 3
+    counts = (jnp.asarray(0), jnp.asarray(0), jnp.asarray(0))
     start = _Walk(
-        guess.numbers, blank, jnp.eye(size), jnp.zeros(size), jnp.ones(()), yes, *counts, ~yes, is_wanted
+        guess.numbers,
+        blank,
+        jnp.eye(size),
+        jnp.zeros(size),
+        jnp.ones(()),
+        yes,
+        *counts,
+        ~yes,
+        is_wanted,
     )
     walk = lax.while_loop(lambda walk: walk.going, advance, start)
     return guess.with_numbers(walk.numbers), walk.profile, walk.converged
@@ -169,7 +179,8 @@ def attached(system: System, at: Hierarchy, known: dict[str, Array]) -> Array:
     def slopes(names: list[str], known: dict[str, Array], context: Any) -> dict[str, Array]:
         at, found_at, level = context
         inverse = dataclasses.replace(system, known=found_at, level=level).inverse(at)
-        numbers, layout = function(known, context), Layout({x: known[x].shape for x in names}, names)
+        numbers: Array = attach(known, context)
+        layout = Layout({x: known[x].shape for x in names}, names)
 
         def residuals(numbers: Array, varied: Array) -> Any:
             return system._fine(at.with_numbers(numbers), known | layout.unpack(varied), level)[0]
@@ -190,5 +201,5 @@ def attached(system: System, at: Hierarchy, known: dict[str, Array]) -> Array:
         )
         return layout.unpack(jnp.where(errors < _ROUGH_TOLERANCE / 100, responses.T, np.nan))
 
-    function = with_jacobian(lambda _, context: context[0].numbers, slopes)
-    return function(known, (at, system.known, system.level))
+    attach: Any = with_jacobian(lambda _, context: context[0].numbers, slopes)
+    return attach(known, (at, system.known, system.level))

@@ -1,9 +1,10 @@
 """Finding the hierarchy of a glass: which slots it needs, and their numbers.
 
 The search tries one hierarchy after another, each by Newton's method. It begins with the one that
-was found last. Then it grows one from replica symmetry, by adding slots where a replicon is negative
-or a new level would gain. It ends at the first that no further level can improve. If the ansatz has
-too few steps for that, the highest free energy wins, which is Parisi's variational principle.
+was found last. Then it grows one from replica symmetry, by adding slots where a replicon is
+negative or a new level would gain. It ends at the first that no further level can improve. If the
+ansatz has too few steps for that, the highest free energy wins, which is Parisi's variational
+principle.
 """
 
 from collections.abc import Callable
@@ -23,8 +24,8 @@ from jaxrs.parts._parisi.hierarchy import NO_RAMP, Hierarchy
 _ALL_BUT_MARGINAL = 1e-6  # This will do if nothing better is found, as right on a transition.
 _DOUBTFUL_GAIN = 1e-3  # Within this of 0, the new level is tried, and the free energies decide.
 _TIE = 1e-9  # Between free energies this close, the hierarchy with more slots wins.
-# Of `Verdict.tail`, at a temperature and at T = 0. It leaves an error of some 25 times its square in
-# the energy, but the energy of a ground state is stationary, and has far less.
+# Of `Verdict.tail`, at a temperature and at T = 0. It leaves an error of some 25 times its square
+# in the energy, but the energy of a ground state is stationary, and has far less.
 _RESOLVED = 2e-5, 2e-4
 
 
@@ -56,7 +57,7 @@ class Trial(NamedTuple):
 
     def beats(self, other: "Trial") -> Array:
         """Whether it is the better of two."""
-        tie = _TIE * jnp.sign(self.hierarchy.count - other.hierarchy.count - 0.5)
+        tie = _TIE * jnp.sign(self.hierarchy.used - other.hierarchy.used - 0.5)
         higher = self.potential + tie > other.potential
         return self.exists & jnp.where(self.will_do == other.will_do, higher, self.will_do)
 
@@ -69,17 +70,19 @@ def found(system: newton.System, steps: float, remembered: Hierarchy, is_new: Ar
         at, profile, converged = newton.root(system, guess, is_wanted)
         verdict = equations.judged(at, at.path(glass, known), profile)
         potential = jnp.where(converged & verdict.is_ordered, profile.potential, -np.inf)
-        return Trial(at, potential, verdict, at.count == steps)
+        return Trial(at, potential, verdict, at.used == steps)
 
     def try_the_next(carry: tuple[Array, list[Trial], Array]) -> tuple[Array, list[Trial], Array]:
         index, kept, _ = carry
         kind, move, where = jnp.asarray(TRIALS)[index]
         base = jax.tree.map(lambda *leaves: jnp.stack(leaves)[kind], *kept)
-        guess, is_wanted = guessed(glass, known, steps, base.hierarchy, base.verdict, base.exists, move, where)
+        guess, is_wanted = guessed(
+            glass, known, steps, base.hierarchy, base.verdict, base.exists, move, where
+        )
         is_first = move == Move.REMEMBERED
         new = tried(either(is_first, remembered, guess), jnp.where(is_first, ~is_new, is_wanted))
-        count, is_final = new.hierarchy.count, new.is_final(glass)
-        fits = count == 0, (count == 1) & (new.hierarchy.ramp == NO_RAMP), True
+        count, is_final = new.hierarchy.used, new.is_final(glass)
+        fits = count == 0, (count == 1) & (new.hierarchy.ramp == NO_RAMP), jnp.asarray(True)
         kept = [
             either(is_final | (fit & new.beats(old)), new, old)
             for fit, old in zip(fits, kept, strict=True)
@@ -93,7 +96,9 @@ def found(system: newton.System, steps: float, remembered: Hierarchy, is_new: Ar
         try_the_next,
         (jnp.asarray(0), [blank] * len(Base), jnp.asarray(False)),
     )[1][Base.BEST]
-    is_sound = (best.will_do | best.is_final(glass)) & (system.is_rough | (best.verdict.tail < _RESOLVED[glass.is_cold]))
+    is_sound = (best.will_do | best.is_final(glass)) & (
+        system.is_rough | (best.verdict.tail < _RESOLVED[glass.is_cold])
+    )
     return best._replace(potential=jnp.where(is_sound, best.potential, -np.inf))
 
 

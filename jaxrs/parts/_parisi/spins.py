@@ -53,7 +53,7 @@ class Spins(Glass):
 class Ising(Spins):
     """Spins ±1 at a temperature."""
 
-    curves = ("local_field", "local_field_density")
+    curves: tuple[str, ...] = ("local_field", "local_field_density")
     crowding = 1.4  # The poles of ln cosh make the last stretch of an interval the roughest.
 
     def scale(self, known: Known) -> Scale:
@@ -72,7 +72,10 @@ class Ising(Spins):
         scale, coupling = self.scale(known), jnp.sqrt(self._slope(known, 2, 1))
         field = jnp.abs(self._beta(known) * known["field"]) / coupling
         least = jnp.exp(-1.15 * field ** (2 / 3) - 0.7 * field**2)
-        distances = least, jnp.maximum(self._least_distance(coupling), 0.5 * least / (steps + 1) ** 2)
+        distances = (
+            least,
+            jnp.maximum(self._least_distance(coupling), 0.5 * least / (steps + 1) ** 2),
+        )
         first, last = (jnp.log((1 + scale.offset) / (scale.offset + x)) for x in distances)
         return first + (last - first) / (2 * steps + 2), last
 
@@ -110,7 +113,7 @@ class Ising(Spins):
         spread = jnp.sqrt(self._slope(known, 1, 1)) / beta
         fields = known["field"] + _DRAWN_AT * (spread + jnp.minimum(beta * spread**2, spread) / 4)
         at = jax.vmap(lambda field: given[0].last_density(weights, beta * field))
-        return {"local_field": fields, "local_field_density": beta * at(fields)}
+        return {"local_field": fields, "local_field_density": beta * at(fields)}  # type: ignore[no-untyped-call]
 
     def _site(self, path: Path) -> tuple[Callable[[Array], Array], Any]:
         """The term at the end of the path, and the width of its turn."""
@@ -126,7 +129,8 @@ class Ising(Spins):
         """The arguments of `grid.solved`."""
         rate, field = self._slope(known, 2, path.q) * path.rate, self._beta(known) * known["field"]
         site, width = self._site(path)
-        # The weight e^(xφ) sharpens the turn of φ as fast as the variance broadens it, at the last x.
+        # The weight e^(xφ) sharpens the turn of φ as fast as the variance broadens it, at the last
+        # x.
         turn = grid.Turn(0.0, width, jnp.clip(1 - path.x / path.x[-1, 0], 0, 1))
         laid = grid.laid_out(fineness, rate, turn, field, 0.0)
         return laid, laid.tabulated(site), laid.first_weights(field), rate, path.x
@@ -171,7 +175,7 @@ class ColdIsing(Ising):
         """The last step is added, and all the weight lies on its level."""
         one, y = jnp.ones(()), path.x[-1, 0]
         outputs = outputs | {"q_max": one, "mean_q": one, "steps": outputs["steps"] + 1}
-        more = {"q": 1, "m": y, "x": y, "q_of_x": 1, "p_of_q": 0}
+        more: dict[str, Any] = {"q": 1, "m": y, "x": y, "q_of_x": 1, "p_of_q": 0}
         outputs |= {name: jnp.append(outputs[name], value) for name, value in more.items()}
         del outputs["dynamic_margin"]
         return outputs | {"weight": jnp.append(0 * outputs["weight"], 1)}
@@ -223,7 +227,9 @@ class Sphere(Spins):
         end, distance = path.q[-1, -1], path.distance[-1, -1]
         rest = distance * nodes.total(self._slope(known, 1, end + distance * nodes.NODES))
         energy = nodes.total(path.x * first * path.rate).sum() + rest
-        return sphere._replace(potential=sphere.potential - (energy + drive * response(path)[0, 0]) / 2)
+        return sphere._replace(
+            potential=sphere.potential - (energy + drive * response(path)[0, 0]) / 2
+        )
 
 
 def response(path: Path) -> Array:

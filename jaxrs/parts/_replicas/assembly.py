@@ -153,7 +153,8 @@ class Assembly:
             # Only a Gaussian penalty can hold the weights against a negative Q̂.
             needed = isinstance(student, Penalty) and not isinstance(student, Gaussian)
             convex = loss.always_convex and self.depth > 0 and self.is_perceptron
-            order["Q_hat"] = positive if needed or convex or self.weights.ground else free
+            convex = loss.convex if self.weights.ground else convex
+            order["Q_hat"] = positive if needed or convex else free
         return order
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxrs._problem.declarations import BoundaryState, Formula, Order, Parameter
@@ -40,6 +41,21 @@ def symmetric_starts(net: FieldMap) -> list[dict[str, Formula]]:
 def smooth(net: FieldMap) -> Formula:
     """Whether there is so much noise that there is a single state."""
     return _formulas_of(net)(lambda noise: noise[net.perfect_if] < net.smooth_below)
+
+
+def excess_errors(net: FieldMap) -> dict[str, Formula]:
+    """ε_opt, the error at R = 1, and ε_g − ε_opt, which keeps its digits however small it is."""
+    formula, same = _formulas_of(net), Overlap(np.ones(()), np.zeros(()))  # type: ignore[arg-type]
+
+    @formula
+    def least_error(noise: dict[str, Array]) -> Array:
+        return net.teacher(same, **noise).angle() / jnp.pi
+
+    @formula
+    def excess_error(R: Overlap, R_e: Overlap, noise: dict[str, Array]) -> Array:
+        return R_e.angle_beyond(net.teacher(same, **noise), net.shortfall(R, **noise)) / jnp.pi
+
+    return {"least_error": least_error, "excess_error": excess_error}
 
 
 def high_temperature(net: FieldMap) -> Model:

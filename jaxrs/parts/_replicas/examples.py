@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrs.parts._architectures import PERCEPTRON, FieldMap
+from jaxrs.parts._global_envelope import global_envelope
 from jaxrs.parts._losses import Cost
 from jaxrs.parts._overlap import Overlap
 from jaxrs.parts._potential import Potential, with_steps
@@ -102,6 +103,8 @@ class Examples(Part):
             response = strength * at.response
 
             def least(loss: Potential) -> Potential:
+                if not self.loss.convex:
+                    return global_envelope(loss, response, curvature)
                 site = loss.envelope(response)
                 return site.squared_curvature() if curvature else site
 

@@ -23,7 +23,11 @@ from jaxrs.parts._replicas.starts import is_convex
 from jaxrs.parts._replicas.weights import SPECTRUM
 from jaxrs.parts._teachers import Random
 
-_COSINES = 0.3, 0.9, 0.999  # With the teacher, at which searches begin. The last is for discrete weights.
+_COSINES = (
+    0.3,
+    0.9,
+    0.999,
+)  # With the teacher, at which searches begin. The last is for discrete weights.
 
 
 def hierarchical(net: Assembly, symmetric: Model, steps: float) -> Model:
@@ -73,7 +77,9 @@ def hierarchical(net: Assembly, symmetric: Model, steps: float) -> Model:
     observables |= {"gen_error_noisy": formula(error)} if clean else {}
     if order and not isinstance(net.examples.teacher, Random):
         observables["cosine"] = formula(lambda known: glass.geometry(known).teacher.value)
-        observables["mse"] = formula(lambda known: known["Q"] - 2 * known["R"] + net.weights.power(known))
+        observables["mse"] = formula(
+            lambda known: known["Q"] - 2 * known["R"] + net.weights.power(known)
+        )
     is_penalised = isinstance(student, Penalty)
     if isinstance(student, Penalty):
         observables["beta_f"] = formula(
@@ -106,8 +112,11 @@ def _check(net: Assembly) -> None:
 def _never_broken(symmetric: Model, steps: float) -> Model:
     """With the outputs of a hierarchy. Its one overlap becomes the levels `q`."""
     shown = symmetric_outputs(steps)
-    observables = {x: formula_of(["Q", "variance"], lambda k, x=x: shown(k["Q"] - k["variance"])[x]) for x in shown(0.0)}  # type: ignore[misc]
-    return symmetric.replace(observables=observables)
+
+    def output(name: str) -> Formula:
+        return formula_of(["Q", "variance"], lambda k: shown(k["Q"] - k["variance"])[name])
+
+    return symmetric.replace(observables={name: output(name) for name in shown(0.0)})
 
 
 def _perfect(state: BoundaryState, model: Model, steps: float) -> BoundaryState:
@@ -116,7 +125,9 @@ def _perfect(state: BoundaryState, model: Model, steps: float) -> BoundaryState:
     size = state.values["q"]
 
     def output(name: str) -> Formula:
-        return formula_of(definition.parameters, lambda k: shown(evaluate(size, k))[name], definition.defaults)
+        return formula_of(
+            definition.parameters, lambda k: shown(evaluate(size, k))[name], definition.defaults
+        )
 
     values: dict[str, Any] = dict.fromkeys([*definition.order, *definition.observables], np.nan)
     values |= {name: x for name, x in state.values.items() if name in values}

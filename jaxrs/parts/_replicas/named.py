@@ -114,6 +114,13 @@ GIBBS = {
 }
 
 
+def with_excess_error(terms: Terms, model: Model) -> Model:
+    """The networks of Sporre (1995) get ε_opt and ε_g − ε_opt as outputs."""
+    if not _is_sporres(terms):
+        return model
+    return model.replace(observables=binary_limits.excess_errors(terms.examples.architecture))
+
+
 def _is_sporres(terms: Terms) -> bool:
     """Whether it is one of the two networks of Sporre (1995), whose states are all known."""
     counted = isinstance(terms.examples, Mistakes) and isinstance(terms.examples.teacher, Larger)

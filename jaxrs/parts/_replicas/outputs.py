@@ -9,6 +9,7 @@ from jax import Array
 
 from jaxrs._problem.declarations import Formula
 from jaxrs._problem.model import Model
+from jaxrs.parts._global_envelope import UNBOUNDED
 from jaxrs.parts._overlap import Overlap
 from jaxrs.parts._penalties import Penalty
 from jaxrs.parts._priors import Finite
@@ -107,6 +108,8 @@ def _replicon(net: Assembly, known: Known) -> Array:
     Primes are slopes in q. With symmetry breaking it is that within the innermost cluster.
     """
     examples = known["alpha"] * known["_moments"][1]
+    if net.weights.ground and not net.examples.loss.convex:
+        examples = jnp.where(examples > UNBOUNDED**0.5, jnp.inf, examples)
     if not net.is_perceptron:
         q, size = net.geometry(known).replicas, net.size(known)
         first, second = slopes(net.examples.architecture.replicas, q, size)

@@ -58,7 +58,8 @@ def starts(net: Assembly) -> list[Start]:
 def is_convex(net: Assembly) -> bool:
     """Whether the energy is, at any parameters."""
     penalised = isinstance(net.weights.student, Gaussian | L1) and net.is_perceptron
-    return net.weights.ground or (penalised and net.examples.loss.always_convex)
+    loss = net.examples.loss
+    return loss.convex if net.weights.ground else penalised and loss.always_convex
 
 
 def _has_cusp(net: Assembly) -> bool:

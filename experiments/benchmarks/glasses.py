@@ -1,0 +1,39 @@
+"""Time Parisi's hierarchy for the SK model: `python -m experiments.benchmarks.glasses`."""
+
+import statistics
+
+import numpy as np
+
+import jaxrs
+from experiments.benchmarks.boxes import seconds
+from jaxrs.models import SK
+
+POINTS = [(0.5, 0.0), (0.3, 0.2), (0.7, 0.1), (0.4, 0.5), (0.85, 0.0)]
+
+
+def one_point(model):
+    """The seconds of the first solve, and the median of those that follow."""
+    times = []
+    for temperature, field in [POINTS[0], *POINTS]:
+        time, state = seconds(
+            lambda t=temperature, h=field: jaxrs.solve(model, temperature=t, field=h)
+        )
+        assert state.ok
+        times.append(time)
+    return times[0], statistics.median(times[1:])
+
+
+if __name__ == "__main__":
+    found = {ansatz: one_point(SK(ansatz)) for ansatz in ("2rsb", "8rsb", "full")}
+    for ansatz, (first, time) in found.items():
+        print(
+            f"{ansatz}: {time:.2f} s, or {time / found['2rsb'][1]:.1f} times two steps; {first:.0f} s at first"
+        )
+    plane = {"temperature": np.linspace(0.2, 1.2, 50), "field": np.linspace(0, 1, 50)}
+    time, scan = seconds(lambda: jaxrs.sweep(SK("full"), **plane))
+    broken = scan.where(scan["steps"] > 0)
+    print(
+        f"a 50 × 50 map: {time:.0f} s, {int((~scan['ok']).sum())} failed. At its "
+        f"{int(broken['steps'].count())} broken points the least entropy is {broken['entropy'].min():.3f}, "
+        f"and at h = 0 mean_q is 1 − T to {abs(broken['mean_q'] - 1 + scan['temperature']).sel(field=0).max():.0e}"
+    )

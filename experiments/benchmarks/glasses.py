@@ -26,14 +26,14 @@ def one_point(model):
 if __name__ == "__main__":
     found = {ansatz: one_point(SK(ansatz)) for ansatz in ("2rsb", "8rsb", "full")}
     for ansatz, (first, time) in found.items():
-        print(
-            f"{ansatz}: {time:.2f} s, or {time / found['2rsb'][1]:.1f} times two steps; {first:.0f} s at first"
-        )
+        ratio = time / found["2rsb"][1]
+        print(f"{ansatz}: {time:.2f} s, or {ratio:.1f} times two steps; {first:.0f} s at first")
     plane = {"temperature": np.linspace(0.2, 1.2, 50), "field": np.linspace(0, 1, 50)}
     time, scan = seconds(lambda: jaxrs.sweep(SK("full"), **plane))
     broken = scan.where(scan["steps"] > 0)
+    miss = abs(broken["mean_q"] - 1 + scan["temperature"]).sel(field=0).max()
+    print(f"a 50 × 50 map: {time:.0f} s, {int((~scan['ok']).sum())} failed")
     print(
-        f"a 50 × 50 map: {time:.0f} s, {int((~scan['ok']).sum())} failed. At its "
-        f"{int(broken['steps'].count())} broken points the least entropy is {broken['entropy'].min():.3f}, "
-        f"and at h = 0 mean_q is 1 − T to {abs(broken['mean_q'] - 1 + scan['temperature']).sel(field=0).max():.0e}"
+        f"at its {int(broken['steps'].count())} broken points the least entropy is "
+        f"{broken['entropy'].min():.3f}, and at h = 0 mean_q is 1 − T to {miss:.0e}"
     )

@@ -67,6 +67,6 @@ if __name__ == "__main__":
         [seconds(lambda x=x: plane_over(x)) for _ in "12"] for x in names
     )
     print(
-        f"{result['ok'].size:,} points in time: {training:.1f} s, or {training / settled:.1f} times "
-        f"as long as in weight decay; {int((~result['ok']).sum())} failed"
+        f"{result['ok'].size:,} points in time: {training:.1f} s, or {training / settled:.1f} "
+        f"times as long as in weight decay; {int((~result['ok']).sum())} failed"
     )

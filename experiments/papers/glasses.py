@@ -18,7 +18,7 @@ PHASES = {"symmetric": "#f3ead3", "one step": "#a9cbe8", "more steps": "#3f6fa3"
 
 def phases(ax):
     """One step is enough to find them all: where its replicon is negative, more are needed."""
-    plane = {"temperature": np.linspace(0.15, 0.8, 27), "field": np.linspace(0, 1.5, 16)}
+    plane = {"temperature": np.linspace(0.2, 0.75, 12), "field": np.linspace(0, 1.6, 9)}
     scan = jaxrs.sweep(PSpin(3, "1rsb"), **plane)
     kind = (scan["steps"] + (scan["replicon"] < 0)).fillna(3)
     colours = ListedColormap([*PHASES.values()])

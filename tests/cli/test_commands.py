@@ -236,7 +236,7 @@ def test_simulate(run):
     ]
     assert table["R"][0] == 0 < table["R"][1]
     assert "several sizes" in run(f"{command} --extrapolate")[2]
-    assert "has no sampler" in run("simulate sk temperature=1 --size 10")[2]
+    assert "has no sampler" in run("simulate hopfield alpha=0.1 temperature=1 --size 10")[2]
 
 
 def test_a_store_and_a_table_of_points(run):

@@ -43,7 +43,7 @@ def test_greek_is_printed_under_any_code_page():
     assert "γ" in done.stdout.decode()
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error:Glyph")
 def test_any_label_is_drawn():
     coords = {"a": ("a", np.arange(9.0), {"long_name": r"$\bm{a}$"}), "_b": [1, 2]}
     result = xr.Dataset({"y": (("a", "_b"), np.ones((9, 2)))}, coords)

@@ -84,6 +84,9 @@ def test_the_full_solution_of_the_sk_model():
 def test_the_ising_3_spin_glass():
     state = jaxrs.solve(models.PSpin(3, "1rsb"), temperature=0.4)
     near([state["beta_f"], state["q1"], state["m"]], [-2.0457539522, 0.92922326, 0.55437062], 1e-8)
+    near(
+        jaxrs.solve(models.PSpin(3, "1rsb"), temperature=0.24026004)["replicon"], 0, 3e-8
+    )  # Gardner
 
 
 @pytest.mark.slow

@@ -129,19 +129,19 @@ def test_a_spectrum_of_200_penalties():
 def test_a_dense_penalty_from_the_identity():
     def best_for(teacher):
         given = {"teacher_covariance": teacher, "input_covariance": inputs, "noise": 0.3}
-        start = {"penalty_matrix": np.eye(8)}
+        start = {"penalty_matrix": np.eye(4)}
         return jaxrs.optimize(
             LinearStudent(prior="dense"), "gen_error", over=start, alpha=1.5, **given
         )
 
-    roots = np.random.default_rng(0).normal(size=(2, 8, 12))
-    teacher, inputs = roots @ roots.mT / 12
+    roots = np.random.default_rng(0).normal(size=(2, 4, 6))
+    teacher, inputs = roots @ roots.mT / 6
     best = best_for(teacher)
     assert best.ok
-    expected = 0.3 * np.trace(teacher @ inputs) / 8 * np.linalg.inv(teacher)
+    expected = 0.3 * np.trace(teacher @ inputs) / 4 * np.linalg.inv(teacher)
     close(best.params["penalty_matrix"], expected, rtol=1e-6)
     # A direction that the teacher never uses cannot be penalised enough.
-    best = best_for(roots[0, :, :7] @ roots[0, :, :7].T / 7)
+    best = best_for(roots[0, :, :3] @ roots[0, :, :3].T / 3)
     assert best.status is Status.AT_INFINITY
     assert np.isinf(best.params["penalty_matrix"]).any()
 

@@ -154,7 +154,7 @@ def test_rounding_is_recorded_and_poles_are_flagged():
         (TREE, COLD | {"delta": 1}, TypeError, "needs a value for hidden_units"),
         (TREE, COLD | {"delta": 1, "hidden_units": [3, 4]}, ValueError, "odd integer"),
         (TREE, COLD | {"delta": 1, "hidden_units": 5}, ValueError, "multiple of 5, such as 15"),
-        (models.SK(), {"temperature": 1}, ValueError, "has no sampler"),
+        (models.Hopfield(), {"alpha": 0.1, "temperature": 1}, ValueError, "has no sampler"),
         (models.BinaryPerceptron("high_t"), {}, ValueError, "no sampler.*high temperature"),
         (STUDENT, {"alpha": 1, "weight_decay": 1, "time": -1}, ValueError, "none negative"),
         (

@@ -81,7 +81,10 @@ class Teacher(NamedTuple):
         if scale is None or (law := self.law) is None:
             first, second = moments(0.0)
         else:
-            first, second = gaussian_mean(lambda z: moments(scale * law(z)), width=0)
+            # Two of the laws have a kink or a step at z = 0.
+            first, second = Potential(lambda z: moments(scale * law(z)), jnp.zeros(1)).mean(
+                0.0, 1.0
+            )
         return _line(chord * spread + first, second - first**2, spread)
 
 

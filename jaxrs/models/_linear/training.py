@@ -93,4 +93,4 @@ def _heated(schedule: Schedule, rate: Array, time: Array) -> Any:
         return 2 * time * gaussian_mean(at, width=np.inf)
     passed = (kinks > 0) & (kinks < time)
     cuts = ndtri(jnp.where(passed, kinks / jnp.where(passed, time, 1), 0.5))
-    return 2 * time * gaussian_mean(at, center=cuts, width=0)
+    return 2 * time * Potential(at, cuts).mean(0.0, 1.0)

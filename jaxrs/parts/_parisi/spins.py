@@ -54,7 +54,12 @@ class Ising(Spins):
     """Spins ±1 at a temperature."""
 
     curves: tuple[str, ...] = ("local_field", "local_field_density")
-    crowding = 1.4  # The poles of ln cosh make the last stretch of an interval the roughest.
+
+    @property
+    def crowding(self) -> float:  # type: ignore[override]
+        """In the SK model the poles of ln cosh make the last stretch of an interval the roughest.
+        The wide step of a higher order is roughest in its middle, where the field's law splits."""
+        return 1.4 if self.continuous else 0.2
 
     def scale(self, known: Known) -> Scale:
         offset = jnp.minimum(USUAL_WIDTH**2 / self._slope(known, 2, 1), 1)

@@ -138,17 +138,13 @@ def cusps():
 def single_values():
     print("\nSingle values: printed, then computed\n")
     hot = jaxrs.trace(HOT_NET, alpha_beta=(1, 3), gamma=1)
-    (spinodal,) = hot.critical("spinodal")
-    ends = hot.to_xarray()
-    print(
-        f"R_sp at high T: 0.83, {ends['R'][abs(ends['alpha_beta'] - spinodal).argmin('point')]:.6f}"
-    )
+    print(f"R_sp at high T: 0.83, {hot.critical_states('spinodal')['R'].item():.6f}")
     for name, model, noise, printed in (
         ("perceptron", NET, {}, "0.83 and 0.56"),
         ("tree", TREE, {"delta": 1}, "0.95 and 0.31"),
     ):
         point = {"gamma": 0, "temperature": 0, **noise}
-        (alpha,) = jaxrs.trace(model, alpha=(0.5, 1.1), **point).critical("entropy")
+        (alpha,) = jaxrs.trace(model, alpha=(0.5, 1.1), **point).critical("zero_entropy").tolist()
         q = jaxrs.solve(model, alpha=alpha, **point)["q"]
         print(f"{name}, capacity and q: {printed}, {alpha:.6f} and {q:.6f}")
 

@@ -49,7 +49,7 @@ def read_array(path: pathlib.Path, name: str = "", rank: int | None = None) -> n
         separator = ";" if rank < 2 else separator
     cells = _cells(lines, separator, path)
     if (
-        len(cells) > 1
+        min(cells.shape) > 1
         and cells.iat[0, 0] == ""
         and (cells.iloc[0, 1:] != "").all()
         and (cells.iloc[1:, 0] != "").all()
@@ -187,7 +187,9 @@ def _numbers(cells: pd.DataFrame, path: pathlib.Path) -> np.ndarray:
     )
     for place, cell in np.ndenumerate(texts):
         try:
-            numbers[place] = float(cell.replace(",", ".") if is_decimal else cell)
+            numbers[place] = float(
+                (cell.replace(",", ".") if is_decimal else cell).replace("−", "-")
+            )
         except ValueError:
             found = repr(cell) if cell else "an empty cell"
             doubt = ", whose comma may mark decimals or thousands" * bool(

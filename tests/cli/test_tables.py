@@ -82,7 +82,7 @@ def test_no_row_is_lost_to_a_spreadsheet_error(saved, error):
         "Design of 3 May, second try\n\na,b\n0.5,1000\n-2,1200.5\n",
         ",a,b\n0,0.5,1000\n1,-2,1200.5\n",
         'a,note,b\n0.5,"cold, and slow",1000\n-2,,1200.5\n',
-        "A,B\n0.5,1000\n-2,1200.5\n",
+        "A,B\n0.5,1000\n−2,1200.5\n",
         'a,b\n"0,5",1000\n-2,"1200,5"\n',
     ],
 )
@@ -95,6 +95,7 @@ def test_tables_with_one_reading_are_read(saved, text):
     ("text", "message"),
     [
         ('0.5\n""\n2.0\n', "an empty cell"),
+        ('""\n0.5\n2.0\n', "an empty cell"),
         ("0.5,,1.5\n", "an empty cell"),
         (pd.Series([1e-5, 2e-5]).to_csv(index=False), "header=False"),
         ("0,5\n1,25\n", "decimal commas"),

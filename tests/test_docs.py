@@ -1,10 +1,12 @@
-"""The code in the README, the docs and the help runs as written."""
+"""The code in the README, the docs and the help runs as written, and gives what it shows."""
 
+import ast
 import pathlib
 import re
 import shlex
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
 
 import jaxrs
@@ -25,6 +27,27 @@ def run(line):
         assert pathlib.Path(path).stat().st_size
 
 
+def execute(code, name, names):
+    """A comment that holds only numbers is the value of its expression, to the digits shown."""
+    for statement in ast.parse(code).body:
+        shown = re.search(r"  # \[?([-\d., ]+)\]?$", code.splitlines()[statement.end_lineno - 1])
+        if not (shown and isinstance(statement, ast.Expr)):
+            exec(compile(ast.Module([statement], []), name, "exec"), names)
+            continue
+        found = eval(compile(ast.Expression(statement.value), name, "eval"), names)
+        for value, text in zip(np.ravel(found), shown[1].split(", "), strict=True):
+            digits = len(text.partition(".")[2])
+            assert abs(value - float(text)) <= 0.5 * 10**-digits, (
+                f"{name} shows {text}, not {value}"
+            )
+
+
+def test_a_value_that_a_page_shows_is_checked():
+    execute("x = 2\nx / 3, -x  # 0.667, -2.0", "page", {})
+    with pytest.raises(AssertionError, match=r"shows 0\.666"):
+        execute("2 / 3  # 0.666", "page", {})
+
+
 def case(page):
     return pytest.param(page, id=page.name, marks=[] if page.stem in QUICK else [pytest.mark.slow])
 
@@ -35,7 +58,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
     names = {}
     for language, code in blocks(page):
         if language == "python":
-            exec(compile(code, page.name, "exec"), names)
+            execute(code, page.name, names)
         else:
             for line in code.splitlines():
                 run(line)
@@ -66,11 +89,13 @@ def test_links_lead_somewhere():
 
 def test_every_public_name_loads_and_is_documented():
     text = " ".join(page.read_text("utf-8") for page in PAGES)
-    for name in jaxrs.__all__:
-        assert getattr(jaxrs, name).__doc__
-        assert name in text
-    for name in (*jaxrs.models.__all__, *jaxrs.parts.__all__):
-        assert name in text
+    quoted = " ".join(
+        re.findall(r"`([^`]+)`", re.sub(r"```math.*?```", "", text, flags=re.S).replace("```", "`"))
+    )
+    for module in (jaxrs, jaxrs.models, jaxrs.parts, jaxrs.plot):
+        for name in module.__all__:
+            assert getattr(module, name).__doc__
+            assert name in re.findall(r"\w+", quoted)
 
 
 def test_the_how_tos_are_short_and_stand_alone():

@@ -167,7 +167,7 @@ def tanh_student():
     """The thesis's curves, and beside them the true ones, dotted where their replicon is negative.
 
     The first are those of a student that is fitted to artanh y, which has the order parameters of
-    the linear pair. The true student needs a little weight decay, or its weights may run away.
+    the linear pair. The true student needs some weight decay, or its weights may run away.
     """
     z = xr.DataArray(np.linspace(-7, 7, 281), dims="x")
     weights = np.exp(-(z**2) / 2) / np.exp(-(z**2) / 2).sum()
@@ -186,8 +186,8 @@ def tanh_student():
     for ax, noise in zip(axes[:2], (0, 0.2), strict=True):
         family(ax, curve, {"weight_decay": 0, "gain": GAINS, "noise": noise})
         ax.set_title(f"fitted to artanh $y$,  {ax.get_title()}", fontsize="medium")
-    fixed = {"weight_decay": 0.05, "noise": 0.2}
-    true = jaxrs.sweep(pair, gain=GAINS, alpha=np.linspace(0.1, 4, 27), **fixed)
+    fixed = {"weight_decay": 0.2, "noise": 0.2}
+    true = jaxrs.sweep(pair, gain=GAINS, alpha=np.linspace(0.25, 4, 16), **fixed)
     family(
         axes[2],
         lambda gain, **_: true["gen_error"].where(true["replicon"] > 0).sel(gain=gain),

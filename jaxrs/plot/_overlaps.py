@@ -49,5 +49,5 @@ def overlaps(
     ax.set(xlabel="$x$" if along == "x" else r"$\beta x$", ylabel="$q(x)$", xlim=(0, None))
     ax.set_title(fixed_values(points), fontsize="medium")
     if ax.get_legend_handles_labels()[0]:
-        ax.legend(frameon=False, fontsize="small")
+        ax.legend(frameon=False, fontsize="small", loc="lower right", ncols=2)
     return ax

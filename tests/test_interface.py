@@ -55,8 +55,14 @@ def pinned():
 
 
 def extends(new, old):
-    """Whether a line differs from an earlier one only by more flags, or by optional arguments at
-    the end of a signature."""
+    """Whether a line differs from an earlier one only by more flags, by optional arguments at the
+    end of a signature, or by a model's optional parameters and last outputs."""
+    if " -> " in old:
+        if " -> " not in new or new.partition(": ")[0] != old.partition(": ")[0]:
+            return False
+        (takes, gives), (took, gave) = (map(str.split, x.split(" -> ")) for x in (new, old))
+        are_optional = all("=" in name for name in {*takes} - {*took})
+        return {*took} <= {*takes} and are_optional and gives[: len(gave)] == gave
     if old.startswith("jaxrs "):
         return new.split()[:2] == old.split()[:2] and {*old.split()} <= {*new.split()}
     new, old = (line.replace(", **style)", ")") for line in (new, old))

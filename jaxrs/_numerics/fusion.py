@@ -139,9 +139,8 @@ def _counts(equation: Any) -> bool:
     test, body = (
         internals.unclosed(equation.params[name]) for name in ("cond_jaxpr", "body_jaxpr")
     )
-    if [x.primitive.name for x in test.eqns] != ["lt"] or getattr(
-        test.outvars[0].aval, "shape", ()
-    ):
+    verdict: Any = test.outvars[0].aval
+    if [x.primitive.name for x in test.eqns] != ["lt"] or verdict.shape:
         return False
     index = body.invars[equation.params["body_nconsts"]]
     return list(test.eqns[0].invars) == [test.invars[1], test.invars[0]] and any(

@@ -70,7 +70,8 @@ def global_envelope(loss: Potential, response: Array, curvature: bool) -> Potent
 
 def _jumps(loss: Function, tilted: Function) -> tuple[_Jump, Array, Array]:
     """One for each of the deepest dips of G″, the least U, and whether G has no more dips."""
-    lowest = jnp.asarray(_OFFSETS)[jnp.nanargmin(jax.vmap(loss)(_OFFSETS))]
+    coarse = jnp.asarray(_OFFSETS)
+    lowest = coarse[jnp.nanargmin(jax.vmap(loss)(coarse))]
     fields = jnp.sort(jnp.append(_OFFSETS, lowest + 0.7 * _OFFSETS[::2][_OFFSETS[::2] != 0]))
     slope, bend = derivative(tilted), derivative(derivative(tilted))
     values, bends = jax.vmap(tilted)(fields), jax.vmap(bend)(fields)

@@ -32,7 +32,7 @@ def spin_glass(
     """
     weights, steps = _checked(mixture), 0 if ansatz == "rs" else steps_of(ansatz)
     if steps is None:
-        choose("ansatz", ansatz, dict.fromkeys(["rs", "full"]), ", or any number of steps: 2rsb")
+        choose("ansatz", ansatz, dict.fromkeys(["rs", "1rsb", "full"]), ", or more steps, as 2rsb")
     kind = choose("spins", spins, {"ising": Ising, "spherical": Sphere})
     is_sk = kind is Ising and [*weights] == [2]
     assert steps is not None

@@ -246,7 +246,7 @@ def test_a_store_and_a_table_of_points(run):
     assert "2 of 2 OK" in run("sweep MAGNET --points design.csv --store scan.zarr")[2]
     assert "holds another sweep" in run("sweep MAGNET temperature=1,2 --store scan.zarr")[2]
     assert "given twice" in run("sweep MAGNET field=1 --points design.csv")[2]
-    pathlib.Path("design.csv").write_text("temperature;field\n0,5;0,1\n")
+    pathlib.Path("design.csv").write_text("temperature;field\n0,5;0.1\n")
     assert "line 2 of design.csv has '0,5'" in run("sweep MAGNET --points design.csv")[2]
     assert "HOST:PORT" in run("sweep MAGNET temperature=1,2 --scheduler nowhere")[2]
 

@@ -38,7 +38,7 @@ def parisi(
     Args:
         site: φₖ, a function of one number in `jax.numpy`. It is taken to turn near 0 as ln cosh
             does, and a `Potential` can say otherwise with its `turns` and `width`. If it has kinks,
-            as |h| has at T = 0, the last step is a quadrature, and must not be empty.
+            as abs(h) has at T = 0, the last step is a quadrature, and must not be empty.
         variances: v₀ ≤ v₁ ≤ … ≤ vₖ, for up to 16 steps.
         m: m₁, …, mₖ.
         field: The mean of the field.

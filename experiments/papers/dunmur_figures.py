@@ -164,7 +164,7 @@ def against_decay():
 
 
 def tanh_student():
-    """The thesis's curves, and beside them the true ones, dotted where their replicon is negative.
+    """The thesis's curves, and beside them a true one, dotted where its replicon is negative.
 
     The first are those of a student that is fitted to artanh y, which has the order parameters of
     the linear pair. The true student needs some weight decay, or its weights may run away.
@@ -186,16 +186,15 @@ def tanh_student():
     for ax, noise in zip(axes[:2], (0, 0.2), strict=True):
         family(ax, curve, {"weight_decay": 0, "gain": GAINS, "noise": noise})
         ax.set_title(f"fitted to artanh $y$,  {ax.get_title()}", fontsize="medium")
-    fixed = {"weight_decay": 0.2, "noise": 0.2}
-    true = jaxrs.sweep(pair, gain=GAINS, alpha=np.linspace(0.25, 4, 16), **fixed)
-    family(
-        axes[2],
-        lambda gain, **_: true["gen_error"].where(true["replicon"] > 0).sel(gain=gain),
-        fixed | {"gain": GAINS},
-    )
-    for line, gain in zip([*axes[2].lines], GAINS, strict=True):
-        axes[2].plot(true["alpha"], true["gen_error"].sel(gain=gain), ":", color=line.get_color())
-    axes[2].set(ylim=axes[1].get_ylim(), title=f"true,  {axes[2].get_title()}")
+    fixed, alphas = {"weight_decay": 0.1, "gain": 1, "noise": 0.2}, np.linspace(1, 4, 13)
+    true = [jaxrs.solve(pair, alpha=alpha, **fixed) for alpha in alphas]
+    errors, replicons = (np.array([x[name] for x in true]) for name in ("gen_error", "replicon"))
+    axes[2].plot(alphas, np.where(replicons > 0, errors, np.nan), color="black", label="true")
+    axes[2].plot(alphas, errors, ":", color="black")
+    curve(**fixed).plot(ax=axes[2], color="0.6", label="fitted to artanh $y$")
+    axes[2].set(xlim=(1, 4), ylim=(0, 0.12))
+    axes[2].set_title(equations(fixed), fontsize="medium")
+    axes[1].legend(frameon=False, fontsize="small")
     return axes
 
 

@@ -5,8 +5,6 @@ import numbers
 from collections.abc import Mapping
 from typing import Any
 
-from jax import Array
-
 from jaxrs._problem.declarations import Parameter
 from jaxrs._problem.formulas import choose
 from jaxrs._problem.model import Model
@@ -37,9 +35,6 @@ def spin_glass(
     is_sk = kind is Ising and [*weights] == [2]
     assert steps is not None
 
-    def covariance(q: Array) -> Any:
-        return sum(weight * q**order for order, weight in weights.items()) / 2
-
     field, defaults = {"field": Parameter()}, {"field": 0.0}
     if choose("setting", setting, {"gibbs": False, "minimum": True}):
         if not is_sk or steps < 2:
@@ -50,7 +45,7 @@ def spin_glass(
         glass = ColdIsing(weights[2] ** 0.5, math.isinf(steps))
         return model_for(glass, steps - 1, Declared(field, defaults, ground_state=True))
     parameters = {"temperature": Parameter(0, exclude="lower"), **field}
-    return model_for(kind(covariance, is_sk), steps, Declared(parameters, defaults))
+    return model_for(kind(weights), steps, Declared(parameters, defaults))
 
 
 def _checked(mixture: Any) -> dict[int, float]:

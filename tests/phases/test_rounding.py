@@ -1,5 +1,4 @@
 import itertools
-import warnings
 
 import jax.numpy as jnp
 import pytest
@@ -19,15 +18,12 @@ def test_a_transition_at_a_bound_survives_a_formula_that_loses_digits_there():
         return snr * m**2 / 4 + snr * m / 2 - jaxrs.gaussian_mean(site)
 
     model = jaxrs.Model(spiked, {"m": jaxrs.Order(0, 1, "min")})
-    for span, share in itertools.product([(0.5, 2), (0.2, 3), (0.9, 1.3), (0.3, 1.7)], [1, 0.5]):
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            curve = jaxrs.trace(model, snr=span, share=share)
-        if share == 0.5 and curve.lost:  # Then βf is the small rest of terms that cancel.
-            assert "too few digits" in curve.lost[0]
-            continue
+    spans = [(0.5, 2), (0.2, 3), (0.9, 1.3), (0.3, 1.7), (0.6, 1.1), (0.1, 5), (0.95, 1.02)]
+    for span, share in itertools.product(spans, [1, 0.5, 7]):
+        curve = jaxrs.trace(model, snr=span, share=share)
         (found,) = curve.critical("continuous")
-        close(found, 1, rtol=1e-7 if share == 1 else 1e-4)
-        close([*curve.critical("capacity"), *curve.critical("spinodal")], 1, rtol=1e-4)
+        close(found, 1, rtol=1e-7)
+        assert not (curve.lost or curve.critical("capacity").size or curve.critical("spinodal").size)
 
 
 def test_a_state_that_only_creeps_off_its_bound_has_no_transition():

@@ -139,8 +139,8 @@ def test_the_model_chooses_its_equilibrium():
     glass = solve(highest, temperature=0.4)
     assert glass["beta_f"] == pytest.approx(-1.454, abs=5e-4)
     close(jax.grad(spherical_glass, (0, 1))(glass["q"], glass["m"], 0.4), 0)
-    close(solve(highest, temperature=0.7)["beta_f"], -1 / 4 / 0.7**2)
-    assert sum(solve(highest, temperature=t).ok for t in np.linspace(0.7, 1.2, 100)) >= 95
+    for temperature in np.linspace(0.7, 1.2, 100):
+        close(solve(highest, temperature=temperature)["beta_f"], -1 / 4 / temperature**2)
 
 
 def test_a_glass_at_rest_on_m_equal_to_1_has_no_false_states():

@@ -15,7 +15,7 @@ from jaxrs._phases.branches.arcs import Arc, Cause, Ending
 from jaxrs._phases.equations import walls
 from jaxrs._phases.equations.axis import DRAWN_STEPS
 from jaxrs._phases.equations.system import DefiningSystem, state_of
-from jaxrs._phases.tolerances import SAME_NODE, SAME_PLACE
+from jaxrs._phases.tolerances import ROUGH_NODE, SAME_NODE, SAME_PLACE
 
 # A branch is vertical if its place moves more slowly than this, since rounding then hides the sign.
 _VERTICAL, _VERTICAL_NEAR_A_WALL = 1e-6, 1e-3
@@ -42,9 +42,20 @@ class Stretch:
 
     @property
     def is_sliver(self) -> bool:
-        """Between two nodes this close, a stretch is made by a wall and is no state of its own."""
+        """Between two nodes this close, a stretch is made by a wall and is no state of its own.
+
+        A state on a bound may also outlive its transition by as much as rounding moves a junction.
+        """
+        if self.high - self.low < ROUGH_NODE and any(map(self._lingers, self.endings)):
+            return True
         causes = {ending.cause for ending in self.endings}
         return self.high - self.low < 2 * SAME_PLACE and causes <= {Cause.JUNCTION, Cause.CROSSING}
+
+    def _lingers(self, ending: Ending) -> bool:
+        middle, k = state_of(self.samples[len(self.samples) // 2]), ending.unknown
+        is_cut = any(end.cause is Cause.CUT for end in self.endings)
+        is_held = ending.cause is Cause.JUNCTION and self.system.active.held[k]
+        return bool(is_held and middle.root_on_bound[k] and not is_cut)
 
     def at(self, place: float, near: float = SAME_PLACE) -> Sample:
         """The state at a place, or at an end that is `near` it."""

@@ -156,6 +156,8 @@ def _vanishes_on_bound(chart: Chart, local: Linearisation, noise: Array, collaps
     """
     push, slope = local.push, jnp.diag(local.jacobian)
     excess = jnp.where(chart.paired & (push < 0), slope, push - slope)
+    # An unknown that is a variance enters an integral through its square root, as a conjugate does.
+    noise *= jnp.where(local.geometry.side < 0, MAGNIFIED, 1) if chart.landscape.depth else 1
     allowed = jnp.where(chart.paired, _PAIRED_ROUNDING, 10 * noise) + 1e-6 * jnp.abs(push)
     # The square root of a collapsed q₁ − q₀ magnifies the rounding of every equation.
     allowed *= jnp.where(collapsed.any(), jnp.where(chart.paired, 1, WALL**-0.5), 1)

@@ -6,7 +6,7 @@ proportion to Γ dq̂, so Γ vanishes at each overlap that occurs. Its slope is 
 replicon.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -69,6 +69,7 @@ class Profile(NamedTuple):
     measure: Array  # dq̂/dq
     unit: Array
     further: Array  # The equations of the glass's own unknowns.
+    density: Callable[[Array], Array] | None = None  # Of the field at the end of the path.
 
 
 class Glass:
@@ -78,6 +79,8 @@ class Glass:
         from_floor: Whether its path begins at the least possible overlap. Otherwise the first
             interval has no length.
         rivals: Whether k steps may have several maxima that are worth comparing.
+        one_branch: Whether a single one of those is the highest at all parameters, so that it can
+            be followed from point to point with no new comparison.
         continuous: Whether its symmetry is known to break only in one continuous piece.
         is_cold: Whether it is the limit T → 0, in which βx takes the place of x.
         crowding: How much the nodes of a wide interval crowd towards its end.
@@ -87,7 +90,8 @@ class Glass:
         curves: The names of its further outputs, which are for drawing.
     """
 
-    from_floor, rivals, continuous, is_cold = True, False, False, False
+    from_floor, is_cold = True, False
+    rivals, one_branch, continuous = False, False, False
     crowding, further = 0.0, 0
     slopes: tuple[str, ...] = ()
     curves: tuple[str, ...] = ()
@@ -121,9 +125,7 @@ class Glass:
         """`Profile.potential`, in a form that is cheap to differentiate."""
         return self.profile(known, path, own, fineness).potential
 
-    def densities(
-        self, known: Known, path: Path, own: Array, fineness: Fineness
-    ) -> Mapping[str, Array]:
+    def densities(self, known: Known, path: Path, profile: Profile) -> Mapping[str, Array]:
         """The outputs that `curves` names."""
         return {}
 

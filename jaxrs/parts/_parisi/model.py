@@ -179,7 +179,7 @@ def _outputs(glass: Glass, known: Known, at: Hierarchy) -> dict[str, Array]:
         ),
         **_curves(at, path),
         **_transitions(at, verdict),
-        **glass.densities(known, path, at.own, fineness),
+        **glass.densities(known, path, profile),
     }
     return glass.finished(found, path)
 

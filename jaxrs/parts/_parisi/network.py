@@ -12,6 +12,7 @@ The weights have a second such equation, in the variance q̂, unless they lie on
 with the fourth and the third term at the end of the path. The hierarchy is found at fixed R and Q.
 """
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -64,6 +65,7 @@ class _Examples(NamedTuple):
     second: Array  # dq̂/dq
     third: Array
     stiffness: Array  # Minus the slope of that in the x at the same q.
+    density: Callable[[Array], Array] | None  # As for a `Profile`, if one serves all labels.
 
 
 class Network(Glass):
@@ -110,25 +112,23 @@ class Network(Glass):
             found = found._replace(stiffness=stiffness, further=own - examples.slopes - of_entropy)
         else:
             found = self._of_weights(known, path, own, examples, fineness)
-        return found._replace(potential=found.potential + examples.potential)
+        potential = found.potential + examples.potential
+        return found._replace(potential=potential, density=examples.density)
 
-    def densities(
-        self, known: Known, path: Path, own: Array, fineness: Fineness
-    ) -> Mapping[str, Array]:
+    def densities(self, known: Known, path: Path, profile: Profile) -> Mapping[str, Array]:
         """Of y·h over the examples. Each field at the end of the path spreads by the last variance,
         with the Boltzmann factor for a weight."""
-        if not self.curves:
+        if not (self.curves and (at_the_end := profile.density)):
             return {}
-        problem, site = self._problem(known, path, fineness, 1.0)
-        weights = grid.solved(*problem, rough=False).last_weights
-        spread = jnp.sqrt(self._variances(known, path.q[-1, -1], path.distance[-1, -1])[1])
+        last = self._variances(known, path.q[-1, -1], path.distance[-1, -1])[1]
         loss, beta = self._examples.loss.potential(known, 1.0), inverse(known["temperature"])
+        site, spread = loss.smoothed(last, beta), jnp.sqrt(last)
         stabilities = jnp.sqrt(self._fields(known).size) * _DRAWN_AT
 
         def share(stability: Array, z: Array) -> Array:
             origin = stability + spread * z
             weight = jnp.exp(site.value(origin) - beta * loss.value(stability) - z * z / 2)
-            return weight * problem.laid.last_density(weights, origin)
+            return weight * at_the_end(origin)
 
         shares = jnp.vectorize(share)(stabilities, _ORIGINS)
         found = shares.sum(axis=1) * np.diff(_ORIGINS)[0] * density(jnp.zeros(()))
@@ -159,8 +159,8 @@ class Network(Glass):
 
     def _problem(
         self, known: Known, path: Path, fineness: Fineness, label: Any, laid: Any = None
-    ) -> tuple[_Problem, Potential]:
-        """That of the examples with a label, and their energy at the end of the path.
+    ) -> _Problem:
+        """That of the examples with a label.
 
         The field begins as the part that the teacher's field explains. Over the first interval it
         gains the rest of the variance of the least overlap.
@@ -188,13 +188,11 @@ class Network(Glass):
             return ((len(self._labels) == 1) | (own == label)) * laid.first_weights(start(own, x))
 
         table = laid.tabulated(lambda h: -site.value(h))
-        return _Problem(
-            laid, table, teacher.over_labels(known, fields, weights), rate, path.x
-        ), site
+        return _Problem(laid, table, teacher.over_labels(known, fields, weights), rate, path.x)
 
     def _of_examples(self, known: Known, path: Path, fineness: Fineness) -> _Examples:
         def of_a_label(label: Any) -> Any:
-            problem, _ = self._problem(known, path, fineness, label)
+            problem = self._problem(known, path, fineness, label)
             found = grid.solved(*problem, rough=fineness.rough)
 
             def moved(changes: Array) -> Array:
@@ -203,23 +201,25 @@ class Network(Glass):
                     x: known[x] + change for x, change in zip(self.slopes, changes, strict=True)
                 }
                 held = path._replace(distance=path.distance + changes[1:].sum())
-                new, _ = self._problem({**known, **shifted}, held, fineness, label, problem.laid)
+                new = self._problem({**known, **shifted}, held, fineness, label, problem.laid)
                 return grid.change(found, problem.rate, path.x, *new[1:4], jnp.zeros(()))
 
-            return found.term, jax.jacfwd(moved)(jnp.zeros(len(self.slopes))), found.means
+            slopes = jax.jacfwd(moved)(jnp.zeros(len(self.slopes)))
+            at_the_end = functools.partial(problem.laid.last_density, found.last_weights)
+            return (found.term, slopes, found.means), at_the_end
 
         if len(self._labels) == 1:
-            summed = of_a_label(self._labels[0])
+            summed, at_the_end = of_a_label(self._labels[0])
         else:
-            summed = jax.tree.map(lambda x: x.sum(axis=0), lax.map(of_a_label, self._labels))
+            each, at_the_end = lax.map(lambda y: of_a_label(y)[0], self._labels), None
+            summed = jax.tree.map(lambda x: x.sum(axis=0), each)
         term, slopes, means = jax.tree.map(lambda x: known["alpha"] * x, summed)
         # On the first interval the path stands at the least overlap.
         _, a, b, c, cube = (x.at[0].set(x[0, -1]) for x in means)
         first, second, third = (self._slope(known, path, order) for order in (1, 2, 3))
         bend = c * first**3 + 3 * b * first * second + a * third
-        return _Examples(
-            -term, -slopes, a * first, b * first**2 + a * second, bend, 2 * cube * first**3
-        )
+        conjugate, rise = a * first, b * first**2 + a * second
+        return _Examples(-term, -slopes, conjugate, rise, bend, 2 * cube * first**3, at_the_end)
 
     def _of_weights(
         self, known: Known, path: Path, own: Array, examples: _Examples, fineness: Fineness

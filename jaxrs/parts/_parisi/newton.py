@@ -51,6 +51,7 @@ class System:
             with at_level(level):
                 path = at.path(glass, known)
                 profile = glass.profile(known, path, at.own, Fineness(level, rough))
+            profile = profile._replace(density=None)
             return equations.residuals(glass, known, at, path, profile), profile
 
         staged = (Staged(functools.partial(answer, x), like, known, level) for x in (False, True))

@@ -81,7 +81,8 @@ def found(system: newton.System, steps: float, remembered: Hierarchy, is_new: Ar
         )
         is_first = move == Move.REMEMBERED
         new = tried(either(is_first, remembered, guess), jnp.where(is_first, ~is_new, is_wanted))
-        count, is_final = new.hierarchy.used, new.is_final(glass)
+        is_followed = is_first & glass.one_branch & new.exists & new.is_exhausted
+        count, is_final = new.hierarchy.used, new.is_final(glass) | is_followed
         fits = count == 0, (count == 1) & (new.hierarchy.ramp == NO_RAMP), jnp.asarray(True)
         kept = [
             either(is_final | (fit & new.beats(old)), new, old)

@@ -9,6 +9,8 @@ Crisanti and Sommers (1992) have for spins on a sphere, with χ(q) = ∫_q¹ x d
     −2βf = β² ∫x dξ + β²h² χ(0) + ∫₀^q dq/χ + ln(1 − q),      for any q above the last level.
 """
 
+import functools
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -17,7 +19,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrs._numerics.scalar import derivative
 from jaxrs._numerics.special import log2cosh, log_H
 from jaxrs.parts._closed_forms import log_sum
 from jaxrs.parts._parisi import grid, nodes
@@ -31,10 +32,15 @@ _DRAWN_AT = np.linspace(-4, 4, 81)  # In standard deviations of the field.
 
 
 class Spins(Glass):
-    """`covariance` is ξ, as a function of q."""
+    """`mixture` has the weight c of each order p in ξ(q) = Σ c qᵖ/2.
 
-    def __init__(self, covariance: Callable[[Array], Array], continuous: bool) -> None:
-        self._covariance, self.continuous, self.rivals = covariance, continuous, not continuous
+    Each order can have a glassy state of its own, so only a mixture changes from one to another.
+    """
+
+    def __init__(self, mixture: Mapping[int, float]) -> None:
+        self._mixture, self.one_branch = mixture, len(mixture) == 1
+        self.continuous = isinstance(self, Ising) and [*mixture] == [2]
+        self.rivals = not self.continuous
 
     def is_unbiased(self, known: Known) -> Array:
         return jnp.asarray(known["field"] == 0)
@@ -44,10 +50,9 @@ class Spins(Glass):
 
     def _slope(self, known: Known, order: int, q: Any) -> Array:
         """A derivative of β²ξ."""
-        function = self._covariance
-        for _ in range(order):
-            function = derivative(function)
-        return self._beta(known) ** 2 * jnp.vectorize(function)(jnp.asarray(q, float))  # type: ignore[no-any-return]
+        q = jnp.asarray(q, float)
+        terms = (c * math.perm(p, order) * q ** max(p - order, 0) for p, c in self._mixture.items())
+        return self._beta(known) ** 2 * sum(terms) / 2  # type: ignore[no-any-return]
 
 
 class Ising(Spins):
@@ -104,21 +109,20 @@ class Ising(Spins):
             measure=second,
             unit=jnp.ones_like(second),
             further=self._further(known, path, given[0], found),
+            density=functools.partial(given[0].last_density, found.last_weights),
         )
 
     def potential(self, known: Known, path: Path, own: Array, fineness: Fineness) -> Array:
         return self._couplings(known, path) - grid.term(*self._problem(known, path, fineness))
 
-    def densities(
-        self, known: Known, path: Path, own: Array, fineness: Fineness
-    ) -> Mapping[str, Array]:
+    def densities(self, known: Known, path: Path, profile: Profile) -> Mapping[str, Array]:
         """Of h + Σ J s. A spin's own reaction shifts it outwards, by about ∫x dv over β."""
-        given, beta = self._problem(known, path, fineness), self._beta(known)
-        weights = grid.solved(*given, rough=False).last_weights
+        assert profile.density
+        beta = self._beta(known)
         spread = jnp.sqrt(self._slope(known, 1, 1)) / beta
         fields = known["field"] + _DRAWN_AT * (spread + jnp.minimum(beta * spread**2, spread) / 4)
-        at = jax.vmap(lambda field: given[0].last_density(weights, beta * field))
-        return {"local_field": fields, "local_field_density": beta * at(fields)}  # type: ignore[no-untyped-call]
+        density = beta * jax.vmap(profile.density)(beta * fields)
+        return {"local_field": fields, "local_field_density": density}
 
     def _site(self, path: Path) -> tuple[Callable[[Array], Array], Any]:
         """The term at the end of the path, and the width of its turn."""
@@ -153,7 +157,7 @@ class ColdIsing(Ising):
     _FULL_Y = 160.0
 
     def __init__(self, coupling: float, is_full: bool) -> None:
-        super().__init__(lambda q: (coupling * q) ** 2 / 2, continuous=True)
+        super().__init__({2: coupling**2})
         self._coupling, self.further = coupling, int(not is_full)
 
     def scale(self, known: Known) -> Scale:
@@ -171,9 +175,7 @@ class ColdIsing(Ising):
             return jnp.asarray(self._FULL_Y / self._coupling)
         return jnp.exp(own[0]) / (self._coupling * jnp.sqrt(distance))
 
-    def densities(
-        self, known: Known, path: Path, own: Array, fineness: Fineness
-    ) -> Mapping[str, Array]:
+    def densities(self, known: Known, path: Path, profile: Profile) -> Mapping[str, Array]:
         return {}
 
     def finished(self, outputs: dict[str, Array], path: Path) -> dict[str, Array]:

@@ -83,7 +83,7 @@ def draw(folder, hot_cusps, frozen_cusps):
             "gamma",
             [1, 0.9999, 0.999, 0.997, 0.9952],
             floors=True,
-            alpha=(0, 2.5),
+            alpha=(0.05, 2.5),
             **frozen,
         ),
         "Tree committee, high temperature": lambda: cusp_line(hot_cusps),

@@ -132,3 +132,27 @@ def test_a_store_from_before_the_new_outputs_resumes(tmp_path, monkeypatch):
         ).load()
     (tmp_path / "_ledger/checksums/c/0").unlink()
     assert jaxrs.sweep(STUDENT, **grid, store=tmp_path).equals(old)
+
+
+def test_what_the_term_in_one_over_n_leaves_falls_as_its_square():
+    point, sizes = TASK | {"weight_decay": 0.5}, np.array([4, 8])
+    random, left, doubts = np.random.default_rng(0), [], []
+    theory = jaxrs.sweep(STUDENT, weights=sizes, **point)["response"].values
+    for size, response in zip(sizes, theory, strict=True):
+        inputs = random.normal(size=(200_000, size, 2 * size))
+        gram = inputs @ inputs.mT / size
+        responses = np.trace(np.linalg.inv(gram + 0.5 * np.eye(size)), axis1=1, axis2=2) / size
+        # The mean eigenvalue is known to be α, and takes most of the scatter with it.
+        excess = np.trace(gram, axis1=1, axis2=2) / size - 2
+        responses -= np.polyfit(excess, responses, 1)[0] * excess
+        left.append((responses.mean() - response) * size**2)
+        doubts.append(3 * responses.std() / len(responses) ** 0.5 * size**2)
+    assert abs(left[0]) > 5 * doubts[0]
+    assert abs(left[1] - left[0]) < np.hypot(*doubts) < abs(left[0]) / 2
+
+
+def test_a_small_student_agrees_with_simulation_only_with_that_term():
+    runs = jaxrs.simulate(STUDENT, size=12, samples=1000, **TASK)
+    allowed = 3 * runs["response_stderr"] + 0.02 * runs["response"]
+    finite, infinite = jaxrs.sweep(STUDENT, weights=[12, 1e12], **TASK)["response"].values
+    assert abs(runs["response"] - finite) < allowed < abs(runs["response"] - infinite)

@@ -1,11 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
+RUN_GALLERY ?= True
 CUDA_PYTHON ?= python3.12
 CUDA_VENV ?= .venv-cuda
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: demo sporre dunmur simulation test test-slow lint docs notebooks benchmark gpu-compile gpu-check install
+.PHONY: demo sporre dunmur simulation test test-slow lint docs figures notebooks benchmark gpu-compile gpu-check install
 
 demo: $(READY)
 	mkdir -p results
@@ -35,8 +36,16 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 docs: $(READY)
-	$(BIN)/sphinx-build -q -W --keep-going -d results/doctrees docs results/site
+	$(BIN)/sphinx-build -q -W --keep-going -D plot_gallery=$(RUN_GALLERY) \
+		-d results/doctrees docs results/site
 	@echo "The manual is results/site/index.html"
+
+# With no cache, so that the gallery's times include the compiling.
+figures: $(READY)
+	rm -rf docs/drawn
+	JAXRS_CACHE=off $(MAKE) docs
+	$(BIN)/python docs/publish_gallery.py
+	$(BIN)/pytest -q tests/test_docs.py -k test_examples_run --redraw
 
 notebooks: $(READY)
 	TQDM_DISABLE=1 PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter-execute --inplace notebooks/*.ipynb

@@ -21,6 +21,10 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--redraw", action="store_true", help="save the figures of the manual's pages")
+
+
 def pytest_configure(config):
     """The tests compile much and run little, and the quick ones run least.
 

@@ -1,7 +1,7 @@
 """For each rule of the search, a point that needs it.
 
 `experiments/robustness/ablation.py` found these points by switching off one rule at a time. Some
-rules have their tests in other files, and docs/architecture.md lists them all.
+rules have their tests in other files, and the page on the architecture lists them all.
 """
 
 import jax

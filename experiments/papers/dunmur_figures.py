@@ -187,8 +187,11 @@ def tanh_student():
         family(ax, curve, {"weight_decay": 0, "gain": GAINS, "noise": noise})
         ax.set_title(f"fitted to artanh $y$,  {ax.get_title()}", fontsize="medium")
     fixed, alphas = {"weight_decay": 0.1, "gain": 1, "noise": 0.2}, np.linspace(1, 4, 13)
-    true = [jaxrs.solve(pair, alpha=alpha, **fixed) for alpha in alphas]
-    errors, replicons = (np.array([x[name] for x in true]) for name in ("gen_error", "replicon"))
+    true = {alpha: jaxrs.solve(pair, alpha=alpha, **fixed) for alpha in alphas}
+    if flagged := [float(alpha) for alpha, state in true.items() if not state.ok]:
+        print(f"The true curve of figure 4.13 is drawn across α = {flagged}, which is flagged.")
+    rows = [(alpha, x["gen_error"], x["replicon"]) for alpha, x in true.items() if x.ok]
+    alphas, errors, replicons = np.transpose(rows)
     axes[2].plot(alphas, np.where(replicons > 0, errors, np.nan), color="black", label="true")
     axes[2].plot(alphas, errors, ":", color="black")
     curve(**fixed).plot(ax=axes[2], color="0.6", label="fitted to artanh $y$")

@@ -1,12 +1,18 @@
 """Several steps of breaking, against a recursion on a fixed grid, closed forms and exact laws."""
 
+import itertools
+
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.optimize import brentq
 
 import jaxrs
 from jaxrs import models, parts
+from jaxrs.parts._parisi.grid import FINE, Fineness
+from jaxrs.parts._parisi.hierarchy import Hierarchy
+from jaxrs.parts._parisi.network import Network
 
 SPHERE = models.PSpin(3, "1rsb", spins="spherical")
 
@@ -105,3 +111,56 @@ def test_the_perceptron_leaves_replica_symmetry_where_its_replicon_vanishes():
     near(full["replicon"], plain["replicon"].clip(0), 1e-7)
     near(full["beta_f"][0], plain["beta_f"][0], 1e-8)
     assert full["beta_f"][1] > plain["beta_f"][1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("composed", "more"),
+    [
+        (("binary", "larger", "error_count"), {}),
+        (("spherical", "larger", "margin"), {"architecture": "tree"}),
+        (("gaussian", "sign", "error_count"), {}),
+        (((-1, 0, 1), "linear", "square"), {}),
+    ],
+    ids=["binary", "tree", "free size", "real labels"],
+)
+def test_two_levels_that_merge_are_one_step_fewer(composed, more):
+    glass = Network(parts.Composition(*composed, **more)._terms)
+    known = {"alpha": 1.3, "temperature": 0.5, "R": 0.3, "Q": 0.8, "gain": 1.0, "margin": 0.2}
+    known |= {"gamma": 0.9, "delta": 0.95, "noise": 0.1, "flip": 0.05, "weight_decay": 0.7}
+    known = jax.tree.map(jnp.asarray, known)
+
+    @jax.jit
+    def beta_f(used, widths, m):
+        at = Hierarchy.blank(glass, 2, False)._replace(used=used, widths=widths)
+        at = at._replace(first=jnp.asarray(0.3)).with_x(m[:, None])
+        return glass.potential(known, at.path(glass, known), at.own, Fineness(jnp.asarray(FINE)))
+
+    one, *merged, two = (
+        beta_f(used, np.array(widths), np.array(m))
+        for used, widths, m in [
+            (1, [0.8, 0], [0.4, 1]),
+            (2, [0.3, 0.5], [0.4, 0.4]),  # The middle level has no weight.
+            (2, [0.8, 1e-12], [0.4, 0.7]),  # It meets the last.
+            (2, [1e-12, 0.8], [0.1, 0.4]),  # It meets the first.
+            (2, [0.3, 0.5], [0.1, 0.7]),
+        ]
+    )
+    near(merged, [one] * 3, 1e-8)
+    assert abs(two - one) > 1e-5
+
+
+@pytest.mark.parametrize("order", [2, 3])
+def test_the_sampler_of_a_small_glass_agrees_with_enumeration(order):
+    size, temperature, field = 8, 0.5, 0.2
+    spins = np.array([*itertools.product([-1, 1], repeat=size)])
+    sets = [*itertools.combinations(range(size), order)]
+    spread = np.sqrt(np.arange(1, order + 1).prod() / (2 * size ** (order - 1)))
+    couplings = spread * np.random.default_rng(0).normal(size=(4000, len(sets)))
+    energies = -couplings @ spins[:, sets].prod(axis=2).T - field * spins.sum(axis=1)
+    weights = np.exp(-energies / temperature)
+    truth = np.mean((weights * energies).sum(axis=1) / weights.sum(axis=1)) / size
+    options, point = jaxrs.Options(steps=128), {"temperature": temperature, "field": field}
+    runs = jaxrs.simulate(models.PSpin(order), size=size, samples=400, options=options, **point)
+    near(runs["energy"], truth, 3.5 * float(runs["energy_stderr"]))
+    near(runs["overlap_density"].mean() * 2, 1, 1e-6)

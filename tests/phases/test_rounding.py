@@ -23,9 +23,7 @@ def test_a_transition_at_a_bound_survives_a_formula_that_loses_digits_there():
         curve = jaxrs.trace(model, snr=span, share=share)
         (found,) = curve.critical("continuous")
         close(found, 1, rtol=1e-7)
-        assert not (
-            curve.lost or curve.critical("capacity").size or curve.critical("spinodal").size
-        )
+        assert not [*curve.lost, *curve.critical("capacity"), *curve.critical("spinodal")]
 
 
 def test_a_state_that_only_creeps_off_its_bound_has_no_transition():

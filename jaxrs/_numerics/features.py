@@ -17,6 +17,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -79,6 +80,12 @@ _UNKNOWN = _Unknown()
 _FORMS = (_Piecewise, _Exponentials, _Unknown)
 
 
+@jax.jit
+def unread(x: Array) -> Array:
+    """x itself, but no feature is sought in what is made of it."""
+    return x
+
+
 def features(jaxpr: Jaxpr, constants: Sequence[Any]) -> Features | None:
     """Those of a program of one scalar, if it shows any."""
     reader = _Reader()
@@ -116,6 +123,8 @@ class _Reader:
             )
             if not any(isinstance(x, _FORMS) for x in inputs):
                 results = evaluated(jaxpr, equation, inputs)
+            elif name == unread.__name__:
+                results = [_UNKNOWN]
             elif inner is not None and name not in SMOOTH:
                 results = self.read(internals.unclosed(inner), inner.consts, inputs)
             elif equation in seams:

@@ -45,8 +45,8 @@ class Model:
         starts: Values of order parameters, or functions of parameters that give them, from which
             every equilibrium can be reached. They replace the default search, to save time.
         unique: True, or a function of parameters that is true, where there is at most one stable
-            stationary state. There a sweep need not look for islands of other states, which saves
-            a little time on a large grid and more on a small one.
+            stationary state. There a sweep needs few starts, and does not look for islands of other
+            states. That saves a little time on a large grid, and much on a small one.
         sampler: For `simulate`: a function of `key`, `size` and parameters, which draws one finite
             system with `jax.random` and returns a dict of its outputs. Or a `parts.Sampler`.
         labels: Names of parameters and outputs for plots, such as `{"alpha": r"$\\alpha$"}`.

@@ -20,7 +20,7 @@ PENDING = int(Status.NOT_COMPUTED)
 DUPLICATE = -1
 """The status of a candidate that has reached the root of another."""
 REPEATED = -2
-"""That of a start which equals an earlier one, and is never tried."""
+"""That of a start which is never tried, since it could only repeat an earlier one."""
 
 LASTING = ("tried", "home", "units", "steps")
 """The fields that a candidate keeps when it begins again."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from jaxrs._problem.status import Status
 from jaxrs._solve import explore, locate, units
-from jaxrs._solve.candidate import DUPLICATE, PENDING
+from jaxrs._solve.candidate import DUPLICATE, PENDING, REPEATED
 from jaxrs._solve.lanes import Lanes, placed
 from jaxrs._solve.machine import Machine
 from jaxrs._solve.tasks import Survey, Task
@@ -14,21 +14,38 @@ _MOST_COMPARED = 2**23  # Pairs of coordinates that are compared at once, for th
 
 
 def search(
-    machine: Machine, points: np.ndarray, positions: np.ndarray, survey: Survey, aim: locate.Aim
+    machine: Machine,
+    points: np.ndarray,
+    positions: np.ndarray,
+    survey: Survey,
+    aim: locate.Aim,
+    trusting: bool = False,
 ) -> tuple[Lanes, np.ndarray]:
     """Follow the starts at these positions to their verdicts, and then as many more as are wanted.
+
+    A `trusting` search takes a model's word that a state is unique. It then tries the other
+    scattered starts only where the first has failed.
 
     Returns the lanes, and a table with a row of them for each point, filled up with −1.
     """
     lanes = Lanes(machine, points.repeat(positions.shape[1]))
     table = np.arange(len(lanes.points)).reshape(positions.shape[:2])
     lanes.begin(slice(-1), positions.reshape(table.size, -1), machine.ladder.first)
-    lanes.field(lanes.columns.status)[table] = locate.first_status(positions, survey.admission)
+    first = locate.first_status(positions, survey.admission)
+    is_spare = survey.unique[:, None] & (first == PENDING) & (table > table[:, :1])
+    is_spare &= trusting and aim is locate.Aim.BEST
+    lanes.field(lanes.columns.status)[table] = np.where(is_spare, REPEATED, first)
     _settle(machine, lanes, table)
+
+    def is_done() -> np.ndarray:
+        return survey.unique & (lanes.field(lanes.columns.status)[table] == Status.OK).any(axis=1)
+
+    if (is_needed := is_spare & ~is_done()[:, None]).any():
+        lanes.field(lanes.columns.status)[table[is_needed]] = PENDING
+        _settle(machine, lanes, table[is_needed.any(axis=1)])
     if aim is locate.Aim.GIVEN:
         return lanes, table
-    is_done = survey.unique & (lanes.field(lanes.columns.status)[table] == Status.OK).any(axis=1)
-    open_ = np.flatnonzero((survey.admission == Status.OK) & ~is_done)
+    open_ = np.flatnonzero((survey.admission == Status.OK) & ~is_done())
     return lanes, _explored(machine, lanes, table, open_, aim is locate.Aim.EVERY)
 
 

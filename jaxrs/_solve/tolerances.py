@@ -18,6 +18,11 @@ LOOSE_AGREEMENT = 0.05
 """The share of a looser `Options.tolerance` that is asked of two rules. It is chosen where they
 converge slowly, and there the finer is not much better, and two may agree by chance."""
 
+SLOW_AGREEMENT = 0.01
+"""The share of the accuracy that is asked of very fine rules. Across a kink that they do not know
+of, their errors scatter, and one pair in ten agrees by chance. For a smooth integrand this costs
+one more level at most, since each level squares the error."""
+
 LOCATED = 3e-3
 """The Newton step at which the coarsest rule has located a root. It is no better than that."""
 

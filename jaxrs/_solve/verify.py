@@ -18,8 +18,11 @@ from jaxrs._solve.tolerances import (
     LARGEST_PURE_TERM,
     OUTPUT_ROUNDING,
     SETTLED,
+    SLOW_AGREEMENT,
     TWIN_AGREEMENT,
 )
+
+_SLOW = rules.level_with(1024)
 
 
 def score(chart: Chart, candidate: Candidate, params: Values, rule: Array) -> Candidate:
@@ -139,6 +142,7 @@ def _verdict(
     if landscape.model.inner:
         rounding += landscape.allowances * jnp.maximum(ladder.agreement / ACCURACY, 1)
     agreement = ladder.agreement * jnp.where(candidate.rule >= rules.TWIN, TWIN_AGREEMENT, 1)
+    agreement *= jnp.where(_converges_slowly(chart, ladder, candidate), SLOW_AGREEMENT, 1)
     old = candidate.outputs
     close = jnp.isfinite(outputs) & (jnp.abs(outputs - old) <= agreement * abs(outputs) + rounding)
     same = close | (outputs == old) | (jnp.isnan(outputs) & jnp.isnan(old))
@@ -159,6 +163,13 @@ def _verdict(
     for verdict, holds in reversed(verdicts.items()):
         status = jnp.where(holds, int(verdict), status)
     return status
+
+
+def _converges_slowly(chart: Chart, ladder: Ladder, candidate: Candidate) -> Any:
+    """Whether a single integral has needed so many nodes that it probably has a hidden kink. A
+    looser tolerance allows for that already."""
+    is_usual = (chart.landscape.depth == 1) & (ladder.agreement <= ACCURACY)
+    return is_usual & (candidate.level >= _SLOW)
 
 
 def _deserves_a_finer_rule(

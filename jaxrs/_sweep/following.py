@@ -60,12 +60,13 @@ class Follower:
     def follow(self, around: Neighbourhood) -> None:
         """The five steps above."""
         found = self._found
-        self._search("anchors", around.anchors)
+        self._search("anchors", around.anchors, trusting=True)
         if len(around.anchors) < len(found.status):
             self._spread(around, around.anchors, anchors=True)
         troubled = [self._track(points, guess) for points, guess in around.passes()]
         # A few searches take as long as a batch of them, so they wait for the last pass.
-        self._search("searching", np.sort(np.concatenate([around.anchors[:0], *troubled])))
+        left = np.sort(np.concatenate([around.anchors[:0], *troubled]))
+        self._search("searching", left, trusting=True)
         self._search("probes", around.probes[~found.unique[around.probes]])
         self._spread(around, np.flatnonzero(~found.unique | found.hard))
         random = np.random.default_rng(0)
@@ -76,14 +77,17 @@ class Follower:
             self._spread(around, missed, both=True)
             self._report.mended += len(missed) + found.differ(..., before).sum()
 
-    def _search(self, part: str, points: np.ndarray) -> None:
-        """Search those that have not been. They keep any state that the starts do not reach."""
+    def _search(self, part: str, points: np.ndarray, trusting: bool = False) -> None:
+        """Search those that have not been. They keep any state that the starts do not reach.
+
+        An audit is not `trusting`, so that it may show a promise of a unique state to be false.
+        """
         found, stages = self._found, self._stages
         points = points[~found.searched[points]]
 
         def job(block: np.ndarray) -> None:
             known = found.states(block)
-            stages.search(block)
+            stages.search(block, trusting)
             nearest = found.nearest(known.points, known.positions.T)[0].T
             known = known.only(~(np.abs(nearest - known.positions) < 1e-6).all(axis=1))
             if len(known.points):

@@ -44,13 +44,13 @@ class Stages:
         )
         self.findings = Findings(grid.count, self._chart.unknowns.size, size, solver.agreement)
 
-    def search(self, points: np.ndarray) -> None:
-        """Locate, verify and rank the states that all starts lead to."""
+    def search(self, points: np.ndarray, trusting: bool) -> None:
+        """Locate, verify and rank the states that the starts lead to."""
         machine, found = self._machine, self.findings
         survey, init = machine.survey(points), self._grid.packed_inits(self._chart, points)
         positions = self._solver.starts(machine, points, init)
         aim = self._solver.aim(init is not None)
-        lanes, table = search(machine, points, positions, survey, aim)
+        lanes, table = search(machine, points, positions, survey, aim, trusting)
         candidates = lanes[table]
         choices = self._solver.rank(candidates, survey.declared, init, self._state + 1)
         choice = Choice(*(field[-1] for field in choices))

@@ -14,6 +14,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxrs._numerics import proximal
+from jaxrs._numerics.features import unread
 from jaxrs._numerics.gaussian import gaussian_mean, line_integral
 from jaxrs._numerics.kinks import NOWHERE, moving_kinks
 from jaxrs._numerics.pieces import standardised, with_origin
@@ -139,13 +140,16 @@ class Potential:
         rests on that kink.
         """
         slope = derivative(self.value)
+        if sources is not None:
+            # An integral must see each kink of the envelope once, and none of the kinks of U.
+            is_after_first, is_after_last, x = x >= sources[0], x > sources[1], unread(x)
         far = jnp.clip(x - response * slope(x), -FARTHEST, FARTHEST)
         low, high = jnp.minimum(x, far), jnp.maximum(x, far)
         if sources is not None:
-            (left, right), (before, after) = self._sides(), sources
-            low = jnp.maximum(low, jnp.where(x > after, right, -jnp.inf).max())
-            high = jnp.minimum(high, jnp.where(x < before, left, jnp.inf).min())
-            on_kink = (before <= x) & (x <= after)
+            left, right = self._sides()
+            low = jnp.maximum(low, jnp.where(is_after_last, right, -jnp.inf).max())
+            high = jnp.minimum(high, jnp.where(is_after_first, jnp.inf, left).min())
+            on_kink = is_after_first & ~is_after_last
             rests, kink = on_kink.any(), jnp.asarray(self.turns)[jnp.argmax(on_kink)]
             high = jnp.where(rests, low, high)
         h = rising_root(lambda h: h - x + response * slope(h), low, high, jnp.clip(x, low, high))

@@ -10,7 +10,7 @@ from jax.scipy.special import logsumexp, ndtr
 from scipy.integrate import quad
 from scipy.stats import norm
 
-from jaxrs import H, gaussian_mean, log2cosh
+from jaxrs import H, Model, Options, Order, gaussian_mean, log2cosh, sweep
 from jaxrs._numerics import rules
 from jaxrs._numerics.features import features
 from jaxrs._numerics.gaussian import at_level
@@ -152,3 +152,18 @@ def test_an_outer_integral_turns_where_its_inner_one_does():
 def test_a_long_vector_of_features_shares_one_rule():
     fields = np.linspace(-2, 2, 50)
     close(gaussian_mean(lambda z: H(3 * z + fields)), H(fields / np.sqrt(10)))
+
+
+def test_rules_that_converge_slowly_do_not_agree_by_chance():
+    def model(is_told):
+        def beta_f(x, a):
+            hint = {"center": jnp.arctanh(a) - x, "width": 0} if is_told else {}
+            hidden = gaussian_mean(lambda z: jnp.maximum(jnp.tanh(z + x) - a, 0) ** 2, **hint)
+            return (x - 1) ** 2 / 2 + 3 * hidden
+
+        return Model(beta_f, {"x": Order(-3, 3, "min")}, starts=[{"x": 0.2}])
+
+    every = {"a": np.linspace(-0.8, 0.8, 100), "options": Options(starts=0)}
+    found, truth = (sweep(model(is_told), **every) for is_told in (False, True))
+    assert truth["ok"].all()
+    assert not (abs(found["x"] / truth["x"] - 1) > 1e-8).any()

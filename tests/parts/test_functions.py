@@ -99,3 +99,23 @@ def test_a_smooth_potential_needs_no_hint():
     clustered, squares = quickly_compiled(means)(0.6)
     close(clustered, -0.3 - np.log(2 * np.cosh(0.3)))
     close(squares, 4 / 3 * norm.pdf(0) / 1e3, 1e-6)
+
+
+def test_an_integral_follows_the_kinks_of_an_envelope():
+    """Those of the loss of support vector regression, which is 0 within a tube."""
+
+    def numerical(spread, chi, tube=0.3):
+        def loss(r):
+            return jnp.maximum(abs(r) - tube, 0)
+
+        return jaxrs.gaussian_mean(lambda z: envelope(loss, spread * z, chi))
+
+    def closed(spread, chi, tube=0.3):
+        def squared_excess(cut):
+            t = cut / spread
+            return spread**2 * ((1 + t * t) * jaxrs.H(t) - t * jax.scipy.stats.norm.pdf(t))
+
+        return (squared_excess(tube) - squared_excess(tube + chi)) / chi
+
+    found, truth = (jax.jit(jax.jacfwd(f, (0, 1)))(0.8, 0.7) for f in (numerical, closed))
+    np.testing.assert_allclose(found, truth, rtol=1e-11)

@@ -138,3 +138,9 @@ def test_input_past_a_limit_is_refused():
     with pytest.raises(ValueError, match="2,000 order parameters, and the limit is 1,000"):
         solve(Model(lambda x: x @ x, {"x": Order(None, None, "min", shape=2000)}))
     close(gaussian_mean(jnp.square), 1)
+
+
+def test_an_order_parameter_with_no_value_is_explained():
+    order = {"x": Order(None, None, "min"), "m": Order(0, 1, "max")}
+    state = solve(Model(lambda x, m, a: 1 + (x - a) ** 2 + 0 * m, order), a=0.3)
+    assert "No value is given for m." in state.explain()

@@ -14,6 +14,7 @@ import jaxrs
 from experiments.robustness import islands
 from jaxrs import Model, Options, Order, Status, sweep
 from jaxrs._problem.arguments import posed
+from jaxrs._solve.lanes import Lanes
 from jaxrs._sweep.findings import Findings
 from jaxrs._sweep.grid import Grid
 from jaxrs._sweep.lattice import Lattice
@@ -173,3 +174,12 @@ def test_a_guess_that_fails_does_not_spoil_the_answer_of_a_search():
     result = sweep(glass, temperature=np.linspace(0.1, 1.5, 500))
     warm = result.sel(temperature=slice(0.7, None))
     close(warm["beta_f"], -1 / 4 / warm["temperature"] ** 2)
+
+
+def test_the_anchors_of_a_unique_state_need_the_other_starts_only_if_the_first_fails(monkeypatch):
+    model = Model(lambda x, a: (x - a) ** 2 - jnp.log(x - a + 1), FREE, unique=True)
+    lanes, run = [], Lanes.run
+    monkeypatch.setattr(Lanes, "run", lambda *given: (lanes.append(len(given[1])), run(*given))[1])
+    close(sweep(model, a=[0.1, 0.2, 0.3])["x"], np.array([0.1, 0.2, 0.3]) + (3**0.5 - 1) / 2)
+    assert max(lanes) <= 3
+    close(sweep(model, a=[30.0])["x"], 30 + (3**0.5 - 1) / 2)  # It is NaN at the first start.

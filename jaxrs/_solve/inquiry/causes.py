@@ -40,6 +40,18 @@ def causes(search: Search) -> Iterator[str]:
         yield from _fate(search, search.ended_in(status))
 
 
+def withheld_values(search: Search) -> Iterator[str]:
+    """A sentence on the order parameters that are NaN in a state that is not flagged."""
+    landscape = search.solver.landscape
+    outputs = landscape.outputs.unpack(np.asarray(search.choice.outputs))
+    shown = (name for name in landscape.declared.order if name in outputs)
+    if names := [name for name in shown if np.isnan(outputs[name]).any()]:
+        yield (
+            f"No value is given for {', '.join(names)}. The free energy is flat in that direction, "
+            "or so nearly flat that rounding leaves fewer digits than are promised."
+        )
+
+
 def summary(search: Search) -> Iterator[str]:
     """The fates of the starts, and the one that came nearest."""
     found = search.candidates

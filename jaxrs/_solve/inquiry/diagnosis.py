@@ -45,7 +45,7 @@ def diagnosed(search: Search) -> Diagnosis:
     ok = declared.fits and not any(other.escaped < declared.escaped for other in others)
     verdict = "nothing looks wrong" if ok else "something looks wrong"
     title = f"{model.name} at {listed(search.params)}" if search.params else model.name
-    lines = [*_findings(declared, ok)]
+    lines = [*_findings(declared, ok, with_causes=not others)]
     lines += _advice(
         model, others, "This works too, and may suit it better" if ok else "This works"
     )
@@ -62,7 +62,7 @@ def explanation(search: Search) -> str:
         return paragraph(
             f"{status.name}: {status.message}.", [model.inner.advice] * (status != Status.OK)
         )
-    lines = [] if status == Status.OK else [*causes.causes(search)]
+    lines = [*(causes.withheld_values if status == Status.OK else causes.causes)(search)]
     if status in _MAY_BE_MISDECLARED[:3] and not search.ended_in(Status.OK) and not model.built_in:
         others = readings.working(readings.tried(search))
         # Another declaration that works is the remedy, so no other is offered beside it.
@@ -79,11 +79,12 @@ def paragraph(title: str, lines: Iterable[str]) -> str:
 _NO_OTHER = "Neither the opposite sign nor another role for one variable gives a stable state."
 
 
-def _findings(declared: Trial, ok: bool) -> Iterator[str]:
+def _findings(declared: Trial, ok: bool, with_causes: bool) -> Iterator[str]:
+    """Where another declaration works, the causes of a failure would only suggest false cures."""
     search = declared.search
     if search.status != Status.OK:
         yield f"No answer ({search.status.name})."
-        yield from causes.causes(search)
+        yield from causes.causes(search) if with_causes else ()
         return
     place = search.place(search.choice.outputs[: search.solver.chart.points.size])
     if ok:

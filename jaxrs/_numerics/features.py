@@ -123,7 +123,7 @@ class _Reader:
             )
             if not any(isinstance(x, _FORMS) for x in inputs):
                 results = evaluated(jaxpr, equation, inputs)
-            elif name == unread.__name__:
+            elif name == "unread":
                 results = [_UNKNOWN]
             elif inner is not None and name not in SMOOTH:
                 results = self.read(internals.unclosed(inner), inner.consts, inputs)

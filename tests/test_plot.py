@@ -34,6 +34,15 @@ def test_many_values_give_maps_that_mark_the_flagged_points():
     assert right.get_legend().texts[0].get_text() == "no value"
 
 
+@pytest.mark.parametrize(("plateau", "log"), [(0, ()), (1, "m")])
+def test_no_contour_follows_rounding_errors(plateau, log):
+    x, noise = np.linspace(-1, 9, 30), np.random.default_rng(0).normal(size=(30, 30))
+    values = plateau + np.maximum(x - 4, 0) + 1e-15 * noise
+    ax = jaxrs.plot.sweep(xr.Dataset({"m": (("y", "x"), values)}, {"x": x, "y": x}), "m", log=log)
+    corners = np.vstack([path.vertices for path in ax.collections[1].get_paths()])
+    assert len(corners) <= 12 * len(x)  # A dozen straight lines at most.
+
+
 def test_what_cannot_be_drawn():
     with pytest.raises(ValueError, match="did you mean 'entropy'"):
         jaxrs.plot.sweep(jaxrs.sweep(MAGNET, temperature=[1, 2]), "entrop")

@@ -87,6 +87,11 @@ def test_the_glass_with_a_ferromagnetic_bias():
     assert bias.min() == 0.3
     assert temperature.min() == 0.5
     assert temperature.max() > 2 - 1e-5
+    for low, cold in [(0.1, 0.3), (0.1, 0.2), (0.05, 0.4), (0.2, 0.6)]:
+        drawn = phase_diagram(model, bias=(low, 2), temperature=(cold, 2)).to_xarray()
+        assert set(drawn["line_state"].values) == {"equilibrium"}
+        glass = drawn["phase"].sel(bias_grid=0.5, temperature_grid=0.8, method="nearest")
+        assert drawn["phase_name"][glass].item().startswith("m = 0, q ≠ 0")
 
 
 def test_no_transition_and_a_named_zero():

@@ -79,8 +79,11 @@ def _leads(line: Line, seeder: Seeder, sample: Sample) -> int:
     if line.kind == critical.CAPACITY:  # There a state has too few digits to tie with itself.
         others = [state for state in others if not are_the_same(frame, state, state_of(sample))]
     best = others[0].score if others else np.inf
-    own = min((state.outputs + line.divergent)[-1] for state in sample.data)
-    return 1 if own <= best + margin(_SAME_SCORE, *sample.data, *others[:1]) else -1
+    # A sample's data are from before its last Newton step, which rounding can make as long as 1e-6.
+    # Scores can only be compared at one place, so its states are evaluated again.
+    own = [*map(line.system.states_at(sample.z, sample.level), range(len(sample.data)))]
+    least = min((state.outputs + line.divergent)[-1] for state in own)
+    return 1 if least <= best + margin(_SAME_SCORE, *own, *others[:1]) else -1
 
 
 def _change(line: Line, a: Sample, b: Sample, leads: Callable[[Sample], int], note: Note) -> Sample:

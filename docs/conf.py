@@ -18,6 +18,7 @@ sphinx_gallery_conf = {
     "show_signature": False,
 }
 html_theme, html_title, html_show_copyright = "furo", "jaxrs", False
+html_static_path, html_css_files = ["wide.css"], ["wide.css"]
 myst_heading_anchors = 3
 myst_fence_as_directive = ["math"]
 default_role = "code"
@@ -35,7 +36,7 @@ def _hide_constructors(app, what, name, value, options, signature, returned):
 def _link_to_the_drawn_gallery(app, *arguments):
     """In the checkout a page links to a script, and in the site to the page that is made of it."""
     text = arguments[-1]
-    text[0] = text[0].replace("gallery/README.md", "drawn/index.rst")
+    text[0] = text[0].replace("gallery/index.md", "drawn/index.rst")
     text[0] = re.sub(r"gallery/(plot_\w+)\.py\)", r"drawn/\1.rst)", text[0])
 
 

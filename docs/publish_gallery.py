@@ -26,4 +26,4 @@ def entry(script):
 
 if __name__ == "__main__":
     entries = map(entry, sorted(DOCS.glob("gallery/plot_*.py")))
-    (DOCS / "gallery" / "README.md").write_text(HEADER + "".join(entries), "utf-8")
+    (DOCS / "gallery" / "index.md").write_text(HEADER + "".join(entries), "utf-8")

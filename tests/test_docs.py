@@ -125,7 +125,7 @@ def test_the_gallery_gives_what_it_shows(script):
 
 
 def test_the_gallery_is_short_and_is_all_shown():
-    page = (ROOT / "docs/gallery/README.md").read_text("utf-8")
+    page = (ROOT / "docs/gallery/index.md").read_text("utf-8")
     assert len(GALLERY) >= 10
     for script in GALLERY:
         lines = script.read_text("utf-8").splitlines()

@@ -34,7 +34,7 @@ _TRANSITIONS = ("_onset", "_gardner")
 _ADVICE = (
     "No hierarchy of overlaps was found that could be vouched for. Either the point is too cold "
     "for the finest grid of fields, or its symmetry breaks in more pieces than the search tries. "
-    "Try a higher temperature, or fewer steps."
+    "Try Options(tolerance=1e-6), a higher temperature, or fewer steps."
 )
 
 

@@ -11,6 +11,7 @@ import pytest
 
 import jaxrs  # noqa: F401  (turns on float64 before any test makes an array)
 from jaxrs._compile import compiler
+from jaxrs._compile.kernel import Kernel
 
 cache = os.environ.setdefault(
     "JAX_COMPILATION_CACHE_DIR", str(pathlib.Path(__file__).parents[1] / ".jax_cache")
@@ -52,9 +53,15 @@ def _spare_the_collector():
 
 @pytest.fixture(autouse=True)
 def _spare_the_mappings():
-    """Each compiled kernel maps memory, and Linux kills a process that has 65,530 mappings."""
+    """Each compiled kernel maps memory, and Linux kills a process that has 65,530 mappings.
+
+    The models of the test modules live to the end, so their kernels have to be dropped by hand.
+    """
     mappings = pathlib.Path("/proc/self/maps")
     if mappings.exists() and mappings.read_bytes().count(b"\n") > 45_000:
         jax.clear_caches()
         gc.unfreeze()
+        for kernel in gc.get_objects():
+            if type(kernel) is Kernel:
+                kernel._compiled.clear()
         gc.collect()

@@ -57,6 +57,7 @@ benchmark: $(READY)
 	$(BIN)/python -m experiments.benchmarks.modern
 	$(BIN)/python -m experiments.benchmarks.glasses
 	$(BIN)/python -m experiments.benchmarks.simulation
+	$(BIN)/python -m experiments.benchmarks.phases
 
 # No GPU is needed: the kernels are compiled for one, and never run.
 gpu-compile: $(CUDA_VENV)/.installed

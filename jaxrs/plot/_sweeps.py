@@ -120,7 +120,7 @@ def _maps(
             lines: Any = {"colors": "white", "linewidths": 0.5, "alpha": 0.7, "linestyles": "solid"}
             # In a phase where m = 0, that contour would otherwise follow the rounding errors.
             shares = norm(panel.transpose(y, x).values).round(8)
-            ax.contour(along, up, shares, norm(levels).round(8), **lines)
+            ax.contour(along, up, shares, np.round(norm(np.asarray(levels)), 8), **lines)
         ax.set(xlabel=label_of(along), xscale=scale_of(along), xlim=(along.min(), along.max()))
         ax.set(ylabel=label_of(up), yscale=scale_of(up), ylim=(up.min(), up.max()))
     axes[0].figure.colorbar(mesh, ax=axes, label=label_of(panels[0]), pad=0.02, aspect=25)

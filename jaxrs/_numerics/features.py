@@ -82,7 +82,7 @@ _FORMS = (_Piecewise, _Exponentials, _Unknown)
 
 @jax.jit
 def unread(x: Array) -> Array:
-    """x itself, but no feature is sought in what is made of it."""
+    """x itself, but no feature is sought in what is made of it. `_Reader` knows it by name."""
     return x
 
 

@@ -19,6 +19,8 @@ SETTINGS: dict[str, dict[str, Any]] = {
         "xla_cpu_use_fusion_emitters": False,
         "xla_backend_optimization_level": 1,
         "xla_cpu_parallel_codegen_split_count": 4,  # Each part has a fixed cost, and XLA makes 32.
+        # These two passes over the loops take a quarter of that time, and save none at a point.
+        "xla_disable_hlo_passes": "while-loop-invariant-code-motion,simplify-while-loops",
     },
     # Wide vectors, and each integrand fused into one loop in place of library calls.
     "batch": {"xla_cpu_prefer_vector_width": 512, "xla_cpu_experimental_ynn_fusion_type": ""},

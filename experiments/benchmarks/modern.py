@@ -148,24 +148,35 @@ BOXES = {
         mixture,
         "gen_error",
     ),
-    "committee": (models.Committee, {"alpha": np.linspace(0.1, 5, 2000)}, committee, "q_mean"),
+    "committee": (models.Committee, {"alpha": np.linspace(0.1, 5, 10_000)}, committee, "q_mean"),
 }
 
 
-def box(title, count=10):
+def box(title, count=10, turns=5):
+    """The sweep and the baseline take turns, since a machine's speed drifts."""
     build, grid, baseline, output = BOXES[title]
     model, options = build(), jaxrs.Options(progress=False, outputs=[output])
     first, _ = seconds(lambda: jaxrs.sweep(model, **grid, options=options))
-    sweeping, result = seconds(lambda: jaxrs.sweep(model, **grid, options=options))
-    random, values = np.random.default_rng(0), result[output]
-    chosen = [values[tuple(random.integers(values.shape))] for _ in range(count)]
-    points = [{name: float(one[name]) for name in grid} for one in chosen]
-    iterating, theirs = seconds(lambda: [baseline(**point) for point in points])
-    ours, each = sweeping / values.size, iterating / count
+    random, rows = np.random.default_rng(0), []
+
+    def turn():
+        sweeping, result = seconds(lambda: jaxrs.sweep(model, **grid, options=options))
+        values = result[output]
+        chosen = [values[tuple(random.integers(values.shape))] for _ in range(count)]
+        points = [{name: float(one[name]) for name in grid} for one in chosen]
+        iterating, theirs = seconds(lambda: [baseline(**point) for point in points])
+        miss = np.abs(np.array(chosen) / theirs - 1).max()
+        rows.append((sweeping / values.size, iterating / count, miss))
+        return result["ok"]
+
+    ok = [turn() for _ in range(turns)][-1]
+    ours, theirs, misses = np.transpose(rows)
+    ratios = theirs / ours
     print(
-        f"{title:<20}{ours * 1e6:8.1f} µs a point, against {each * 1e3:.1f} ms: {each / ours:,.0f} "
-        f"times. First call {first:.0f} s. {int(result['ok'].sum()):,} of {values.size:,} ok. "
-        f"Largest difference {np.abs(np.array(chosen) / theirs - 1).max():.0e}",
+        f"{title:<20}{np.median(ours) * 1e6:8.1f} µs a point, against "
+        f"{np.median(theirs) * 1e3:.1f} ms: {np.median(ratios):,.0f} times, from {ratios.min():.0f} "
+        f"to {ratios.max():.0f}. First call {first:.0f} s. {int(ok.sum()):,} of {ok.size:,} ok. "
+        f"Largest difference {misses.max():.0e}",
         flush=True,
     )
 

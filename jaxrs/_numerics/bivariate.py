@@ -17,7 +17,7 @@ from jaxrs._numerics.exponential import exp
 from jaxrs._numerics.precision import require_float64
 from jaxrs._numerics.scalar import derivative
 from jaxrs._numerics.special import H, density, log_H
-from jaxrs._numerics.staging import once
+from jaxrs._numerics.staging import once, shared
 
 
 def _legendre(count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -61,6 +61,7 @@ def _arguments(h: ArrayLike, k: ArrayLike, correlation: ArrayLike) -> tuple[Arra
 
 
 @jax.custom_jvp
+@shared
 def _joint(h: Array, k: Array, rho: Array) -> Array:
     """The slope of the probability in ρ is the density (Plackett 1954), which is integrated from 0.
 
@@ -75,7 +76,7 @@ def _joint(h: Array, k: Array, rho: Array) -> Array:
         index, total = carry
         grow = jnp.exp(length[..., None] * (index + _PANEL[0]))
         weights = _PANEL[1] * length[..., None] / (math.pi * (grow + 1 / grow))
-        weights, of_sum, of_difference = once((weights, 1 + 1 / grow**2, 1 + grow**2), index)
+        weights, of_sum, of_difference = once((weights, 1 + 1 / grow**2, 1 + grow**2))
         for k in range(len(_PANEL[0])):
             exponent = together * of_sum[..., k] + apart * of_difference[..., k]
             total += weights[..., k] * exp(-exponent)

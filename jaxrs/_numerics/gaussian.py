@@ -25,7 +25,7 @@ from jaxrs._numerics.features import Features, features
 from jaxrs._numerics.layout import ravel
 from jaxrs._numerics.precision import require_float64
 from jaxrs._numerics.special import density
-from jaxrs._numerics.staging import Opened, forget_traces, is_traced, opened
+from jaxrs._numerics.staging import SHARED, Opened, forget_traces, is_traced, opened
 from jaxrs._numerics.summation import Climb, Integrand, Placer, weighted_sum
 
 _Places = ArrayLike | Sequence[ArrayLike]
@@ -230,7 +230,9 @@ def _weighted(f: Callable[[Array], Any]) -> Callable[[Array], Any]:
 
 
 def _has_loop(jaxpr: Jaxpr) -> bool:
-    inner = (getattr(value, "jaxpr", None) for eqn in jaxpr.eqns for value in _settings(eqn))
+    """Whether it has a loop that each of its slopes would run again."""
+    own = [eqn for eqn in jaxpr.eqns if eqn.params.get("name") != SHARED]
+    inner = (getattr(value, "jaxpr", None) for eqn in own for value in _settings(eqn))
     return any(eqn.primitive.name == "while" for eqn in jaxpr.eqns) or any(
         _has_loop(program) for program in inner if isinstance(program, Jaxpr)
     )

@@ -23,14 +23,29 @@ def solve(matrix: Array, right: Array) -> Array:
         (a, b), (c, d) = matrix / scale
         top, bottom = right / scale
         return jnp.stack([d * top - b * bottom, a * bottom - c * top]) / (a * d - b * c)
-    rows = list(jnp.concatenate([matrix, right], axis=1) / scale)
-    for k in range(size):
-        for i in range(k + 1, size):
-            swap = jnp.abs(rows[i][k]) > jnp.abs(rows[k][k])
-            rows[k], rows[i] = jnp.where(swap, rows[i], rows[k]), jnp.where(swap, rows[k], rows[i])
-        lead = rows[k] / rows[k][k]
-        rows = [lead if i == k else row - row[k] * lead for i, row in enumerate(rows)]
-    return jnp.stack(rows)[:, size:]
+    return _gauss_jordan(jnp.concatenate([matrix, right], axis=1) / scale)[0]
+
+
+def determinant(matrix: Array) -> Array:
+    """JAX's own calls LAPACK beyond three rows, which holds a batch to fewer cores."""
+    if not 3 < len(matrix) <= _LARGEST_UNROLLED:
+        return jnp.linalg.det(matrix)  # type: ignore[no-any-return]
+    return _gauss_jordan(matrix)[1]
+
+
+def _gauss_jordan(rows: Array) -> tuple[Array, Array]:
+    """From the rows of [A | B] to A⁻¹B and det A, with partial pivoting.
+
+    Each column of A is dropped once it has been cleared.
+    """
+    index, volume = np.arange(len(rows))[:, None], jnp.ones(())
+    for k in range(len(rows)):
+        chosen = k + jnp.argmax(jnp.abs(rows[k:, 0])) if k < len(rows) - 1 else k
+        lead, rows = rows[chosen], jnp.where(index == chosen, rows[k], rows)
+        volume = jnp.where(volume == 0, 0, volume * jnp.where(chosen == k, lead[0], -lead[0]))
+        lead = lead[1:] / lead[0]
+        rows = jnp.where(index == k, lead, rows[:, 1:] - rows[:, :1] * lead)
+    return rows, volume
 
 
 def product(left: Array, right: Array) -> Array:

@@ -6,7 +6,7 @@ at any symmetric state, where most eigenvalues are equal. None is taken that way
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 
 from jaxrs._numerics.precision import require_float64
@@ -37,7 +37,7 @@ def schur_complement(matrix: Array) -> Array:
     """What is left of a covariance once its first variable is known."""
     pivot, column = matrix[0, 0], matrix[1:, 0]
     rest = matrix[1:, 1:] - jnp.outer(column, column / jnp.where(pivot > 0, pivot, jnp.inf))
-    return once(rest, lax.stop_gradient(pivot))
+    return once(rest)
 
 
 def sqrtm(matrix: ArrayLike) -> Array:

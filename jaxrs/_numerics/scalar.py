@@ -70,11 +70,16 @@ def rising_root(f: Function, low: Array, high: Array, start: Array, scale: float
     `lax.custom_root` would do, but in jax 0.11 its shapes go wrong under nested `vmap`.
     """
     function, operands = opened(f)
-    return _root(function, scale, operands, *lax.stop_gradient((low, high, start)))
+    found = _bracketed_newton(function, scale, *lax.stop_gradient((operands, low, high, start)))
+    return _implicit(function, operands, found)
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
-def _root(
+def known_root(f: Function, x: Array) -> Array:
+    """x itself, which must be a root of f, with the derivatives that keep it one."""
+    return _implicit(*opened(f), lax.stop_gradient(x))
+
+
+def _bracketed_newton(
     f: Opened, scale: float, operands: list[Array], low: Array, high: Array, start: Array
 ) -> Array:
     def step(carry: Any) -> Any:
@@ -95,9 +100,14 @@ def _root(
     return jnp.where(found, x, jnp.nan)
 
 
-@_root.defjvp
-def _root_jvp(f: Opened, scale: float, primals: Any, tangents: Any) -> tuple[Array, Array]:
-    x, operands = _root(f, scale, *primals), primals[0]
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _implicit(f: Opened, operands: list[Array], x: Array) -> Array:
+    return x
+
+
+@_implicit.defjvp
+def _implicit_jvp(f: Opened, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    x, operands = _implicit(f, *primals), primals[0]
     _, drive = jax.jvp(lambda operands: f(x, operands), (operands,), (tangents[0],))
     return x, -drive / derivative(lambda x: f(x, operands))(x)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, jaxpr_as_fun
 from jax.interpreters.partial_eval import dce_jaxpr
@@ -13,6 +14,9 @@ from jax.interpreters.partial_eval import dce_jaxpr
 from jaxrs._numerics import internals
 
 _CALLS = ("jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call")
+
+SHARED = "jaxrs_shared"
+"""The name by which a program shows a call of a `shared` function."""
 
 
 def is_traced(value: object) -> bool:
@@ -69,11 +73,24 @@ def evaluated(jaxpr: Jaxpr, equation: Any, inputs: Sequence[Any]) -> Sequence[An
     return jax.tree.leaves(jaxpr_as_fun(internals.closed(alone, [*given.values()]))())
 
 
-def once(values: Any, finite: jax.Array) -> Any:
+def once(values: Any) -> Any:
     """The values, computed once. XLA copies cheap arithmetic into every kernel that uses it,
-    however long the chain, but never copies a division. `finite` is any number that it cannot know.
+    however long the chain, but never copies a division.
+
+    Each element has a divisor of its own, since XLA would turn a shared one into a factor.
     """
-    return jax.tree.map(lambda value: value / (1 + 0 * finite), values)
+    return jax.tree.map(lambda value: value / jnp.where(jnp.isnan(value), 2.0, 1.0), values)
+
+
+def shared(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function with a loop, traced only once. Its calls then hold the very same program, so
+    those with the same arguments are merged before they are compiled."""
+
+    def call(*arguments: Any) -> Any:
+        return function(*arguments)
+
+    call.__name__ = SHARED
+    return jax.jit(call)
 
 
 def constant(function: Callable[[], Any]) -> Any:

@@ -5,6 +5,7 @@ therefore makes one new quadrature, of the integrand together with its slopes in
 that it closes over. Its cost does not depend on how many unknowns those numbers depend on.
 """
 
+import dataclasses
 import functools
 import operator
 from collections.abc import Callable
@@ -28,6 +29,21 @@ class Climb(NamedTuple):
     first_trusted: int
     last: int
     agreement: float
+
+
+_Name = tuple[int, ...]
+"""That of a derivative: the indices of the operands in which it is taken."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _WithSlopes:
+    """An integrand that gives a dict of the derivatives with these names. The value's is ()."""
+
+    function: Integrand
+    names: list[_Name]
+
+    def __call__(self, z: Any, operands: list[Array]) -> Any:
+        return self.function(z, operands)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1, 2, 3))
@@ -55,6 +71,10 @@ def _weighted_sum_jvp(
     term: Integrand, placer: Placer, looping: bool, climb: Climb, primals: Any, tangents: Any
 ) -> tuple[Any, Any]:
     operands, places, level = primals
+    is_bare = not isinstance(term, _WithSlopes)
+    known = (
+        term if isinstance(term, _WithSlopes) else _WithSlopes(lambda *at: {(): term(*at)}, [()])
+    )
     moved = {
         index: tangent
         for index, tangent in enumerate(tangents[0])
@@ -64,7 +84,7 @@ def _weighted_sum_jvp(
     def with_slopes(z: Any, operands: list[Array]) -> Any:
         def slope(index: int) -> Any:
             def varied(operand: Array) -> Any:
-                return term(z, [*operands[:index], operand, *operands[index + 1 :]])
+                return known(z, [*operands[:index], operand, *operands[index + 1 :]])
 
             operand = jnp.asarray(operands[index])
             if operand.ndim == 0:
@@ -72,12 +92,12 @@ def _weighted_sum_jvp(
             return varied(operand), jax.jacfwd(varied)(operand)
 
         pairs = [slope(index) for index in moved]
-        return pairs[0][0] if pairs else term(z, operands), [pair[1] for pair in pairs]
+        return pairs[0][0] if pairs else known(z, operands), [pair[1] for pair in pairs]
 
     def with_all_slopes(z: Any, operands: list[Array]) -> Any:
         def varied(chosen: list[Array]) -> Any:
             new = dict(zip(moved, chosen, strict=True))
-            return (term(z, [new.get(index, old) for index, old in enumerate(operands)]),) * 2
+            return (known(z, [new.get(index, old) for index, old in enumerate(operands)]),) * 2
 
         slopes, values = jax.jacfwd(varied, has_aux=True)([operands[index] for index in moved])
         return values, [
@@ -93,9 +113,24 @@ def _weighted_sum_jvp(
         )
         return functools.reduce(operator.add, changes) if moved else jnp.zeros_like(mean)
 
-    sloped = with_all_slopes if looping and len(moved) > 1 else with_slopes
-    means, slopes = weighted_sum(sloped, placer, looping, climb, operands, places, level)
-    return means, jax.tree.map(contract, means, *slopes)
+    def further(name: _Name, index: int) -> _Name:
+        """Derivatives in scalars commute, so one name serves for them in any order."""
+        name = (*name, index)
+        return name if any(jnp.ndim(operands[k]) for k in name) else tuple(sorted(name))
+
+    def distinct(z: Any, operands: list[Array]) -> dict[_Name, Any]:
+        sloped = with_all_slopes if looping and len(moved) > 1 else with_slopes
+        values, slopes = sloped(z, operands)
+        pairs = zip(moved, slopes, strict=True)
+        return {further(name, k): x for k, slope in pairs for name, x in slope.items()} | values
+
+    names = {*known.names, *(further(name, k) for name in known.names for k in moved)}
+    whole = _WithSlopes(distinct, sorted(names))
+    sums = weighted_sum(whole, placer, looping, climb, operands, places, level)
+    means = {name: sums[name] for name in known.names}
+    slopes = [{name: sums[further(name, k)] for name in means} for k in moved]
+    changes = jax.tree.map(contract, means, *slopes)
+    return (means[()], changes[()]) if is_bare else (means, changes)
 
 
 def _sum(term: Integrand, operands: list[Array], rule: rules.Rule) -> Any:

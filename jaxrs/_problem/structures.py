@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxrs._numerics.matrices import logdet, schur_complement
 from jaxrs._numerics.staging import once
@@ -234,7 +234,7 @@ def _from_triangle(structure: Structure, index: Any, parts: list[Array]) -> Arra
     sources = np.diag(np.arange(size))
     sources[index] = sources[index[::-1]] = size + np.arange(len(index[0]))
     elements = jnp.concatenate([fixed, *parts])
-    return once(elements[sources], lax.stop_gradient(jnp.isnan(elements[-1]).astype(float)))
+    return once(elements[sources])
 
 
 def check_structure(who: str, order: Order, values: np.ndarray, shape: tuple[int, ...]) -> None:

@@ -49,10 +49,8 @@ def _confirmed(chart: "Chart", bounded: list[str], sizes: list[str]) -> list[Bre
     landscape, random = chart.landscape, np.random.default_rng(0)
 
     def free_energy(position: Array, params: Values) -> Array:
-        point, level = chart.unfold(position, params)[0], jnp.asarray(1)
-        if chart.pairing.found:
-            point = chart.pairing.complete(point, params, level)
-        return landscape.free_energy(point, params, level)
+        level = jnp.asarray(1)
+        return landscape.free_energy(chart.point_at(position, params, level), params, level)
 
     compiled = landscape.kernels.get("free energy", free_energy, packed=True)
     domains, shapes = landscape.model.parameters, landscape.examples[1]

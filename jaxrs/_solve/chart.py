@@ -146,6 +146,11 @@ class Chart:
         )
         return point, Geometry(*fields)
 
+    def point_at(self, position: Array, params: Values, level: Array) -> Values:
+        """The values of all the order parameters at a position."""
+        point = self.unfold(position, params)[0]
+        return self.pairing.complete(point, params, level) if self.pairing.found else point
+
     def closed(self, side: Any) -> Any:
         """Which unknowns may rest on the bound at their `side`, which is −1 or +1."""
         order = self.landscape.model.order

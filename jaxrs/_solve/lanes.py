@@ -78,8 +78,10 @@ class Lanes:
 
     def finish(self, chosen: np.ndarray) -> None:
         """Take guessed lanes through all their rounds, to a verdict."""
+        # With no integrals most lanes of a batch need one round, and should not wait for a second.
+        needs_two = self._machine.walks or self._machine.chart.landscape.depth
         while len(chosen := chosen[self.rows[chosen, self.columns.status] == PENDING]):
-            self.end_round(chosen, Task.CONFIRM)
+            self.end_round(chosen, Task.CONFIRM if needs_two else Task.CONCLUDE)
 
     def end_round(self, chosen: np.ndarray, task: Task) -> None:
         """Walk, and then conclude or confirm."""

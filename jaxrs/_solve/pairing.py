@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrs._numerics import linear
-from jaxrs._numerics.staging import Staged
+from jaxrs._numerics.staging import Staged, once
 from jaxrs._problem.formulas import COMPLEMENT
 from jaxrs._problem.landscape import Landscape, Values, shift
 
@@ -66,22 +66,25 @@ class Pairing:
                 base[name] = jnp.zeros(shape)
         slopes = self.conjugates.pack(self._slopes(base, params, level))
         _, inverse = self._coupling(base, params, level)
-        return shift(base, self.overlaps.unpack(linear.product(-inverse, slopes)))
+        return shift(base, self.overlaps.unpack(_product(-inverse, slopes)))
 
     def implied(
-        self, slopes_at: Callable[[Values], Values], point: Values, params: Values, level: Array
-    ) -> tuple[Values, Values]:
-        """The conjugates at which the overlaps' slopes would vanish, and all direct slopes."""
+        self, f_and_slopes: Staged, point: Values, params: Values, level: Array
+    ) -> tuple[Values, Array, Values]:
+        """The conjugates at which the overlaps' slopes would vanish, f, and all direct slopes.
+
+        If the pairing is total, f is not that of the point.
+        """
         coupling, inverse = self._coupling(point, params, level)
         conjugates = self.conjugates.pack(point)
         # Slopes taken at x̂ = 0 give the answer with no cancellation, but serve only the overlaps.
         base = jnp.zeros_like(conjugates) if self.total else conjugates
-        slopes = slopes_at(point | self.conjugates.unpack(base))
+        f, slopes = f_and_slopes(point | self.conjugates.unpack(base), params, level)
         at_base = self.overlaps.pack(slopes)
-        implied = base - linear.product(inverse.T, at_base)
+        implied = base - _product(inverse.T, at_base)
         if self.total:
             slopes = self.overlaps.unpack(at_base + linear.product(coupling.T, conjugates))
-        return self.conjugates.unpack(implied), slopes
+        return self.conjugates.unpack(implied), f, slopes
 
     def _coupling(self, point: Values, params: Values, level: Array) -> tuple[Array, Array]:
         """C and its inverse. Usually both are constants, which the compiler works out."""
@@ -102,3 +105,10 @@ class Pairing:
     def _reads(staged: Staged, names: list[str]) -> list[str]:
         read = staged.reads[0]
         return [name for name in names if read[name] or read.get(COMPLEMENT + name)]
+
+
+def _product(matrix: Array, vector: Array) -> Array:
+    """Each element of the result reads the whole vector. Unless both are computed `once`, XLA
+    repeats the free energy's formula for each, and a sweep with three conjugates is 5 times slower.
+    """
+    return once(linear.product(matrix, once(vector)))  # type: ignore[no-any-return]

@@ -55,7 +55,7 @@ def is_stable(
 
 def _determinant(system: SaddleSystem, jacobian: Array) -> Array:
     """That of the Jacobian with its rows scaled to 1, less the free conjugates' sign."""
-    whole = jnp.linalg.det(jacobian / (jnp.abs(jacobian).sum(axis=1, keepdims=True) + 1e-6))
+    whole = linear.determinant(jacobian / (jnp.abs(jacobian).sum(axis=1, keepdims=True) + 1e-6))
     if system.chart.free:
-        whole *= jnp.sign(jnp.linalg.det(system.conjugate_block(jacobian)))
+        whole *= jnp.sign(linear.determinant(system.conjugate_block(jacobian)))
     return whole

@@ -12,6 +12,7 @@ from jax import Array
 
 from jaxrs._numerics import linear
 from jaxrs._numerics.newton import Proposal
+from jaxrs._numerics.staging import once
 from jaxrs._problem.landscape import Values
 from jaxrs._solve import active_set, direction, rounding, sizes, stability, step_length
 from jaxrs._solve.active_set import NO_ROOM, Held
@@ -86,7 +87,7 @@ def _solve(system: SaddleSystem, local: Linearisation, params: Values, size: Arr
     noise = rounding.of_residuals(chart, size)
     regular = active_set.regular_unknowns(chart, local)
     pinned = active_set.pinned_unknowns(chart, local, regular, size)
-    newton = active_set.with_pins(chart, local, noise, pinned, regular)
+    newton = once(active_set.with_pins(chart, local, noise, pinned, regular))
 
     descent = direction.descend(system, newton, active_set.reach(chart, geometry, pinned))
     stable = stability.is_stable(system, local, pinned, newton.jacobian, descent.pivots, size)

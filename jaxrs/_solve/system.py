@@ -50,9 +50,13 @@ class SaddleSystem:
         self.chart = chart
         landscape, pairing = chart.landscape, chart.pairing
         self._sloped = chart.direct if pairing.found else chart.variables
-        self._slopes = Staged(
-            lambda *at: landscape.slopes(self._sloped.shapes, *at)[1], *landscape.examples
-        )
+
+        def sloped(*at: Any) -> tuple[Array, Values]:
+            f, slopes = landscape.slopes(self._sloped.shapes, *at)
+            # Paired conjugates are found with no need of f itself.
+            return jnp.ones(()) if chart.paired.all() else lax.stop_gradient(f), slopes
+
+        self._f_and_slopes = Staged(sloped, *landscape.examples)
         self._signs = {name: -1.0 if role == "max" else 1.0 for name, role in chart.roles.items()}
 
     def linearise(
@@ -80,7 +84,7 @@ class SaddleSystem:
 
         both = jnp.concatenate([position, *(params[name][None] for name in varied)])
         derivatives, (residual, point, geometry, f) = jax.jacfwd(evaluate, has_aux=True)(both)
-        derivatives, residual = once((derivatives, residual), position[0])
+        derivatives, residual = once((derivatives, residual))
         jacobian, hessian, tangent = (part[:, :count] for part in derivatives)
         in_parameters = derivatives[0][:, count:]
         values = chart.points.unpack(point)
@@ -101,8 +105,6 @@ class SaddleSystem:
         if chart.landscape.model.inner:
             terms = Terms(f, 1 + jnp.abs(f), has_unit=True)
         else:
-            # Paired conjugates are found with no need of f itself.
-            f = f if chart.paired.all() else chart.landscape.free_energy(values, params, level)
             terms = chart.landscape.terms(values, params)
         terms = terms._replace(size=jnp.where(jnp.isfinite(terms.size), terms.size, 1 + jnp.abs(f)))
         curvature = rows[:, None] * hessian
@@ -152,10 +154,9 @@ class SaddleSystem:
         gap = jnp.where(pinned < 0, above, below)
         return jnp.where(pinned == 0, chart.variables.pack(slopes), gap)
 
-    def implied(self, point: Values, params: Values, level: Array) -> tuple[Values, Values]:
-        """The conjugates that a point's overlaps imply, and the slopes in its direct variables."""
-        pairing = self.chart.pairing
-        return pairing.implied(lambda at: self._slopes(at, params, level), point, params, level)
+    def implied(self, point: Values, params: Values, level: Array) -> tuple[Values, Array, Values]:
+        """The conjugates that a point's overlaps imply, f, and its direct slopes."""
+        return self.chart.pairing.implied(self._f_and_slopes, point, params, level)
 
     def conjugate_block(self, jacobian: Array) -> Array:
         """The block of the free conjugates, with a tiny diagonal added so that it can be inverted.
@@ -173,14 +174,13 @@ class SaddleSystem:
     ) -> tuple[tuple[Array, Array, Array], tuple[Array, Array, Geometry, Array]]:
         chart, pairing = self.chart, self.chart.pairing
         point, geometry = chart.unfold(position, params, units)
-        f = jnp.ones(())
         if chart.landscape.model.inner:
             f, slopes, point = chart.landscape.with_inner_solved(point, params, level)
         elif pairing.found:
             point = pairing.complete(point, params, level)
-            implied, slopes = self.implied(point, params, level)
+            implied, f, slopes = self.implied(point, params, level)
         else:
-            slopes = self._slopes(point, params, level)
+            f, slopes = self._f_and_slopes(point, params, level)
         scales = chart.unknowns.unpack(lax.stop_gradient(geometry.scale))
         residuals = {x: self._signs[x] * scales[x] * slopes[x] for x in scales if x in slopes}
         if pairing.found:

@@ -53,6 +53,25 @@ def conclude(
     return judge(chart, ladder, candidate, params, *observe(chart, candidate, params, rule))
 
 
+def conclude_in_a_sweep(
+    chart: Chart, ladder: Ladder, candidate: Candidate, params: Values, rule: Array
+) -> Candidate:
+    """`conclude`, which may accept a guess after its first round if the model has no integrals.
+
+    All rules are then the same, so the guess itself can stand for an earlier round. It must agree
+    with the root, in its position and in every output, just as such a round would have to.
+    """
+    outputs, inside = observe(chart, candidate, params, rule)
+    judged = judge(chart, ladder, candidate, params, outputs, inside)
+    if chart.landscape.depth:
+        return judged
+    guess = chart.point_at(candidate.start, params, rule)
+    second = candidate._replace(rounds=2, outputs=chart.landscape.measure(guess, params, rule))
+    agrees = _verdict(chart, ladder, second, outputs, inside) == Status.OK
+    agrees &= candidate.guessed & (candidate.rounds == 1)
+    return judged._replace(status=jnp.where(agrees, int(Status.OK), judged.status))
+
+
 def observe(
     chart: Chart, candidate: Candidate, params: Values, rule: Array, wanted: Any = True
 ) -> tuple[Array, Array]:
@@ -77,11 +96,7 @@ def judge(
         # The root ahead of a walk that failed may be far off, but the place where it stood is real.
         lowest = jnp.where(walk.converged, outputs[-1], jnp.fmin(outputs[-1], walk.height))
         outputs = outputs.at[-1].set(lowest)
-    distance = (
-        jnp.abs(walk.position - walk.origin) - root.rounding - candidate.rounding
-    ) / root.length
-    moved = jnp.where((root.held != 0) & (candidate.held != 0), 0, jnp.maximum(distance, 0)).max()
-    status = _verdict(chart, ladder, candidate, outputs, inside, moved)
+    status = _verdict(chart, ladder, candidate, outputs, inside)
 
     twinned = (status == Status.OK) & (candidate.rule >= rules.TWIN) & (chart.landscape.depth > 0)
     mean = jnp.where(twinned, (outputs + candidate.outputs) / 2, outputs)
@@ -121,14 +136,17 @@ def _point(chart: Chart, candidate: Candidate, params: Values) -> tuple[Values, 
 
 
 def _verdict(
-    chart: Chart, ladder: Ladder, candidate: Candidate, outputs: Array, inside: Array, moved: Array
+    chart: Chart, ladder: Ladder, candidate: Candidate, outputs: Array, inside: Array
 ) -> Array:
-    """The status after a round, which has moved the root so far.
+    """The status after a round.
 
     `candidate.rounds` counts the rounds before this one, and is 1 for a guess. An output agrees if
     it changed by less than agreement · |output| + rounding · size + the root's own uncertainty.
     """
     walk, root, landscape = candidate.walk, candidate.root, chart.landscape
+    distance = jnp.abs(walk.position - walk.origin) - root.rounding - candidate.rounding
+    stayed = (root.held != 0) & (candidate.held != 0)
+    moved = jnp.where(stayed, 0, jnp.maximum(distance / root.length, 0)).max()
     free_energy = landscape.outputs.unpack(outputs)[landscape.model.potential]
     rounding = jnp.where(root.held.any(), EDGE_ROUNDING, OUTPUT_ROUNDING)
     # Only the outputs that share the unit of f can be a difference of terms as large as its own.

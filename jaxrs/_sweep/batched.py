@@ -206,7 +206,7 @@ def _done(
     stage: Callable[..., Candidate] = {
         Task.STEP: functools.partial(track.step, system, ladder),
         Task.SCORE: functools.partial(verify.score, chart),
-        Task.CONCLUDE: functools.partial(verify.conclude, chart, ladder),
+        Task.CONCLUDE: functools.partial(verify.conclude_in_a_sweep, chart, ladder),
     }[task]
     if task == Task.CONCLUDE:
         needs = jax.vmap(functools.partial(verify.needs_outputs, chart, ladder), (0, axes))

@@ -26,7 +26,9 @@ _LEEWAY = 0.1  # How far a smooth branch may be from its guess, as a share of th
 NOISE = 1e-5  # Differences this small are no sign of anything.
 _STENCIL = 6
 _GRAZING = 0.5  # A chord shorter than this share of an island's width counts as a smaller island.
-_UNIQUE_STRIDE = 4  # With one state, the anchors serve only to interpolate.
+# With one state, the anchors serve only to interpolate. They lie this far apart, or so that an axis
+# has about so many.
+_UNIQUE_STRIDE, _UNIQUE_ANCHORS = 4, 32
 
 Guesser = Callable[[Findings, np.ndarray], Guesses]
 
@@ -272,7 +274,7 @@ def _anchors(axis: _Axis, section: float, dimensions: int, unique: bool) -> np.n
     last = len(axis.indices) - 1
     stride = stride_for(section * axis.island, dimensions)
     if unique and axis.places is not None:
-        stride = max(stride, min(_UNIQUE_STRIDE, last // _STENCIL))
+        stride = max(stride, min(_UNIQUE_STRIDE, last // _STENCIL), last // _UNIQUE_ANCHORS)
     return np.unique(np.linspace(0, last, -(-last // stride) + 1).round().astype(int))
 
 

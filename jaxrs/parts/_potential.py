@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxrs._numerics import proximal
+from jaxrs._numerics import proximal, substitution
 from jaxrs._numerics.features import unread
 from jaxrs._numerics.gaussian import gaussian_mean, line_integral
 from jaxrs._numerics.kinks import NOWHERE, moving_kinks
@@ -122,7 +122,16 @@ class Potential:
 
         if sources is not None:
             return Potential(value, sources.ravel())
-        return self._shifted(value, response, jnp.zeros(()))
+        shifted = self._shifted(value, response, jnp.zeros(()))
+        turns = jnp.zeros(1) if self.turns is None else self.turns
+        if self.width is None or len(turns) > 1:
+            return shifted
+
+        def prox(x: Array) -> Array:
+            return self._proximal(x, response, None)[0]
+
+        of = substitution.Smooth(self.value, turns[0], self.width, response, prox)
+        return _SmoothEnvelope(shifted, of)
 
     def squared_curvature(self) -> "Potential":
         """x ↦ U″(x)², which the replicon averages."""
@@ -226,6 +235,17 @@ class Potential:
             return None
         own = 0.0 if self.width is None else self.width
         return jnp.sqrt(lax.stop_gradient(own**2 + 3 * variance))
+
+
+class _SmoothEnvelope(Potential):
+    """The envelope of a U that has one smooth turn, with a quicker way to its mean."""
+
+    def __init__(self, envelope: Potential, of: substitution.Smooth) -> None:
+        super().__init__(envelope.value, (), envelope.width)
+        self.turns, self._of = envelope.turns, of
+
+    def mean(self, center: Any, spread: Any, weight: Weight | None = None) -> Array:
+        return substitution.mean_envelope(self._of, center, spread, weight)
 
 
 def _placed(value: Function, turns: Array | None, width: Any) -> Potential:

@@ -1,3 +1,4 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -13,6 +14,13 @@ def test_solve_with_rows_of_any_scale(size):
     matrix[0, 0] *= size == 1
     matrix *= 10.0 ** random.uniform(-40, 40, (size, 1))
     close(linear.solve(jnp.array(matrix), jnp.array(matrix @ answer)), answer)
+
+
+@pytest.mark.parametrize("size", [3, 4, 6, 7])
+def test_a_determinant_has_its_sign_and_may_vanish(size):
+    matrices = np.random.default_rng(size).normal(size=(20, size, size))
+    matrices[0, :, 1], matrices[1, 0, 0] = 0, 0
+    close(jax.jit(jax.vmap(linear.determinant))(matrices), np.linalg.det(matrices))
 
 
 @pytest.mark.parametrize("size", [1, 3, 9])

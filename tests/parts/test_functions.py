@@ -119,3 +119,37 @@ def test_an_integral_follows_the_kinks_of_an_envelope():
 
     found, truth = (jax.jit(jax.jacfwd(f, (0, 1)))(0.8, 0.7) for f in (numerical, closed))
     np.testing.assert_allclose(found, truth, rtol=1e-11)
+
+
+@pytest.mark.parametrize("steepness", [None, 5.0])
+def test_the_mean_of_a_smooth_envelope_is_that_of_its_values(steepness):
+    """One is taken over the proximal point, and the other finds a root at each node."""
+
+    def mean(numbers, by_substitution):
+        center, spread, response = numbers
+        site = Potential(lambda x: jnp.logaddexp(0, -x), 0.0, 2.0).envelope(response)
+        weight = steepness and (lambda z: jaxrs.H(-steepness * z), steepness)
+        with at_level(4 if by_substitution else 6):
+            return (type(site) if by_substitution else Potential).mean(site, center, spread, weight)
+
+    def with_slopes(numbers):
+        return [jnp.append(mean(numbers, x), jax.jacfwd(mean)(numbers, x)) for x in (True, False)]
+
+    both = jax.jit(with_slopes)
+    for numbers in [
+        (0.5, 1, 1),
+        (1, -2, 1e-4),
+        (1, 1e-3, 1),
+        (0, 0, 1),
+        (5, 10, 80),
+        (1, 1e3, 1e6),
+    ]:
+        close(*both(np.array(numbers, float)), rtol=1e-9, atol=1e-12)
+
+
+def test_the_mean_of_an_envelope_is_nan_where_the_function_is_not_convex():
+    def mean(bump):
+        with at_level(2):
+            return Potential(lambda x: x * x + bump * jnp.cos(x), width=1).envelope(0.1).mean(0, 1)
+
+    assert np.isnan(jax.jit(jax.vmap(mean))(np.array([1.0, 3.0]))).tolist() == [False, True]

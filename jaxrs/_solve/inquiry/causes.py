@@ -6,10 +6,8 @@ from collections.abc import Iterator
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from jaxrs._numerics.blame import blame
-from jaxrs._problem.landscape import Values
 from jaxrs._problem.status import Status
 from jaxrs._solve import explore, record
 from jaxrs._solve.candidate import Candidate
@@ -165,14 +163,7 @@ def _not_finite(search: Search, positions: list[np.ndarray], lead: str) -> Itera
     """The operation that spoils the free energy, or else its slopes, at the first such position."""
     chart, params = search.solver.chart, search.params
     function = chart.landscape.sampled(_NODES)
-
-    def point_at(position: Array) -> Values:
-        point = chart.unfold(position, params)[0]
-        return (
-            chart.pairing.complete(point, params, jnp.asarray(1)) if chart.pairing.found else point
-        )
-
-    points = [*map(jax.jit(point_at), positions)]
+    points = [*map(jax.jit(lambda x: chart.point_at(x, params, jnp.asarray(1))), positions)]
     for what, formula in (("is", function), ("has slopes that are", jax.grad(function))):
         compiled = jax.jit(formula)
         for point in points:

@@ -325,19 +325,31 @@ def _beyond_the_edges(
 ) -> Callable[[Array, Array], tuple[Array, Array]]:
     """φ′ and φ″ in units of σ, on the nodes that have no differences, given σ and ∫x dv.
 
-    There φ is the parabola through the site's last three nodes, and a parabola stays one: its
-    slope and its curvature c are divided by 1 − c ∫x dv.
+    There φ is a parabola plus a multiple of ln |h|, as the tail of ln H is. Both are fitted to four
+    of the site's last nodes. A parabola stays one: its slope and its curvature c are divided by
+    1 − c ∫x dv. The logarithm keeps its weight.
     """
-    cells, ends = _cells(len(y)), np.array([[0, -1], [1, -2], [2, -3]])
-    h, values = last_scale * y[ends], site[ends]
-    chords = jnp.diff(values, axis=0) / jnp.diff(h, axis=0)
-    curvature = 2 * (chords[1] - chords[0]) / (h[2] - h[0])
+    cells, ends = _cells(len(y)), np.array([[0, -1], [2, -3], [4, -5], [6, -7]])
     sides = np.stack([cells < _ARM - len(y) / 2, cells > len(y) / 2 - _ARM]).astype(float)
-    at_center, curvature = (chords[0] - curvature * (h[0] + h[1]) / 2) @ sides, curvature @ sides
+    h = last_scale * y[ends]
+
+    def cubic(values: Array) -> Array:
+        """The coefficients of h, h² and h³ by Newton's divided differences."""
+        table = [values]
+        for order in (1, 2, 3):
+            table.append(jnp.diff(table[-1], axis=0) / (h[order:] - h[:-order]))
+        first, second, third = (column[0] for column in table[1:])
+        return jnp.stack([first - second * (h[0] + h[1]), second, third])
+
+    of_site, of_log = cubic(site[ends]), cubic(jnp.log(jnp.abs(h)))
+    weight = of_site[2] / of_log[2]
+    at_center, half_curvature = (of_site - weight * of_log)[:2] @ sides
+    curvature, log_slope = 2 * half_curvature, weight @ sides / y
 
     def slopes(scale: Array, tilt: Array) -> tuple[Array, Array]:
         gain = scale / jnp.maximum(1 - curvature * tilt, 1e-3)
-        return gain * (at_center + curvature * scale * y), gain * curvature * scale
+        slope = gain * (at_center + curvature * scale * y) + log_slope
+        return slope, gain * curvature * scale - log_slope / y
 
     return slopes
 

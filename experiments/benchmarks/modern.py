@@ -132,7 +132,7 @@ def plane(count, **fixed):
 BOXES = {
     "features, square": (
         models.RandomFeatures,
-        plane(500, ratio=0.3, noise=0.25),
+        plane(1000, ratio=0.3, noise=0.25),
         lambda **point: features("square", **point),
         "gen_error",
     ),
@@ -174,9 +174,9 @@ def box(title, count=10, turns=5):
     ratios = theirs / ours
     print(
         f"{title:<20}{np.median(ours) * 1e6:8.1f} µs a point, against "
-        f"{np.median(theirs) * 1e3:.1f} ms: {np.median(ratios):,.0f} times, from {ratios.min():.0f} "
-        f"to {ratios.max():.0f}. First call {first:.0f} s. {int(ok.sum()):,} of {ok.size:,} ok. "
-        f"Largest difference {misses.max():.0e}",
+        f"{np.median(theirs) * 1e3:.1f} ms: {np.median(ratios):,.0f} times, "
+        f"from {ratios.min():.0f} to {ratios.max():.0f}. First call {first:.0f} s. "
+        f"{int(ok.sum()):,} of {ok.size:,} ok. Largest difference {misses.max():.0e}",
         flush=True,
     )
 

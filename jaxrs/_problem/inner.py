@@ -22,7 +22,10 @@ class Inner:
             other order parameters, and the free energy. The first two must be differentiable.
         accuracy: The absolute difference within which two rules agree on an output.
         looser: The same for the outputs that are only for drawing.
-        transitions: Hidden outputs that pass through 0 at a continuous transition.
+        transitions: Hidden outputs that pass through 0 at a continuous transition. Each has a kink
+            there, since the state changes its form. If the first element of the order parameter is
+            k units, the method keeps to the form that is stable before the k-th of them. That
+            output is then smooth, and its zero can be followed as a line.
         advice: What a user is told if `solve` gives NaN.
     """
 

@@ -71,6 +71,11 @@ def _broken_replicon(q0: Array, q1: Array, m: Array, temperature: Array, field: 
     return 1 - spin_mean(cluster, field / temperature, q0 / temperature**2) / temperature**2
 
 
+def _is_hidden(q0: Array, q1: Array) -> Array:
+    """Whether the step is so small that rounding may have taken digits from m and q₀."""
+    return (q1 > q0) & (q1 - q0 < 0.02)
+
+
 def _distance(temperature: Array, field: Array) -> Array:
     """From the critical point, near which q₀, q₁ and m are all about that small."""
     return jnp.clip(jnp.abs(1 - temperature) + jnp.abs(field), 1e-3, 0.7)
@@ -115,6 +120,9 @@ def _broken_model() -> Model:
             "replicon": _broken_replicon,
             "collapsed": lambda q0, q1: q1 <= q0,
             "complexity": _complexity,
+            "q_min": lambda q0, q1: jnp.where(_is_hidden(q0, q1), jnp.nan, q0),
+            "q_max": lambda q1: q1,
+            "mean_q": lambda q0, q1, m: jnp.where(_is_hidden(q0, q1), jnp.nan, q1 - m * (q1 - q0)),
         },
         equilibrium=lambda beta_f: -beta_f,
         starts=[
@@ -141,7 +149,11 @@ def _broken_ground_model() -> Model:
         _broken_ground,
         {"q0": Order(0, 1, "max"), "beta_m": Order(0, None, "max", fixable=True)},
         ground_state=True,
-        observables={"complexity": complexity},
+        observables={
+            "complexity": complexity,
+            "q_min": lambda q0: q0,
+            **dict.fromkeys(["q_max", "mean_q"], lambda: 1.0),
+        },
         equilibrium=lambda f: -f,
         starts=[{"q0": 0.5, "beta_m": 1.3}],
     )

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import xarray as xr
 from scipy.optimize import brentq
 
 import jaxrs
@@ -68,6 +69,17 @@ def test_the_spherical_glass_has_its_closed_form_under_every_call():
 
 
 @pytest.mark.slow
+def test_a_diagram_follows_the_onset_of_breaking():
+    """In a strong field the spherical glass breaks continuously, at the zero of its replicon."""
+    diagram = jaxrs.phase_diagram(SPHERE, temperature=(0.45, 0.7), field=(0.5, 0.8))
+    (line,) = diagram.lines("continuous")
+    assert not diagram.lost
+    near([line["field"].min(), line["field"].max()], [0.5, 0.8], 1e-9)
+    q = np.sqrt(2 / 3) * line["field"]  # Its equation and the replicon give h² = 3q²/2.
+    near(line["temperature"], np.sqrt(3 * q) * (1 - q), 1e-7)
+
+
+@pytest.mark.slow
 def test_the_full_solution_of_the_sk_model():
     scan = jaxrs.sweep(models.SK("full"), temperature=[0.3, 0.5, 0.9], field=[0, 0.2])
     cold, warm = scan.sel(temperature=0.3, field=0.2), scan.sel(temperature=0.5, field=0)
@@ -104,13 +116,15 @@ def test_the_recursion_gives_the_free_energy_of_two_steps():
 
 @pytest.mark.slow
 def test_the_perceptron_leaves_replica_symmetry_where_its_replicon_vanishes():
-    point = {"alpha": [3.8, 4.0], "temperature": 0, "margin": -0.5, "gamma": 0}
+    alpha = xr.DataArray([[3.8, 2.66], [4.0, 2.68]], dims=("side", "case"))
+    margin = xr.DataArray([-0.5, -0.2], dims="case")
+    point = {"alpha": alpha, "temperature": 0, "margin": margin, "gamma": 0}
     full, plain = (jaxrs.sweep(models.SphericalPerceptron(x), **point) for x in ("full", "rs"))
-    assert np.sign(plain["replicon"]).values.tolist() == [1, -1]
-    assert full["steps"].values.tolist() == [0, np.inf]
+    assert np.sign(plain["replicon"]).values.tolist() == [[1, 1], [-1, -1]]
+    assert full["steps"].values.tolist() == [[0, 0], [np.inf, np.inf]]
     near(full["replicon"], plain["replicon"].clip(0), 1e-7)
     near(full["beta_f"][0], plain["beta_f"][0], 1e-8)
-    assert full["beta_f"][1] > plain["beta_f"][1]
+    assert (full["beta_f"][1] > plain["beta_f"][1]).all()
 
 
 @pytest.mark.slow

@@ -59,6 +59,15 @@ def test_a_root_is_verified_only_when_two_rounds_after_the_first_agree():
     close(CHART.landscape.outputs.unpack(one.outputs)["m"], UP)
 
 
+def test_a_guess_with_no_integrals_needs_one_round_only_if_it_was_right():
+    end = quickly_compiled(lambda x: verify.conclude_in_a_sweep(CHART, LADDER, x, PARAMS, x.rule))
+    for error, verdict in [(1e-10, Status.OK), (1e-7, PENDING)]:
+        guess = unstarted(CHART, position(UP) + error, 1)
+        one = end(step(guess._replace(guessed=np.True_, rounds=jnp.asarray(1))))
+        assert one.status == verdict
+        close(CHART.landscape.outputs.unpack(one.outputs)["m"], UP, 1e-13, 0)
+
+
 def test_locating_leaves_one_candidate_for_each_root():
     found = search(position([0.5, -0.9, 0.99, 0.5]))
     assert found.status.tolist() == [Status.OK, Status.OK, DUPLICATE, REPEATED]

@@ -84,6 +84,14 @@ class DefiningSystem:
         """That of the first state, which is usually the only one."""
         return self.active_sets[0]
 
+    def remembered(self, size: int) -> np.ndarray:
+        """Which elements of z are only an `Inner` method's first guess. No output reads them."""
+        chart, marks = self.frame.evaluator.chart, np.zeros(size, bool)
+        if inner := chart.landscape.model.inner:
+            for active, part in zip(self.active_sets, self.parts, strict=True):
+                marks[part] = chart.unknowns.each(inner.name.__eq__)[active.free]
+        return marks
+
     def states_at(
         self, z: np.ndarray, level: int, seen: dict[Any, Evaluation] | None = None
     ) -> States:
@@ -173,7 +181,8 @@ class DefiningSystem:
         increments = np.full(len(z), _INCREMENT)
         increments[self.axes] = self.frame.increments(z[self.axes])
         increments *= conditions.increment_factor
-        slopes = changes(np.diag(increments)) / increments
+        slopes, read = np.zeros((len(residual), len(z))), ~self.remembered(len(z))
+        slopes[:, read] = changes(np.diag(increments)[read]) / increments[read]
         if central:
             free = slice(self.auxiliary.start)
             behind = changes(-np.diag(increments)[free]) / -increments[free]

@@ -16,7 +16,7 @@ from jaxrs._phases.branches.arcs import Cause, Ending
 from jaxrs._phases.branches.critical import Critical
 from jaxrs._phases.branches.switching import departures
 from jaxrs._phases.equations import walls
-from jaxrs._phases.equations.conditions import Coexistence, Fold, free_block
+from jaxrs._phases.equations.conditions import Coexistence, Fold, Zero, free_block
 from jaxrs._phases.equations.frame import Frame
 from jaxrs._phases.equations.steps import longest_steps
 from jaxrs._phases.equations.system import DefiningSystem, state_of
@@ -99,6 +99,10 @@ def continued(point: Critical, frame: Frame, place: np.ndarray, fixed: int) -> L
     """The line through a point at a place, found on a slice with the axis `fixed` held constant."""
     system = DefiningSystem(frame, point.system.active_sets, point.system.conditions)
     z = np.concatenate([point.z[:-1], place])
+    inner, zero = frame.landscape.model.inner, system.conditions
+    if inner and isinstance(zero, Zero) and zero.output in inner.transitions:
+        units = 1 + inner.transitions.index(zero.output)
+        z[system.remembered(len(z)).argmax()] = 2 * units * inner.UNIT  # Near 0, a logit is 2x.
     if len(system.linearise(z, point.level).residual) != len(z) - 1:
         raise Failure("no equation defines it")
     seed = curves.correct(system, z, curves.unit(len(z), fixed - 2), point.level, reach=0.1)

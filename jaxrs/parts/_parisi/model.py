@@ -67,11 +67,11 @@ def model_for(glass: Glass, steps: float, declared: Declared) -> Model:
     """With `steps` slots for steps or, if that is `FULL`, with a ramp among its slots."""
     is_full = steps == FULL
     slots = (1 if glass.continuous else _SLOTS) if is_full else max(int(steps), 1)
-    size = 2 + 1 + 2 * slots + nodes.COUNT * is_full + glass.further
+    size = 3 + 1 + 2 * slots + nodes.COUNT * is_full + glass.further
     given = [*declared.order, *declared.parameters]
 
     def recalled(known: Known) -> Hierarchy:
-        return _unpacked(Hierarchy.blank(glass, slots, is_full), known[_MEMORY] / Inner.UNIT)
+        return _unpacked(Hierarchy.blank(glass, slots, is_full), known[_MEMORY][1:] / Inner.UNIT)
 
     def formula(function: Callable[[Known, Hierarchy], Any]) -> Formula:
         return formula_of([_MEMORY, *given], lambda x: function(x, recalled(x)), declared.defaults)
@@ -84,11 +84,14 @@ def model_for(glass: Glass, steps: float, declared: Declared) -> Model:
         live = {name: jnp.asarray(known[name], float) for name in given if name in known}
         fixed, remembered = lax.stop_gradient((live, remembered))
         system = newton.System.of(glass, fixed, _fineness().level, remembered)
-        best = search.found(system, steps, remembered, is_new)
+        kept_to = jnp.round(lax.stop_gradient(known[_MEMORY][0]) / Inner.UNIT)
+        most = jnp.where((kept_to == 1) | (kept_to == 2), kept_to - 1, FULL)
+        best = search.found(system, steps, most, remembered, is_new)
         at = best.hierarchy
         numbers = newton.attached(system, at, live) + jnp.where(best.exists, 0, np.nan)
         slopes = dict(zip(glass.slopes, at.with_numbers(numbers).own, strict=False))
-        return Inner.UNIT * jnp.hstack([at.used + 1, at.ramp, numbers]), slopes, best.potential
+        memory = jnp.hstack([jnp.where(most < FULL, kept_to, 0), at.used + 1, at.ramp, numbers])
+        return Inner.UNIT * memory, slopes, best.potential
 
     names = ["q_min", "q_max", "mean_q", "replicon", "steps", "q", "weight"]
     names += [

@@ -62,15 +62,21 @@ class Trial(NamedTuple):
         return self.exists & jnp.where(self.will_do == other.will_do, higher, self.will_do)
 
 
-def found(system: newton.System, steps: float, remembered: Hierarchy, is_new: Array) -> Trial:
-    """The equilibrium with at most so many steps. Its potential is −∞ if none is vouched for."""
+def found(
+    system: newton.System, steps: float, most: Array, remembered: Hierarchy, is_new: Array
+) -> Trial:
+    """The equilibrium with at most so many steps. Its potential is −∞ if none is vouched for.
+
+    Along the line of a transition, `most` limits the steps further. Otherwise it is infinite.
+    """
     glass, known = system.glass, system.known
 
     def tried(guess: Hierarchy, is_wanted: Array) -> Trial:
-        at, profile, converged = newton.root(system, guess, is_wanted)
+        is_allowed = jnp.where(guess.ramp == NO_RAMP, guess.used, np.inf) <= most
+        at, profile, converged = newton.root(system, guess, is_wanted & is_allowed)
         verdict = equations.judged(at, at.path(glass, known), profile)
         potential = jnp.where(converged & verdict.is_ordered, profile.potential, -np.inf)
-        return Trial(at, potential, verdict, at.used == steps)
+        return Trial(at, potential, verdict, at.used == jnp.minimum(steps, most))
 
     def try_the_next(carry: tuple[Array, list[Trial], Array]) -> tuple[Array, list[Trial], Array]:
         index, kept, _ = carry
@@ -81,7 +87,9 @@ def found(system: newton.System, steps: float, remembered: Hierarchy, is_new: Ar
         )
         is_first = move == Move.REMEMBERED
         new = tried(either(is_first, remembered, guess), jnp.where(is_first, ~is_new, is_wanted))
-        is_followed = is_first & glass.one_branch & new.exists & new.is_exhausted
+        is_followed = (
+            is_first & (glass.one_branch | (most < np.inf)) & new.exists & new.is_exhausted
+        )
         count, is_final = new.hierarchy.used, new.is_final(glass) | is_followed
         fits = count == 0, (count == 1) & (new.hierarchy.ramp == NO_RAMP), jnp.asarray(True)
         kept = [

@@ -67,7 +67,7 @@ class Solver:
             scattered = 4 * usual if thorough else 0 if model.starts else usual
         self._shapes = tuple(self.landscape.outputs.shapes.items())
         self._defaults = starts.default_coordinates(self.chart, scattered)
-        self.is_guided, self.start_count = not scattered, len(self._defaults)
+        self.is_guided = not scattered
         self._aim = Aim.GIVEN if self.is_guided else Aim.EVERY if thorough else Aim.BEST
         self.has_complete_starts = self.is_guided and starts.are_complete(self.chart)
         self.traced_state = jax.jit(self._traced_state, static_argnums=2)

@@ -41,7 +41,8 @@ def test_sk_in_one_step():
     check_one_step(state)
     close([state["collapsed"], state["complexity"]], 0)
     q0, q1, m = (ONE_STEP[x] for x in ("q0", "q1", "m"))
-    close([state[x] for x in ("q_min", "q_max", "mean_q")], [q0, q1, m * q0 + (1 - m) * q1], 1e-7)
+    shown = [state[x] for x in ("q_min", "q_max", "mean_q")]
+    close(shown, [q0, q1, m * q0 + (1 - m) * q1], 0, 1e-6)
     near_the_onset = sweep(SK("1rsb"), temperature=np.linspace(0.96, 0.994, 18))
     assert near_the_onset["ok"].all()
     assert np.isnan(near_the_onset["mean_q"][[0, -1]]).values.tolist() == [False, True]

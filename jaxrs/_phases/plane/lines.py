@@ -158,7 +158,9 @@ def trimmed(system: DefiningSystem, samples: list[Sample]) -> list[Sample]:
             if edge != samples[end].z[index] and low < samples[before].z[index] < high:
                 a, b = samples[-2:] if end else samples[:2]
                 with contextlib.suppress(Failure):  # An edge is often a singular limit.
-                    samples[end] = curves.cut(system, a, b, index, edge)
+                    cut = curves.cut(system, a, b, index, edge)
+                    samples[end] = cut._replace(z=cut.z.copy())
+                    samples[end].z[index] = edge  # Newton's steps have left their rounding in it.
     return samples
 
 

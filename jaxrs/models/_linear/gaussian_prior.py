@@ -42,7 +42,7 @@ class GaussianPrior:
         self._space = space = setting.space
         self._alpha = alpha = known["alpha"]
         idle = space.kernel(setting.seen, setting.unpenalised)  # Neither inputs nor a penalty.
-        self._free = free = setting.unpenalised - idle
+        free = setting.unpenalised - idle
         k = space.trace(free)
         self._ridgeless = k > _ROUNDING
         self._k = k = k - lax.stop_gradient(jnp.where(self._ridgeless, 0, k))

@@ -9,6 +9,7 @@ import gc
 import json
 import os
 import pathlib
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -91,7 +92,8 @@ def in_a_process(checkout, home, *arguments):
     return json.loads(subprocess.check_output(command, env=environment))
 
 
-def show(label, seconds, beside=None):
+def show(label, runs, beside=None):
+    seconds = {call: statistics.median(run[call] for run in runs) for call in runs[0]}
     total = sum(seconds[call] for call in FOUR)
     parts = "  ".join(f"{call} {value:5.2f}" for call, value in seconds.items())
     ratio = f" = {total / beside:.3f} of that" if beside else ""
@@ -99,7 +101,7 @@ def show(label, seconds, beside=None):
     return total
 
 
-def main(titles, against):
+def main(titles, against, turns):
     with tempfile.TemporaryDirectory() as folder:
         old = pathlib.Path(folder, "old")
         old.mkdir()
@@ -107,16 +109,24 @@ def main(titles, against):
         subprocess.run(["tar", "-x"], input=archive, cwd=old, check=True)
         for title in titles:
             print(title, flush=True)
-            beside = show(against, in_a_process(old, pathlib.Path(folder, "nobody"), title))
-            for label in ("first process", "next process"):
-                home = pathlib.Path(folder, title)
-                show(label, in_a_process(ROOT, home, title, "--further"), beside)
+            runs = []
+            for turn in range(turns):  # They take turns, since a machine's speed drifts.
+                home = pathlib.Path(folder, f"{title} {turn}")
+                theirs = in_a_process(old, pathlib.Path(folder, "nobody"), title)
+                runs.append(
+                    [theirs, *(in_a_process(ROOT, home, title, "--further") for _ in range(2))]
+                )
+            theirs, first, later = zip(*runs, strict=True)
+            beside = show(against, theirs)
+            show("first process", first, beside)
+            show("next process", later, beside)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("titles", nargs="*", help=f"some of: {', '.join(CASES)}")
     parser.add_argument("--against", default="ac414d0", help="the commit to compare with")
+    parser.add_argument("--turns", type=int, default=3, help="runs of which to take the medians")
     parser.add_argument("--models", type=int, help="drop so many models instead, and show memory")
     parser.add_argument("--calls", help=argparse.SUPPRESS)
     parser.add_argument("--further", action="store_true", help=argparse.SUPPRESS)
@@ -127,4 +137,4 @@ if __name__ == "__main__":
         os.environ["JAXRS_CACHE"] = "off"
         dropped_models(given.models)
     else:
-        main(given.titles or CASES, given.against)
+        main(given.titles or CASES, given.against, given.turns)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxrs._numerics import rules
-from jaxrs._solve import starts
+from jaxrs._solve import starts, verify
 from jaxrs._solve.candidate import LASTING, PENDING, REPEATED, Candidate
 from jaxrs._solve.machine import Machine
 from jaxrs._solve.tasks import Task, span
@@ -78,10 +78,13 @@ class Lanes:
 
     def finish(self, chosen: np.ndarray) -> None:
         """Take guessed lanes through all their rounds, to a verdict."""
-        # With no integrals most lanes of a batch need one round, and should not wait for a second.
-        needs_two = self._machine.walks or self._machine.chart.landscape.depth
+        machine, columns = self._machine, self.columns
+        if not (machine.walks or machine.chart.landscape.depth):
+            # Good guesses may then need only one round, so they get batches of their own.
+            start, end = (self.field(x)[chosen] for x in (columns.start, columns.position))
+            self.run(chosen[verify.has_stayed(machine.ladder, start, end)], Task.CONCLUDE)
         while len(chosen := chosen[self.rows[chosen, self.columns.status] == PENDING]):
-            self.end_round(chosen, Task.CONFIRM if needs_two else Task.CONCLUDE)
+            self.end_round(chosen, Task.CONFIRM)
 
     def end_round(self, chosen: np.ndarray, task: Task) -> None:
         """Walk, and then conclude or confirm."""

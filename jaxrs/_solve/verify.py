@@ -65,11 +65,18 @@ def conclude_in_a_sweep(
     judged = judge(chart, ladder, candidate, params, outputs, inside)
     if chart.landscape.depth:
         return judged
-    guess = chart.point_at(candidate.start, params, rule)
-    second = candidate._replace(rounds=2, outputs=chart.landscape.measure(guess, params, rule))
-    agrees = _verdict(chart, ladder, second, outputs, inside) == Status.OK
-    agrees &= candidate.guessed & (candidate.rounds == 1)
+    hopeful = candidate.guessed & (candidate.rounds == 1)
+    hopeful &= has_stayed(ladder, candidate.start, candidate.position)
+    guess, level = chart.point_at(candidate.start, params, rule), jnp.where(hopeful, 0, rules.IDLE)
+    earlier = edges.observe(chart, guess, jnp.asarray(False), params, level)
+    second = candidate._replace(rounds=2, outputs=earlier)
+    agrees = hopeful & (_verdict(chart, ladder, second, outputs, inside) == Status.OK)
     return judged._replace(status=jnp.where(agrees, int(Status.OK), judged.status))
+
+
+def has_stayed(ladder: Ladder, start: Any, end: Any) -> Any:
+    """Whether a walk has ended so near its start that the two may agree."""
+    return (abs(end - start) <= ladder.agreement).all(axis=-1)
 
 
 def observe(

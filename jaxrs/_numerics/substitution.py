@@ -20,7 +20,7 @@ from jaxrs._numerics.scalar import Function, derivative, known_root
 from jaxrs._numerics.staging import constant
 
 _REACH = 8.5  # The map is fitted to so many standard deviations. Finer rules go on beyond them.
-_NARROWEST = 1e-3  # A spread below this share of U's width would lose z in the rounding of x.
+_NARROWEST = 1e-3  # Below this spread, for a width of 1 or more, z drowns in the rounding of x.
 
 
 class Smooth(NamedTuple):
@@ -47,7 +47,7 @@ def mean_envelope(
 
         The focus is U's turn, or the nearest place to it at which the integrand still counts.
         """
-        size = jnp.maximum(jnp.abs(spread), _NARROWEST * of.width)
+        size = jnp.maximum(jnp.abs(spread), _NARROWEST * jnp.minimum(of.width, 1))
         steepness = jnp.hypot(1, weight[1]) if weight else 1.0
         window = 2 / steepness if weight else _REACH
         fields = center + size * jnp.array([0, -window, window, -_REACH, _REACH])
@@ -72,8 +72,10 @@ def mean_envelope(
         # method finds them. For any other spread these lines change nothing.
         h -= (1 - jnp.abs(spread) / size) * (h - middle)
         x, stretch = jax.jvp(field, (h,), (jnp.ones(()),))
-        h -= (x - center - jnp.abs(spread) * z) / stretch
-        return h, jnp.where(spread < 0, -z, z), share
+        miss = x - center - jnp.abs(spread) * z
+        # One step is too few if U turns far more sharply than its width says. No rule would notice.
+        share = jnp.where(jnp.abs(miss) > _NARROWEST * size * (1 + z * z), np.nan, share)
+        return h - miss / stretch, jnp.where(spread < 0, -z, z), share
 
     def integrand(t: Array) -> Array:
         h, z, share = constant(lambda: node(t))

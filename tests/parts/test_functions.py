@@ -153,3 +153,14 @@ def test_the_mean_of_an_envelope_is_nan_where_the_function_is_not_convex():
             return Potential(lambda x: x * x + bump * jnp.cos(x), width=1).envelope(0.1).mean(0, 1)
 
     assert np.isnan(jax.jit(jax.vmap(mean))(np.array([1.0, 3.0]))).tolist() == [False, True]
+
+
+def test_a_careless_width_gives_the_right_mean_of_an_envelope_or_none():
+    @jax.jit
+    def mean(unit, width):
+        site = Potential(lambda h: jnp.sqrt(1 + (h / unit) ** 2), width=width)
+        with at_level(4):
+            return site.envelope(2 * unit**2).mean(0.3 * unit, 0.5 * unit)
+
+    close([mean(1.0, 1e3), mean(1.0, np.inf), mean(1e-3, 1e-3)], mean(1.0, 1.0))
+    assert np.isnan(mean(1e-3, 1.0))

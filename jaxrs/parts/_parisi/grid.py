@@ -334,7 +334,7 @@ def _beyond_the_edges(
     h = last_scale * y[ends]
 
     def cubic(values: Array) -> Array:
-        """The coefficients of h, h² and h³ by Newton's divided differences."""
+        """The slope at 0 and the h² term of a parabola, and the third divided difference."""
         table = [values]
         for order in (1, 2, 3):
             table.append(jnp.diff(table[-1], axis=0) / (h[order:] - h[:-order]))

@@ -67,6 +67,8 @@ def model_for(glass: Glass, steps: float, declared: Declared) -> Model:
     """With `steps` slots for steps or, if that is `FULL`, with a ramp among its slots."""
     is_full = steps == FULL
     slots = (1 if glass.continuous else _SLOTS) if is_full else max(int(steps), 1)
+    # The memory holds the form to keep to (see `Inner.transitions`), the slots in use, the ramp's
+    # slot, and then the hierarchy's numbers.
     size = 3 + 1 + 2 * slots + nodes.COUNT * is_full + glass.further
     given = [*declared.order, *declared.parameters]
 

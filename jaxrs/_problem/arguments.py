@@ -164,8 +164,11 @@ def starting_values(model: Definition, init: Mapping[Any, Any]) -> dict[str, Any
         if name not in known and not whole:
             raise ValueError(f"init names {name!r}: {suggest(name, model.unknowns)}")
     values = {name: init[name] for name in model.unknowns if name in init}
-    if not values:
-        raise ValueError(f"init gives none of the order parameters {', '.join(model.order)}")
+    settable = [name for name in model.order if not (model.inner and name == model.inner.name)]
+    if not settable and not whole:
+        raise ValueError(f"{model.name} finds its own hierarchy of overlaps: leave out init")
+    if settable and not values:
+        raise ValueError(f"init gives none of the order parameters {', '.join(settable)}")
     return values
 
 

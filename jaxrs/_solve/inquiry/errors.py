@@ -18,7 +18,7 @@ from jaxrs._solve.machine import Machine, Parameters
 from jaxrs._solve.ranking import Choice
 from jaxrs._solve.solver import Solver
 from jaxrs._solve.tasks import Task
-from jaxrs._solve.tolerances import EDGE, ON_A_BOUND
+from jaxrs._solve.tolerances import ACCURACY, EDGE, ON_A_BOUND
 
 _SAMPLES = 6
 _SAFETY = 4.0  # The largest of so few samples is often below the error that they stand for.
@@ -31,6 +31,8 @@ def estimated(
     solver: Solver, parameters: Parameters, points: np.ndarray, found: Candidate, choice: Choice
 ) -> np.ndarray:
     """The error of each of the outputs of a choice among some candidates, at each point."""
+    if solver.landscape.model.inner:
+        return _as_verified(solver, choice.outputs)
     random = np.random.default_rng(0)
     kicks = {name: random.choice([-1, 1], _SAMPLES) for name in solver.landscape.examples[1]}
 
@@ -60,12 +62,17 @@ def estimated(
         root, columns = chosen.root, solver.chart.columns(solver.chart.unknowns)
         share = np.where(root.flat, 1, ON_A_BOUND / EDGE) * (root.touching & ~root.pinned)
         errors[own[:, None], columns] += share * root.scale[:, columns]
-    # An inner method stops within its own tolerance, so it gives the same digits every time.
-    allowed = np.nan_to_num(solver.landscape.allowances, posinf=0)
-    errors += allowed * (choice.outputs != np.round(choice.outputs))
     with np.errstate(invalid="ignore"):
         spread = np.fmax.reduce(np.abs(samples - choice.outputs[:, None]), axis=1)
     return np.where(np.isinf(choice.outputs), 0, errors + _SAFETY * spread)
+
+
+def _as_verified(solver: Solver, outputs: np.ndarray) -> np.ndarray:
+    """The difference that two rules were allowed. It stands for the error under an `Inner` method,
+    which stops within its own tolerance, and so would give the same digits in every sample."""
+    absolute = np.nan_to_num(solver.landscape.allowances, posinf=0)
+    allowed = absolute * max(solver.agreement / ACCURACY, 1) + solver.agreement * np.abs(outputs)
+    return np.where(outputs == np.round(outputs), 0, allowed)
 
 
 def _solved_again(machine: Machine, chosen: Candidate, numbers: np.ndarray) -> np.ndarray:

@@ -65,6 +65,9 @@ class Chart:
         unscaled: The unknowns that are no conjugates, and whose bounds do not tell their scale.
         box: The lower and the upper bounds of the unknowns, infinite unless they are numbers.
         is_minimised: Whether the free energy is simply minimised in every order parameter.
+        downhill: The sign of the multiple of f that every step must lower: 1 if it is minimised,
+            −1 if it is simply maximised, and 0 at a saddle. A fixable m is held back while the
+            others move, and has an equation of its own on a bound, so it is no simple maximum.
         metric: How many unknowns a root's Hessian is kept for: all or none.
     """
 
@@ -109,6 +112,8 @@ class Chart:
         self.collapsible = self.marks(*(step.overlap for step in self.steps))
         self.block_sizes = self.marks(*(step.size for step in self.steps))
         self.fixable = self.block_sizes | self.unknowns.each(lambda x: order[x].fixable)
+        is_maximised = {*self.roles.values()} == {"max"} and not (self.steps or self.fixable.any())
+        self.downhill = int(self.is_minimised) - int(is_maximised)
 
     def marks(self, *names: str) -> np.ndarray:
         """Which unknowns are elements of these order parameters."""

@@ -83,7 +83,7 @@ def levenberg(
     several unknowns. The diagonal is raised instead, until all pivots are positive, and then
     doubled once more.
     """
-    if not chart.is_minimised or len(step) < 3:
+    if not chart.downhill or len(step) < 3:
         return step
     jacobian, residual, noise = newton
     diagonal = jnp.diag(jnp.abs(jnp.diag(jacobian)) + jnp.abs(residual) / length + noise)

@@ -78,7 +78,7 @@ def propose(
 
     finite = jnp.isfinite(local.free_energy + local.residual.sum() + local.jacobian.sum())
     error_of_f = OUTPUT_ROUNDING * size + RESIDUAL_ROUNDING * jnp.abs(local.free_energy)
-    height = (local.free_energy, error_of_f) if chart.is_minimised else None
+    height = (chart.downhill * local.free_energy, error_of_f) if chart.downhill else None
     return Proposal(step, jnp.where(finite, error, jnp.nan), escaped.any(), height, root)
 
 

@@ -111,7 +111,7 @@ class SaddleSystem:
         local = Linearisation(
             f, terms, point, geometry, residual, jacobian, in_parameters, tangent, curvature
         )
-        if chart.is_minimised and any(map(chart.landscape.bounded_by, chart.direct.shapes)):
+        if chart.downhill and any(map(chart.landscape.bounded_by, chart.direct.shapes)):
             local = self._along_the_chart(local)
         return self._parked(local, position) if chart.steps else local
 

@@ -27,7 +27,7 @@ def step(
     wait = _waits(ladder, candidate)
     proposal = propose(system, walk.position, params, rule, candidate.units, wait)
     tries = with_detours(system.chart, walk.origin, candidate.home)
-    usual = _PATIENCE_DOWNHILL if system.chart.is_minimised else _PATIENCE
+    usual = _PATIENCE_DOWNHILL if system.chart.downhill else _PATIENCE
     patience = jnp.where(hasty, ladder.short_patience, usual)
     return candidate._replace(walk=newton.advance(walk, proposal, tries, tolerance, patience))
 

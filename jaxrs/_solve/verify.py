@@ -131,7 +131,7 @@ def _next_walk(chart: Chart, candidate: Candidate) -> newton.Walk:
     rule, and at a saddle need not fall."""
     walk = candidate.walk
     fresh = newton.begin(walk.position, walk.report)
-    if not chart.is_minimised or chart.landscape.depth:
+    if not chart.downhill or chart.landscape.depth:
         return fresh
     located = walk.converged & (candidate.rounds == 0)
     return fresh._replace(move=jnp.where(located, walk.move, 0), started=located)

@@ -122,6 +122,13 @@ def test_a_step_that_went_uphill_is_taken_back():
     assert abs(solve(model, init={"x": -0.035})["x"]) < 1e-3
 
 
+def test_a_maximum_is_guarded_as_a_minimum_is():
+    def peak(x):
+        return jnp.exp(-((20 * x) ** 2)) - (x - 1) ** 2 / 100
+
+    assert abs(solve(Model(peak, {"x": Order(None, None, "max")}), init={"x": -0.035})["x"]) < 1e-3
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "point",

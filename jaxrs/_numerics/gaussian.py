@@ -83,6 +83,11 @@ def level_for(depth: int) -> Array | None:
     return jnp.asarray(0) if quadrature.level is None else quadrature.level
 
 
+def is_in_an_integrand() -> bool:
+    """Whether what is being traced will be evaluated at each node of a `gaussian_mean`."""
+    return _depth.get() > 0
+
+
 def sampled_at(nodes: float | tuple[float, ...]) -> Any:
     """A context in which every `gaussian_mean` is the plain mean of its integrand at these nodes.
 

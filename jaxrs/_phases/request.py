@@ -12,6 +12,7 @@ from jaxrs._phases.branches import critical
 from jaxrs._phases.equations.axis import Axis
 from jaxrs._phases.equations.evaluator import Evaluator
 from jaxrs._phases.equations.frame import Frame
+from jaxrs._phases.equations.memory import Memory
 from jaxrs._phases.units import in_its_units
 from jaxrs._problem import arguments
 from jaxrs._problem.definition import Definition
@@ -94,7 +95,10 @@ def read(
     tasks, varied = solver.tasks, tuple(sorted(axis.name for axis in axes))
     evaluator = model.kept.get((Evaluator, tasks, varied), lambda: Evaluator(tasks, varied))
     looseness = max(agreement_for(options.tolerance) / ACCURACY, 1)
-    return Request(model, Frame(evaluator, values, tuple(axes), looseness), options, traced)
+    inner = evaluator.landscape.model.inner
+    memory = Memory(evaluator, inner.name) if inner else None
+    frame = Frame(evaluator, values, tuple(axes), looseness, memory)
+    return Request(model, frame, options, traced)
 
 
 def axis_over(model: Definition, name: str, values: np.ndarray) -> Axis:

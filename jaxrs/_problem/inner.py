@@ -26,6 +26,7 @@ class Inner:
             there, since the state changes its form. If the first element of the order parameter is
             k units, the method keeps to the form that is stable before the k-th of them. That
             output is then smooth, and its zero can be followed as a line.
+        form: The output that says which form a state has, and so names a phase.
         advice: What a user is told if `solve` gives NaN.
     """
 
@@ -36,6 +37,7 @@ class Inner:
     accuracy: float
     looser: Mapping[str, float]
     transitions: tuple[str, ...]
+    form: str
     advice: str
 
     def allowance(self, output: str) -> float:

@@ -63,7 +63,7 @@ class Landscape:
         self.model = model = expanded(model, _order_shapes(model, shapes))
         self.depth = 0
         derived = [*model.structures, *model.observables.keys() & {INVARIANTS}]
-        derived += model.inner.transitions if model.inner else ()
+        derived += (*model.inner.transitions, model.inner.form) if model.inner else ()
         self.needed = [*model.unknowns, model.potential, *derived]
         self._computed = list(dict.fromkeys([*self.needed, *wanted]))
         self.shapes = _order_shapes(model, shapes)

@@ -11,9 +11,13 @@ from scipy.optimize import brentq
 
 import jaxrs
 from jaxrs import models, parts
-from jaxrs.parts._parisi.grid import FINE, Fineness
+from jaxrs.parts._parisi.equations import judged
+from jaxrs.parts._parisi.grid import FINE, Fineness, Turn, laid_out
+from jaxrs.parts._parisi.guesses import pruned
 from jaxrs.parts._parisi.hierarchy import Hierarchy
 from jaxrs.parts._parisi.network import Network
+from jaxrs.parts._parisi.spins import Sphere
+from tests.examples import quickly_compiled
 
 SPHERE = models.PSpin(3, "1rsb", spins="spherical")
 
@@ -80,6 +84,78 @@ def test_a_diagram_follows_the_onset_of_breaking():
 
 
 @pytest.mark.slow
+def test_a_diagram_follows_the_line_on_which_one_step_ceases_to_do():
+    """The free energy of one step is stationary there, and its outer replicon vanishes."""
+
+    def xi(q):
+        return (q**2 + 1.5 * q**4) / 2
+
+    def conditions(q0, q1, m, beta, field):
+        def entropy_less_energy(x):
+            q0, q1, m = x
+            chi = 1 - q1 + m * (q1 - q0)
+            energy = xi(1) - xi(q1) + m * (xi(q1) - xi(q0)) + field**2 * chi
+            return beta**2 * energy + q0 / chi + jnp.log(chi / (1 - q1)) / m + jnp.log(1 - q1)
+
+        replicon = 1 - beta**2 * (1 + 9 * q0**2) * (1 - q1 + m * (q1 - q0)) ** 2
+        return jnp.append(jax.grad(entropy_less_energy)(jnp.stack([q0, q1, m])), replicon)
+
+    model = models.PSpin({2: 1, 4: 1.5}, "full", spins="spherical")
+    diagram = jaxrs.phase_diagram(model, temperature=(0.7, 0.92), field=(0.005, 0.04))
+    (line,) = diagram.lines("continuous")
+    assert not diagram.lost
+    near([line["field"].min(), line["field"].max()], [0.005, 0.04], 1e-9)
+    (q0, q1, *_), m = line["q"].values.T, line["weight"].values[:, 0]
+    near(
+        jax.vmap(conditions)(q0, q1, m, 1 / line["temperature"].values, line["field"].values),
+        0,
+        1e-7,
+    )
+    assert diagram.to_xarray()["phase_name"].values.tolist() == ["steps = 1", "steps = inf"]
+
+
+@pytest.mark.slow
+def test_a_glass_takes_an_earlier_state_as_a_start_but_no_values():
+    warm = jaxrs.solve(SPHERE, temperature=0.5)
+    cold = jaxrs.solve(SPHERE, temperature=0.2, init=warm)
+    found, errors = ([x["q1"], x["m"]] for x in (cold, cold.errors))
+    assert (np.abs(np.subtract(found, one_step_on_the_sphere(0.2))) < errors).all()
+    assert max(errors) < 3e-8
+    with pytest.raises(ValueError, match="finds its own hierarchy"):
+        jaxrs.solve(SPHERE, temperature=0.2, init={"q1": 0.9})
+
+
+def test_a_hierarchy_loses_its_narrowest_slot():
+    old = Hierarchy.blank(Sphere({3: 1}), 3, False)._replace(used=3, widths=jnp.array([1, 0.1, 2]))
+    new = pruned(old.with_x(jnp.array([[0.2], [0.4], [0.6]])))
+    near(new.widths, [1, 2, 0], 0)
+    near(new.x[:, 0], [0.2, 0.6, 1], 1e-15)
+
+
+def test_the_replicon_vanishes_where_a_ramp_begins_though_newton_has_not_finished():
+    """Otherwise the search would take that level for unstable, and begin again from nothing."""
+    glass, known = Sphere({2: 1, 4: 1}), {"temperature": 0.5, "field": 0.1}
+    at = Hierarchy.blank(glass, 2, True)._replace(used=2, ramp=1, widths=jnp.array([0.5, 0.3]))
+
+    @quickly_compiled
+    def replicons(at):
+        at = at._replace(first=jnp.asarray(0.1)).with_x(jnp.full((2, 1), 0.4))
+        path = at.path(glass, known)
+        return judged(at, path, glass.profile(known, path, at.own, None)).replicons
+
+    assert (replicons(at) == 0).tolist() == [False, True, True]
+
+
+def test_no_level_has_the_grid_of_the_next():
+    @quickly_compiled
+    def grid(level):
+        laid = laid_out(Fineness(level), jnp.ones((1, 33)), Turn(0.0, 1.5), 0.0, 0.0)
+        return laid.spacing
+
+    assert np.diff([grid(level) for level in range(10)]).all()
+
+
+@pytest.mark.slow
 def test_the_full_solution_of_the_sk_model():
     scan = jaxrs.sweep(models.SK("full"), temperature=[0.3, 0.5, 0.9], field=[0, 0.2])
     cold, warm = scan.sel(temperature=0.3, field=0.2), scan.sel(temperature=0.5, field=0)
@@ -112,6 +188,31 @@ def test_the_recursion_gives_the_free_energy_of_two_steps():
     q, m, beta = np.array([0.37189045, 0.66169886, 0.85318841]), [0.20506912, 0.36547605], 1 / 0.3
     couplings = beta**2 / 4 * (1 - 2 * q[-1] + np.diff([0, *m, 1]) @ q**2)
     near(-couplings - parts.parisi(jaxrs.log2cosh, beta**2 * q, m, 0.2 * beta), -2.6291623058, 1e-9)
+
+
+@pytest.mark.slow
+def test_a_typed_free_energy_of_two_steps_is_solved_from_a_rough_start():
+    def two_steps(q, m, temperature, field):
+        couplings = (1 - 2 * q[-1] + jnp.diff(m, prepend=0, append=1) @ q**2) / 4
+        site = parts.parisi(jaxrs.log2cosh, q / temperature**2, m, field / temperature)
+        return -couplings / temperature**2 - site
+
+    sizes = {"q": 3, "m": 2}
+    order = {x: jaxrs.Order(0, 1, "max", shape=k, structure="ordered") for x, k in sizes.items()}
+    model = jaxrs.Model(two_steps, order, starts=[{"q": [0.2, 0.4, 0.6], "m": [0.3, 0.6]}])
+    state = jaxrs.solve(model, temperature=0.3, field=0.2)
+    near(state["beta_f"], -2.6291623058, 1e-9)
+    near(state["q"], [0.37189045, 0.66169886, 0.85318841], 1e-8)
+    near(state["m"], [0.20506912, 0.36547605], 1e-8)
+
+
+@pytest.mark.slow
+def test_the_recursion_in_a_batch_whose_lanes_need_different_grids():
+    def term(scale):
+        return parts.parisi(jaxrs.log2cosh, scale * jnp.array([0.0, 1.0]), 1.0)
+
+    scales = np.array([0.1, 4, 16])
+    near(jax.vmap(term)(scales), np.log(2) + scales / 2, 1e-7)
 
 
 @pytest.mark.slow

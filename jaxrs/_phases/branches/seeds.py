@@ -118,6 +118,8 @@ class Seeder:
         self._turn += len(taken)
         chosen = [*range(self._own + always), *(self._own + taken)]
         starts = np.unique(evaluator.starts(self._pool, chosen, values, level), axis=0)
+        if frame.memory:
+            starts = np.array([frame.memory.guess(start, values) for start in starts])
         distinct: list[Found] = []
         for new in in_one_gauge(evaluator, evaluator.search(starts, values, level), values, level):
             if new.converged and not any(_same(new, old) for old in distinct):
@@ -132,7 +134,7 @@ def _same(a: Found, b: Found) -> bool:
 
 def _active_set(frame: Frame, root: Found, at: np.ndarray, level: int) -> ActiveSet:
     """Hold on its wall each unknown that the search held, or that lies behind that wall."""
-    state = frame.evaluator.at_position(root.position, root.held, frame.values(at), level)
+    state = frame.at_position(root.position, root.held, at, level)
     held = np.where((root.held != 0) | (state.room < 0), state.side, 0)
     position = root.position + held * np.where(held != 0, np.clip(state.room, *_TO_THE_WALL), 0)
     free = (held == 0) & ~root.flat

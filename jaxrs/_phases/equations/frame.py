@@ -10,6 +10,7 @@ from jaxrs._phases.equations.active_set import ActiveSet
 from jaxrs._phases.equations.axis import Axis
 from jaxrs._phases.equations.evaluation import FLAT, Evaluation
 from jaxrs._phases.equations.evaluator import Evaluator
+from jaxrs._phases.equations.memory import Memory
 from jaxrs._problem.declarations import bounds
 from jaxrs._problem.formulas import evaluate
 from jaxrs._problem.landscape import Landscape
@@ -29,6 +30,7 @@ class Frame:
     params: dict[str, Any]
     axes: tuple[Axis, ...]
     looseness: float = 1.0  # The tolerance of the integrals, over the default.
+    memory: Memory | None = None  # For a model with an `Inner` method. All its slices share it.
 
     @property
     def chart(self) -> Chart:
@@ -75,8 +77,14 @@ class Frame:
         """A state, by the quadrature rule of this level."""
         if active.boundary is not None:
             return self.evaluator.of_boundary(active.boundary, self.values(place))
-        marks = active.held + FLAT * active.flat
-        return self.evaluator.at_position(position, marks, self.values(place), level)
+        return self.at_position(position, active.held + FLAT * active.flat, place, level)
+
+    def at_position(
+        self, position: np.ndarray, marks: np.ndarray, place: np.ndarray, level: int
+    ) -> Evaluation:
+        """See `evaluation.at_position`."""
+        evaluate = self.memory.evaluate if self.memory else self.evaluator.at_position
+        return evaluate(position, marks, self.values(place), level)
 
     def slopes(
         self,

@@ -108,6 +108,8 @@ def _names(frame: Frame, states: Sequence[Evaluation | None]) -> list[str]:
         piece: name for name, structure in model.structures.items() for piece in structure.pieces
     }
     direct = list(dict.fromkeys(whole.get(name, name) for name in direct))
+    if model.inner:
+        direct.remove(model.inner.name)
 
     def traits(state: Evaluation) -> list[str]:
         if state.is_boundary:
@@ -116,6 +118,8 @@ def _names(frame: Frame, states: Sequence[Evaluation | None]) -> list[str]:
             f"{x} {'≠' if np.abs(frame.output(state, x)).max() > _ZERO * frame.unit(x) else '='} 0"
             for x in direct
         ]
+        if model.inner:
+            found.append(f"{model.inner.form} = {frame.output(state, model.inner.form):g}")
         if "entropy" in shapes:
             entropy = frame.output(state, "entropy")
             found.append("frozen" if entropy == 0 else f"entropy {'<' if entropy < 0 else '>'} 0")
@@ -131,11 +135,11 @@ def _names(frame: Frame, states: Sequence[Evaluation | None]) -> list[str]:
         trait for own in interior for trait in own if all(trait in other for other in interior)
     ]
     plain = [", ".join(trait for trait in own if trait not in shared) for own in described]
-    sizes = [np.mean(frame.output(state, direct[0])) if state else 0 for state in states]
+    sizes = [np.mean(frame.output(state, direct[0])) if state and direct else 0 for state in states]
     names = []
     for k, name in enumerate(plain):
         alike = sorted((j for j in range(len(plain)) if plain[j] == name), key=lambda j: sizes[j])
         rank = "low" if k == alike[0] else "high" if k == alike[-1] else "middle"
-        words = [f"{rank} {direct[0]}"] if len(alike) > 1 and states[k] else []
+        words = [f"{rank} {direct[0]}"] if len(alike) > 1 and states[k] and direct else []
         names.append(", ".join(filter(None, [*words, name])) or "interior state")
     return names

@@ -105,9 +105,10 @@ def diagonal(at: Hierarchy, path: Path, profile: Profile) -> Array:
 def judged(at: Hierarchy, path: Path, profile: Profile) -> Verdict:
     """The verdict on a hierarchy whose equations hold."""
     ends = _ends(at, path, profile)
-    broken = jnp.append(ends.first[1], ends.last[1:-1])[
-        jnp.minimum(jnp.arange(len(at.depths)), at.used)
-    ]
+    levels = jnp.minimum(jnp.arange(len(at.depths)), at.used)
+    broken = jnp.append(ends.first[1], ends.last[1:-1])[levels]
+    # The replicon is 0 where a ramp begins. The step before it says so only to Newton's tolerance.
+    broken = jnp.where(levels == at.ramp, 0, broken)
     at_levels = jnp.where(at.used > 0, broken, profile.replicon[-1, 0])
 
     x = jnp.pad(at.x, ((0, 1), (0, 0)), constant_values=1)

@@ -23,8 +23,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.extend.core import Primitive
+from jax.interpreters import mlir
 
-from jaxrs._numerics import rules
+from jaxrs._numerics import internals, rules
+from jaxrs._numerics.gaussian import level_for
 from jaxrs._numerics.scalar import Function
 from jaxrs.parts._parisi import nodes
 
@@ -50,6 +53,17 @@ _WINDOW = 8  # A mean is interpolated in τ through this many steps. Each interv
 _STABLE = 1.35  # The steps are stable if the spacing in s is this many times √(Δv/σ²).
 _DAMPING = 2.0  # The rate at which a sawtooth decays, in units of the rate at which cells pass.
 _BLUR = 3.0  # The width, in cells, of the Gaussian that cuts off the interpolating sinc.
+
+
+# Under `vmap`, a choice that differs between lanes would run every grid for all of them. So all
+# lanes take the finest that any needs.
+_largest_in_a_batch = Primitive("largest_in_a_batch")
+_largest_in_a_batch.def_impl(lambda x: x)
+_largest_in_a_batch.def_abstract_eval(lambda x: x)
+mlir.register_lowering(_largest_in_a_batch, lambda _, x: [x])
+internals.define_batching(
+    _largest_in_a_batch, lambda x, _: (_largest_in_a_batch.bind(x[0].max()), None)
+)
 
 
 class Fineness(NamedTuple):
@@ -123,6 +137,12 @@ class Grid(NamedTuple):
         return jnp.sinc(distances) * jnp.exp(-((distances / _BLUR) ** 2) / 2)
 
 
+def in_force() -> Fineness:
+    """That of the model which is being evaluated."""
+    level = level_for(DEPTH)
+    return Fineness(jnp.asarray(FINE) if level is None else level)
+
+
 def laid_out(fineness: Fineness, rate: Array, turn: Turn, mean: Any, variance: Any) -> Grid:
     """The grid of a level.
 
@@ -136,7 +156,9 @@ def laid_out(fineness: Fineness, rate: Array, turn: Turn, mean: Any, variance: A
     rate, (center, width, broadening), mean, variance = lax.stop_gradient(
         (rate, turn, mean, variance)
     )
-    rung = jnp.clip(fineness.level % rules.TWIN, 0, len(_LEVELS) - 1)
+    # Beyond the last level the last two take turns, so that no grid is ever compared with itself.
+    rung = fineness.level % rules.TWIN
+    rung = jnp.minimum(rung, FINEST - (rung - FINEST) % 2)
 
     # The grid must resolve the distribution of the field too, if that is narrow or far away.
     spread = jnp.sqrt(variance + jnp.abs(nodes.total(rate)).sum() + 1e-6 * width**2)
@@ -157,8 +179,7 @@ def laid_out(fineness: Fineness, rate: Array, turn: Turn, mean: Any, variance: A
     least = jnp.cumprod(spacings[:2] > _WIDEST).sum()
     if fineness.rough:
         which, coarsening = jnp.maximum(least, which == len(_SIZES) - 1), jnp.ones(())
-    which = jnp.maximum(which, least)
-    which = which.astype(int)
+    which = _largest_in_a_batch.bind(jnp.maximum(which, least).astype(int))
     shared = jnp.asarray(steps)[which] / coarsening**2
     each = _WINDOW + jnp.floor(shared * stiffness / stiffness.sum()).astype(int)
     return Grid(which, each, crowding, coarsening * spacings[which], center, jnp.log(squares) / 2)

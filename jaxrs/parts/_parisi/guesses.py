@@ -36,13 +36,18 @@ class Move(enum.IntEnum):
     NEW_LEVEL = 6  # A level is added where that gains most.
     WIDE_STEP = 7  # One step from a small overlap to a large one, whatever the base.
     SPREAD = 8  # A block takes the place of the only step.
+    PRUNED = 9  # The remembered hierarchy, without its narrowest slot.
 
 
 _FIRST, _LAST, _WORST = range(3)  # The level that is split.
 
+_FROM_MEMORY = Move.REMEMBERED, Move.BLOCK, Move.NEW_LEVEL, Move.PRUNED
+
 TRIALS = np.array(
     [
-        *((Base.SYMMETRIC, move, _FIRST) for move in Move if move <= Move.STEP),
+        # Across a transition the hierarchy has one slot more than it had, or one fewer.
+        *((Base.BEST, move, _WORST) for move in _FROM_MEMORY),
+        *((Base.SYMMETRIC, move, _FIRST) for move in Move if Move.EXPECTED <= move <= Move.STEP),
         (Base.ONE_STEP, Move.SPREAD, _WORST),
         *((Base.SYMMETRIC, move, _FIRST) for move in (Move.NEW_LEVEL, Move.WIDE_STEP)),
         (Base.ONE_STEP, Move.SPREAD, _WORST),
@@ -52,6 +57,9 @@ TRIALS = np.array(
     ]
 )
 """A row of a base, a move and a level for each."""
+
+SYMMETRIC_TRIALS = 1 + TRIALS[:, 1].tolist().index(Move.SHALLOW)
+"""So many of them are enough where no step is allowed."""
 
 
 def guessed(
@@ -115,6 +123,15 @@ def guessed(
 def either(condition: Array, yes: Any, no: Any) -> Any:
     """`jnp.where` for two trees."""
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), yes, no)
+
+
+def pruned(old: Hierarchy) -> Hierarchy:
+    """The hierarchy without its narrowest slot."""
+    gone, slots = jnp.argmin(jnp.where(old.in_use, old.widths, np.inf)), jnp.arange(len(old.widths))
+    kept = jnp.minimum(slots + (slots >= gone), slots[-1])
+    ramp = jnp.where(old.ramp == gone, NO_RAMP, old.ramp - (old.ramp > gone))
+    new = old._replace(used=old.used - 1, ramp=ramp)
+    return new._replace(widths=old.widths[kept] * new.in_use).with_x(old.x[kept])
 
 
 def _symmetric(like: Hierarchy, depth: Array) -> Hierarchy:

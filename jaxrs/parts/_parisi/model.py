@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxrs._numerics.gaussian import level_for
 from jaxrs._problem.declarations import Formula, Order
 from jaxrs._problem.formulas import formula_of
 from jaxrs._problem.inner import Inner
@@ -17,7 +16,6 @@ from jaxrs._problem.model import Model, definition_of, model_of
 from jaxrs.parts._parisi import equations, grid, newton, nodes, search
 from jaxrs.parts._parisi.equations import Verdict
 from jaxrs.parts._parisi.glass import Glass, Path
-from jaxrs.parts._parisi.grid import Fineness
 from jaxrs.parts._parisi.hierarchy import NO_RAMP, Hierarchy
 from jaxrs.parts._protocols import Known
 
@@ -79,13 +77,13 @@ def model_for(glass: Glass, steps: float, declared: Declared) -> Model:
         return formula_of([_MEMORY, *given], lambda x: function(x, recalled(x)), declared.defaults)
 
     def free_energy(known: Known, at: Hierarchy) -> Array:
-        return glass.potential(known, at.path(glass, known), at.own, _fineness())
+        return glass.potential(known, at.path(glass, known), at.own, grid.in_force())
 
     def solved(known: Known, remembered: Hierarchy) -> tuple[Array, Mapping[str, Array], Array]:
         is_new = ~(jnp.abs(known[_MEMORY]).sum() > 0)
         live = {name: jnp.asarray(known[name], float) for name in given if name in known}
         fixed, remembered = lax.stop_gradient((live, remembered))
-        system = newton.System.of(glass, fixed, _fineness().level, remembered)
+        system = newton.System.of(glass, fixed, grid.in_force().level, remembered)
         kept_to = jnp.round(lax.stop_gradient(known[_MEMORY][0]) / Inner.UNIT)
         most = jnp.where((kept_to == 1) | (kept_to == 2), kept_to - 1, FULL)
         best = search.found(system, steps, most, remembered, is_new)
@@ -124,7 +122,7 @@ def model_for(glass: Glass, steps: float, declared: Declared) -> Model:
         unique=not declared.order,
         labels={"q_of_x": "$q$", "x": "$x$", "beta_x": r"$\beta x$", "p_of_q": "$P(q)$"},
     )
-    inner = Inner(_MEMORY, formula(solved), _ACCURACY, looser, transitions, _ADVICE)
+    inner = Inner(_MEMORY, formula(solved), _ACCURACY, looser, transitions, "steps", _ADVICE)
     return model_of(definition_of(model).changed(inner=inner))
 
 
@@ -145,11 +143,6 @@ def symmetric_outputs(steps: float) -> Callable[[Any], dict[str, Array]]:
     return outputs
 
 
-def _fineness() -> Fineness:
-    level = level_for(grid.DEPTH)
-    return Fineness(jnp.asarray(grid.FINE) if level is None else level)
-
-
 def _unpacked(like: Hierarchy, memory: Array) -> Hierarchy:
     """A sweep interpolates between neighbours, so the slots are rounded and kept open."""
     count, ramp = jnp.round(lax.stop_gradient(jnp.nan_to_num(memory[:2]))).astype(int)
@@ -161,7 +154,7 @@ def _unpacked(like: Hierarchy, memory: Array) -> Hierarchy:
 
 
 def _outputs(glass: Glass, known: Known, at: Hierarchy) -> dict[str, Array]:
-    path, fineness = at.path(glass, known), _fineness()
+    path, fineness = at.path(glass, known), grid.in_force()
     profile = glass.profile(known, path, at.own, fineness)
     verdict = equations.judged(at, path, profile)
     q, x, last_x = path.q[1:, 0], path.x[1:-1], path.x[-1, 0]

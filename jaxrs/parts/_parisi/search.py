@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxrs.parts._parisi import equations, newton
+from jaxrs.parts._parisi import equations, guesses, newton
 from jaxrs.parts._parisi.equations import Verdict
 from jaxrs.parts._parisi.glass import Glass
 from jaxrs.parts._parisi.guesses import MARGINAL, TRIALS, Base, Move, either, guessed
@@ -85,8 +85,12 @@ def found(
         guess, is_wanted = guessed(
             glass, known, steps, base.hierarchy, base.verdict, base.exists, move, where
         )
-        is_first = move == Move.REMEMBERED
-        new = tried(either(is_first, remembered, guess), jnp.where(is_first, ~is_new, is_wanted))
+        is_first, is_pruned = move == Move.REMEMBERED, move == Move.PRUNED
+        guess, is_wanted = either(is_first, (remembered, ~is_new), (guess, is_wanted))
+        has_closed = ~is_new & (remembered.used > 0) & ~base.exists
+        new = tried(
+            *either(is_pruned, (guesses.pruned(remembered), has_closed), (guess, is_wanted))
+        )
         is_followed = (
             is_first & (glass.one_branch | (most < np.inf)) & new.exists & new.is_exhausted
         )
@@ -101,7 +105,7 @@ def found(
     none = _zeros(lambda: equations.judged(*_anything(system, remembered)))
     blank = Trial(remembered, jnp.asarray(-np.inf), none, jnp.asarray(False))
     best = lax.while_loop(
-        lambda carry: (carry[0] < (len(TRIALS) if steps else Move.BLOCK)) & ~carry[2],
+        lambda carry: (carry[0] < (len(TRIALS) if steps else guesses.SYMMETRIC_TRIALS)) & ~carry[2],
         try_the_next,
         (jnp.asarray(0), [blank] * len(Base), jnp.asarray(False)),
     )[1][Base.BEST]

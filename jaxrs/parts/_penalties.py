@@ -118,11 +118,13 @@ def _in_a_field(energy: Potential, precision: Array, beta: Array, floor: Any = 0
 
 def _completed(about: Potential, precision: Array, floor: Array | float) -> Potential:
     """A function of the field B, from one of B/precision: the square is completed."""
-    return Potential(
+    site = Potential(
         lambda field: floor + about.value(field / precision) - field**2 / (2 * precision),
         None if about.turns is None else about.turns * precision,
         None if about.width is None else about.width * lax.stop_gradient(precision),
     )
+    site._is_an_integral = about._is_an_integral
+    return site
 
 
 def _weighted(energy: Potential, f: Callable[[Array], Any]) -> Array:

@@ -54,6 +54,8 @@ class Potential:
         width: As given.
     """
 
+    _is_an_integral = False  # Whether each of its values takes a quadrature.
+
     def __init__(
         self,
         value: Function,
@@ -93,9 +95,11 @@ class Potential:
 
     def smoothed(self, variance: Array, beta: Array) -> "Potential":
         """x ↦ −ln ∫Dz e^(−βU(x + √variance · z)): the free energy of a field that fluctuates."""
-        return self._shifted(
+        smooth = self._shifted(
             lambda x: self._tilted(x, variance, beta, None)[0], beta * variance, variance
         )
+        smooth._is_an_integral = True
+        return smooth
 
     def clustered(self, gap: Array, m: Array, read: "Potential | None" = None) -> "Potential":
         """x ↦ −(1/m) ln ∫Dz e^(−mU(x + √gap · z)): one step of symmetry breaking.
@@ -300,16 +304,6 @@ def _moreau(f: Function, x: ArrayLike, response: ArrayLike, vector: bool) -> tup
         return sound * h, sound * (f(h) + response * slope**2 / 2)
 
     return jnp.vectorize(at)(jnp.asarray(x, float), jnp.asarray(response, float))
-
-
-def with_steps(site: Potential, steps: Sequence[Gap], read: Potential | None = None) -> Potential:
-    """Parisi's recursion, from the innermost of these steps to the first, which is the outermost.
-
-    With `read`, it is the mean of that potential under the weights of all the steps.
-    """
-    for gap, m in reversed(steps):
-        site, read = site.clustered(gap, m), read and site.clustered(gap, m, read)
-    return read or site
 
 
 def tail_weight(slope: Array, flip: Array | float) -> Weight:

@@ -198,6 +198,22 @@ def test_steps_of_breaking_that_merge(prior):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("typed", "named"),
+    [
+        (("spherical", "sign", lambda y, h: jnp.maximum(0, 1 - y * h)), {"loss": "hinge"}),
+        ((lambda w: 0.4 * jnp.abs(w), "sign", "square"), {"prior": "l1"}),
+    ],
+    ids=["loss", "penalty"],
+)
+def test_one_step_on_the_grid_is_that_of_a_closed_form(typed, named):
+    words = dict(zip(("prior", "teacher", "loss"), typed, strict=True))
+    words |= {"ansatz": "1rsb", "teacher_prior": "gaussian"}
+    one = {"q0": 0.4, "q1": 0.7, "one_minus_q1": 0.3, "q0_hat": 0.5, "q1_hat": 0.9, "m": 0.35}
+    alike(Network(**words), Network(**words | named), (None, "replicon"), **one, l1_penalty=0.4)
+
+
+@pytest.mark.slow
 def test_an_ansatz_is_solved_with_no_starts():
     point = {"alpha": 1.1, "temperature": 0.2, "flip": 0.05}
     own, built_in = (

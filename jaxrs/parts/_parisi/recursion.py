@@ -1,7 +1,8 @@
-"""`parisi`: a site's term under any number of steps, for a free energy that is typed by hand."""
+"""A site's term under given steps of breaking: `parisi` for a free energy that is typed by hand,
+and `with_steps` for a network under "1rsb" or under a user's `Ansatz`."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -9,13 +10,13 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxrs._numerics.gaussian import level_for
-from jaxrs._numerics.kinks import moving_kinks
+from jaxrs._numerics.gaussian import is_in_an_integrand, level_for
+from jaxrs._numerics.kinks import NOWHERE, moving_kinks
 from jaxrs._numerics.precision import require_float64
 from jaxrs._numerics.staging import constant, is_traced
 from jaxrs.parts._parisi import grid
 from jaxrs.parts._parisi.model import MOST_STEPS
-from jaxrs.parts._potential import USUAL_WIDTH, Potential
+from jaxrs.parts._potential import USUAL_WIDTH, Gap, Potential, Weight
 
 _AGREEMENT = 2e-9  # Of two grids outside a model, relative to 1 + |term|.
 
@@ -67,12 +68,11 @@ def parisi(
             return -energy.mean(field, jnp.sqrt(gaps[0]))
         smooth, width = energy.clustered(gaps[-1], x[-1]), jnp.sqrt(gaps[-1])
         value, gaps, x = lambda h: -smooth.value(h), gaps[:-1], x[:-1]
-    width = USUAL_WIDTH if width is None else width
-    rate = gaps[:, None] * grid.shares(gaps, width**2 + jnp.cumsum(gaps[::-1])[::-1] - gaps)
-    x = jnp.broadcast_to(x[:, None], rate.shape)
+    turn = grid.Turn(center, _or_usual(width))
+    rate, x = _intervals(gaps, x, turn.width)
 
     def at(level: Array) -> Array:
-        laid = grid.laid_out(grid.Fineness(level), rate, grid.Turn(center, width), field, 0.0)
+        laid = grid.laid_out(grid.Fineness(level), rate, turn, field, 0.0)
         return grid.term(laid, laid.tabulated(value), laid.first_weights(field), rate, x)
 
     if (level := level_for(grid.DEPTH)) is not None:
@@ -86,6 +86,60 @@ def parisi(
             stacklevel=2,
         )
     return at(level) * jnp.where(agreed, 1, np.nan)
+
+
+def with_steps(site: Potential, steps: Sequence[Gap], read: Potential | None = None) -> Potential:
+    """The same recursion for a network's energy, from the last of these steps to the first.
+
+    With `read`, it is the mean of that potential under the weights of all the steps.
+
+    For one step, nested quadrature is quicker than the grid and resolves colder points. The grid
+    takes over where the nodes would multiply further: with more steps, or where the site is itself
+    an integral and all three are cut into pieces at its turns. Within an outer integral it does
+    not, since each node would need a grid of its own.
+    """
+    is_costly = len(steps) + (site._is_an_integral and site.turns is not None) > 1
+    has_closed_steps = type(site).clustered is not Potential.clustered
+    if is_costly and not (has_closed_steps or is_in_an_integrand()):
+        return _OnAGrid(site, steps, read)
+    for gap, m in reversed(steps):
+        site, read = site.clustered(gap, m), read and site.clustered(gap, m, read)
+    return read or site
+
+
+class _OnAGrid(Potential):
+    """A site after some steps. Each of its means solves Parisi's equation once."""
+
+    def __init__(self, site: Potential, steps: Sequence[Gap], read: Potential | None) -> None:
+        super().__init__(lambda field: self.mean(field, 0.0), ())
+        self._site, self._steps, self._read = site, steps, read
+
+    def mean(self, center: Any, spread: Any, weight: Weight | None = None) -> Array:
+        # With no weight, the Gaussian field is one more step, whose m is 0.
+        site, steps = self._site, self._steps if weight else [(spread**2, 0), *self._steps]
+        gaps, m = jnp.array(steps, float).T
+        turns = jnp.zeros(1) if site.turns is None else site.turns
+        turns = jnp.where(jnp.abs(turns) < NOWHERE, turns, 0)
+        turn = grid.Turn((turns.min() + turns.max()) / 2, _or_usual(site.width))
+        rate, x = _intervals(gaps, m, turn.width)
+        laid = grid.laid_out(grid.in_force(), rate, turn, center, spread**2 if weight else 0.0)
+        first = Potential(laid.first_weights, width=site._widened(gaps.sum()))
+        weights = first.mean(center, spread, weight) if weight else laid.first_weights(center)
+        problem = laid, -laid.tabulated(site.value), weights, rate, x
+        if self._read is None:
+            return -grid.term(*problem)
+        return grid.solved(*problem, rough=False).last_weights @ laid.tabulated(self._read.value)
+
+
+def _intervals(gaps: Array, m: Array, width: Any) -> tuple[Array, Array]:
+    """dv/dτ and x at the nodes of each step, for a site whose turn has this width."""
+    later = jnp.cumsum(gaps[::-1])[::-1] - gaps
+    rate = gaps[:, None] * grid.shares(gaps, width**2 + later)
+    return rate, jnp.broadcast_to(m[:, None], rate.shape)
+
+
+def _or_usual(width: Any) -> Any:
+    return USUAL_WIDTH if width is None else width
 
 
 def _as_potential(site: Any) -> Potential:

@@ -11,7 +11,8 @@ from jaxrs.parts._architectures import PERCEPTRON, FieldMap
 from jaxrs.parts._global_envelope import global_envelope
 from jaxrs.parts._losses import Cost
 from jaxrs.parts._overlap import Overlap
-from jaxrs.parts._potential import Potential, with_steps
+from jaxrs.parts._parisi.recursion import with_steps
+from jaxrs.parts._potential import Potential
 from jaxrs.parts._protocols import Known, Part
 from jaxrs.parts._replicas import error_count
 from jaxrs.parts._replicas.error_count import inverse

@@ -11,8 +11,9 @@ from jax import Array
 from jaxrs._numerics.scalar import derivative, rising_root
 from jaxrs._problem.declarations import Parameter
 from jaxrs.parts._overlap import Overlap
+from jaxrs.parts._parisi.recursion import with_steps
 from jaxrs.parts._penalties import Penalty
-from jaxrs.parts._potential import Gap, Potential, with_steps
+from jaxrs.parts._potential import Gap, Potential
 from jaxrs.parts._priors import Finite, GaussBernoulli, Measure, Spherical
 from jaxrs.parts._protocols import Known, Part
 from jaxrs.parts._replicas import binary_prior

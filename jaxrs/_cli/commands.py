@@ -28,10 +28,9 @@ def describe(name: str | None, ansatz: str | None, words: Mapping[str, Any]) -> 
             click.echo(f"{key:<22}{str(inspect.getdoc(kind)).splitlines()[0]}")
         click.echo("\n`jaxrs models NAME` shows a model's parameters and outputs.")
         return
-    if loading.built_in().get(name) is jaxrs.models.Network and not words:
-        click.echo(
-            f"{inspect.getdoc(jaxrs.models.Network)}\n\nName its parts to see the parameters."
-        )
+    kind = loading.built_in().get(name)
+    if kind and not words and (kind is jaxrs.models.Network or loading.lacking(kind, words)):
+        click.echo(f"{inspect.getdoc(kind)}\n\nName its parts to see the parameters.")
         return
     model = loading.load(name, ansatz, words)
     if type(model) is not jaxrs.Model:

@@ -47,19 +47,24 @@ def load(name: str, ansatz: str | None, words: Mapping[str, Any]) -> Model:
         if key not in takes:
             built = f"{name} is built from {', '.join(takes)}, and " if takes else ""
             raise ValueError(f"cannot read {key}={word}: {built}a parameter takes numbers")
-    if callable(found) and _accepts(found, structure):
-        found = found(**structure)
+    if callable(found):
+        if name in built_in() and (missing := lacking(found, structure)):
+            raise TypeError(f"{name} needs {missing[0]}=...: see `jaxrs models {name}`")
+        found = None if lacking(found, structure) else found(**structure)
     if not isinstance(found, Model):
         raise TypeError(f"{name} is not a jaxrs.Model, nor a function that builds one")
     return found
 
 
-def _accepts(function: Any, keywords: dict[str, Any]) -> bool:
-    try:
-        inspect.signature(function).bind(**keywords)
-    except (TypeError, ValueError):
-        return False
-    return True
+def lacking(function: Any, words: Iterable[str]) -> list[str]:
+    """The arguments of a function that have no default, and are not among the words."""
+    return [
+        name
+        for name, x in inspect.signature(function).parameters.items()
+        if x.default is x.empty
+        and x.kind not in (x.VAR_POSITIONAL, x.VAR_KEYWORD)
+        and name not in words
+    ]
 
 
 def _from_file(path: pathlib.Path, attribute: str) -> object:

@@ -45,6 +45,8 @@ def test_models(run):
 @pytest.mark.slow
 def test_composing_at_the_shell(run):
     assert "Name its parts" in run("models network")[1]
+    assert "mixture: Each order" in run("models pspin")[1]
+    assert "pspin needs mixture=" in run("solve pspin temperature=0.5")[2]
     assert "m, which is solved for unless" in run("models sk ansatz=1rsb")[1]
     ridge = "network teacher=linear loss=square setting=minimum alpha=0.5 weight_decay=0.1"
     state = json.loads(run(f"solve {ridge} noise=0.25 --json")[1])

@@ -1,12 +1,14 @@
-"""Time Parisi's hierarchy for the SK model: `python -m experiments.benchmarks.glasses`."""
+"""Time Parisi's recursion for glasses and a network: `python -m experiments.benchmarks.glasses`."""
 
 import statistics
+from unittest import mock
 
 import numpy as np
 
 import jaxrs
 from experiments.benchmarks.boxes import seconds
-from jaxrs.models import SK
+from jaxrs.models import SK, Network
+from jaxrs.parts._parisi import recursion
 
 POINTS = [(0.5, 0.0), (0.3, 0.2), (0.7, 0.1), (0.4, 0.5), (0.85, 0.0)]
 
@@ -23,7 +25,23 @@ def one_point(model):
     return times[0], statistics.median(times[1:])
 
 
+def one_step_of_a_network():
+    """The seconds of the first solve and of the second, and the second's free energy."""
+    model = Network("spherical", "sign", "logistic", ansatz="1rsb").replace()
+    (first, _), (time, state) = (
+        seconds(lambda x=alpha: jaxrs.solve(model, alpha=x, temperature=0.3, flip=0.2))
+        for alpha in (2.0, 2.1)
+    )
+    assert state.ok
+    return first, time, float(state["beta_f"])
+
+
 if __name__ == "__main__":
+    on_the_grid = one_step_of_a_network()
+    with mock.patch.object(recursion, "is_in_an_integrand", return_value=True):
+        nested = one_step_of_a_network()
+    for method, (first, time, beta_f) in {"grid": on_the_grid, "nested": nested}.items():
+        print(f"logistic 1rsb, {method}: {time:.1f} s; {first:.0f} s at first; βf = {beta_f:.12f}")
     found = {ansatz: one_point(SK(ansatz)) for ansatz in ("2rsb", "8rsb", "full")}
     for ansatz, (first, time) in found.items():
         ratio = time / found["2rsb"][1]

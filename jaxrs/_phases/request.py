@@ -1,4 +1,4 @@
-"""Evaluation the arguments of `trace` and `phase_diagram`."""
+"""Reading the arguments of `trace` and `phase_diagram`."""
 
 import itertools
 import warnings

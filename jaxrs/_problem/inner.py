@@ -31,6 +31,8 @@ class Inner:
     """
 
     UNIT: ClassVar[float] = 1e-20
+    # It is declared on (−1, 1), where the coordinate of so small an x is ln[(1 + x)/(1 − x)] = 2x.
+    COORDINATE_PER_VALUE: ClassVar[float] = 2.0
 
     name: str
     solve: Formula

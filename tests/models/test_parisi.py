@@ -125,6 +125,14 @@ def test_a_glass_takes_an_earlier_state_as_a_start_but_no_values():
         jaxrs.solve(SPHERE, temperature=0.2, init={"q1": 0.9})
 
 
+@pytest.mark.slow
+def test_the_symmetric_ansatz_stays_symmetric_where_a_mixture_would_break():
+    model = models.PSpin({3: 1, 4: 1}, "rs", spins="spherical")
+    scan = jaxrs.sweep(model, temperature=np.linspace(0.2, 1, 30), field=0.9)
+    assert (scan["steps"] == 0).all()
+    assert (scan["replicon"] < 0).any()
+
+
 def test_a_hierarchy_loses_its_narrowest_slot():
     old = Hierarchy.blank(Sphere({3: 1}), 3, False)._replace(used=3, widths=jnp.array([1, 0.1, 2]))
     new = pruned(old.with_x(jnp.array([[0.2], [0.4], [0.6]])))

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxrs._phases.equations.evaluation import Evaluation
 from jaxrs._phases.equations.evaluator import Evaluator
+from jaxrs._problem.inner import Inner
 from jaxrs._problem.landscape import Values
 
 
@@ -21,8 +22,8 @@ class Memory:
         self._solved: list[np.ndarray] = []
 
     def guess(self, position: np.ndarray, params: Values) -> np.ndarray:
-        """The position, with the inner variables of the nearest state. The first of them says which
-        form is to be kept to, and is no guess."""
+        """The position, with the inner variables of the nearest state. Any measure of nearness
+        will do for a guess. The first of them is left alone: see `Inner.transitions`."""
         guess = position.copy()
         if self._places:
             distances = np.abs(np.array(self._places) - self._place(position, params)).sum(axis=1)
@@ -35,7 +36,7 @@ class Memory:
         """`Evaluator.at_position`, by way of that guess."""
         guess = self.guess(position, params)
         state = self._evaluator.at_position(guess, marks, params, level)
-        solved = 2 * state.outputs[self._evaluator.columns[self._name]]  # Near 0, a logit is 2x.
+        solved = Inner.COORDINATE_PER_VALUE * state.outputs[self._evaluator.columns[self._name]]
         if np.isfinite(solved).all():
             self._places.append(self._place(position, params))
             self._solved.append(solved)

@@ -102,7 +102,7 @@ def continued(point: Critical, frame: Frame, place: np.ndarray, fixed: int) -> L
     inner, zero = frame.landscape.model.inner, system.conditions
     if inner and isinstance(zero, Zero) and zero.output in inner.transitions:
         units = 1 + inner.transitions.index(zero.output)
-        z[system.remembered(len(z)).argmax()] = 2 * units * inner.UNIT  # Near 0, a logit is 2x.
+        z[system.remembered(len(z)).argmax()] = units * inner.UNIT * inner.COORDINATE_PER_VALUE
     if len(system.linearise(z, point.level).residual) != len(z) - 1:
         raise Failure("no equation defines it")
     seed = curves.correct(system, z, curves.unit(len(z), fixed - 2), point.level, reach=0.1)

@@ -198,7 +198,7 @@ def _fits(search: Search, one: Candidate, roles: np.ndarray, sign: int = 1) -> b
 
 def _is_past_a_pole(search: Search, one: Candidate, roles: np.ndarray) -> bool:
     """An overlap that falls as its variance grows has a curvature of the other sign: see
-    `stability.has_its_curvatures`. Its conjugate's own curvature has then changed sign too."""
+    `stability.is_stable`. Its conjugate's own curvature has then changed sign too."""
     chart = search.solver.chart
     if one.status != Status.OK or (roles != _roles(search)).any() or chart.variances.sum() != 1:
         return False

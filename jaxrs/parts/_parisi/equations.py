@@ -27,6 +27,7 @@ from jaxrs.parts._protocols import Known
 
 _PLACES = np.linspace(0, 1, 257)  # At which the gain of a new level is sampled, in each interval.
 _EMPTY = 1e-100  # Added to a weight that may be 0. Its derivatives divide by its square and cube.
+NO_CANDIDATE = -1  # The `Verdict.gain` where Γ keeps its sign, so that no level could be added.
 _NO_GAIN = 1e-18  # Where the free energy is flat, gains this small are rounding.
 _TURNED = 1e-3  # Γ has changed sign if this share of ∫|Γ| dq̂ is a gain.
 _ORDER = 1e-7  # Rounding may make x fall by this much.
@@ -55,7 +56,14 @@ class _Ends(NamedTuple):
 
 
 def residuals(glass: Glass, known: Known, at: Hierarchy, path: Path, profile: Profile) -> Array:
-    """One equation for each of the hierarchy's `numbers`. One that is not in use is set to 0.
+    """One equation for each of the hierarchy's `numbers`.
+
+        the least level       Γ = 0 there
+        the first width       the mean of ρ over the last slot is 0
+        each further width    two neighbouring slots have the same mean of ρ
+        the x of a step       the weighted mean of ρ′ over it is 0
+        the x of the ramp     ρ′ = 0 at each node
+        one not in use        it is 0
 
     Each is scaled to a replicon, or to the slope of that in the depth. Otherwise it would grow
     exponentially with the depth, and mislead Newton's method.
@@ -64,8 +72,9 @@ def residuals(glass: Glass, known: Known, at: Hierarchy, path: Path, profile: Pr
     means, per_depth = nodes.total(profile.replicon * path.share), profile.unit * path.room
     middle = nodes.COUNT // 2
 
-    # ρ is continuous, so its mean is the same over two neighbours if their ends agree. Both ends
-    # vanish as the square of a step's length, so beside a ramp that root is divided out.
+    # ρ is continuous, so the means of two neighbours differ by (ρ − mean) at the end of the first
+    # less that at the start of the second. For a step of length ℓ each is of order ℓ², and for a
+    # ramp it is 0. So the difference has a factor ℓ₁ + ℓ₂, or ℓ² beside a ramp. It is taken out.
     lengths = jnp.where(at.is_ramp, 0, path.lengths[slots])
     pairs, room = lengths[:-1] + lengths[1:], path.room[2:-1, 0]
     pairs *= jnp.where(at.is_ramp[:-1] | at.is_ramp[1:], pairs / room, 1)
@@ -76,28 +85,31 @@ def residuals(glass: Glass, known: Known, at: Hierarchy, path: Path, profile: Pr
         (means * profile.unit[:, middle])[at.used],
     )
     # Γ at the last level is then 0 too, as the integral of ρ. In the cold it fixes that level far
-    # better, since the level lies within a tiny distance of the size.
+    # better, since the level lies within a tiny distance of the size. Given the other equations it
+    # is minus that mean times a length, so the two terms have one sign and cannot cancel.
     marginal -= profile.last / path.room[-1, 0]
-    widths = jnp.where(at.in_use, jnp.append(marginal, links), at.widths)
-    steps = jnp.where(at.in_use & ~at.is_ramp, (ends.bend * per_depth[:, middle])[slots], at.steps)
-    rise = (profile.bend * per_depth)[at.ramp + 1, : at.rise.size]
-    rise = jnp.where(at.is_ramp.any(), rise, at.rise)
+    of_widths = jnp.where(at.in_use, jnp.append(marginal, links), at.widths)
+    of_steps = jnp.where(
+        at.in_use & ~at.is_ramp, (ends.bend * per_depth[:, middle])[slots], at.step_x
+    )
+    on_the_ramp = (profile.bend * per_depth)[at.ramp + 1, : at.rise.size]
+    of_ramp = jnp.where(at.is_ramp.any(), on_the_ramp, at.rise)
 
     unit = profile.unit[0, -1]
     first = unit * profile.origin
     if glass.from_floor:
-        # Γ(q₀) = Γ(0) − q₀ L, where L is the mean of ρ below q₀. This form of it has only the root
-        # at which neither q₀ nor L is negative.
+        # Γ(q₀) = Γ(0) − q₀ L, where L is the mean of ρ below q₀. Only the root at which neither is
+        # negative is wanted, and a + b − √((a − b)² + 4c) = 0 says that ab = c with a, b ≥ 0.
         q0, mean = path.lengths[0], jnp.where(at.used > 0, ends.first[1] - ends.last[0], means[0])
         first = q0 + unit * mean - jnp.sqrt((q0 - unit * mean) ** 2 + 4 * first + 1e-300)
         # With no field a ramp begins at 0, where L has a double root.
         first = jnp.where(glass.is_unbiased(known) & (at.ramp == 0), q0, first)
-    return jnp.hstack([first, widths, steps, rise, profile.further])
+    return jnp.hstack([first, of_widths, of_steps, of_ramp, profile.own_residuals])
 
 
 def diagonal(at: Hierarchy, path: Path, profile: Profile) -> Array:
     """The slope of each equation of the ramp in the number at its own node, with φ held."""
-    scaled = profile.stiffness * profile.unit * path.room * path.x[-1, 0]
+    scaled = profile.bend_per_x * profile.unit * path.room * path.x[-1, 0]
     each = scaled[at.ramp + 1] * at._replace(rise=jnp.ones(nodes.COUNT)).x[at.ramp]
     return jnp.where(at.is_ramp.any(), each, 1)
 
@@ -125,7 +137,10 @@ def judged(at: Hierarchy, path: Path, profile: Profile) -> Verdict:
 
 
 def _ends(at: Hierarchy, path: Path, profile: Profile) -> _Ends:
-    """∫Γ dq̂ = ∫K dρ over a step, where K is the integral over q of the mean of q̂ less q̂."""
+    """Over a step from a to b, with Γ = 0 at both ends and u = (q − a)/(b − a),
+
+    ∫Γ dq̂ ∝ ∫K ρ′ dq, where K(q) = ∫ₐ^q (mean q̂ − q̂) dq,      ρ(b) − mean ρ = ∫u ρ′ dq.
+    """
     share = path.share
     conjugate = nodes.from_start(profile.measure * share)
     kernel = nodes.from_start((nodes.total(conjugate * share)[:, None] - conjugate) * share) * share
@@ -143,38 +158,45 @@ def _best_new_level(at: Hierarchy, path: Path, profile: Profile, at_levels: Arra
 
     Γ and the gain are 0 at each level, and are integrated from there: forwards over every interval
     but the first, and backwards over every one but the last. Each place counts for the end from
-    which the way is shorter.
+    which ∫|Γ| dq̂ is less, and only if Γ has changed its sign on the way.
     """
     change, weight = profile.bend * path.rate, profile.measure * path.rate
     ahead = at_levels[:, None] + nodes.from_start(change[1:])
     ahead = ahead.at[-1].set(at_levels[-1] + profile.replicon[-1] - profile.replicon[-1, 0])
     behind = at_levels[:, None] - nodes.to_end(change[:-1])
-    pulls = (
+    gain_rates = (
         -nodes.from_start(ahead * path.rate[1:]) * weight[1:],
         -nodes.to_end(behind * path.rate[:-1]) * weight[:-1],
     )
     sampling = nodes.basis(jnp.asarray(_PLACES)).T
 
-    def from_an_end(pull: Array, pad: tuple[int, int]) -> tuple[Array, Array, Array]:
-        gain, sampled = nodes.from_start(pull) @ sampling, pull @ sampling * _PLACES[1]
-        way, uphill = (jnp.cumsum(x, axis=1) for x in (jnp.abs(sampled), jnp.maximum(sampled, 0)))
-        turned = uphill > _TURNED * way + _NO_GAIN
+    def from_an_end(gain_rate: Array, pad: tuple[int, int]) -> tuple[Array, Array, Array]:
+        gain, sampled = nodes.from_start(gain_rate) @ sampling, gain_rate @ sampling * _PLACES[1]
+        variation, uphill = (
+            jnp.cumsum(x, axis=1) for x in (jnp.abs(sampled), jnp.maximum(sampled, 0))
+        )
+        has_changed_sign = uphill > _TURNED * variation + _NO_GAIN
         rows = (pad, (0, 0))
         return (
             jnp.pad(gain, rows),
-            jnp.pad(way, rows, constant_values=np.inf),
-            jnp.pad(turned, rows),
+            jnp.pad(variation, rows, constant_values=np.inf),
+            jnp.pad(has_changed_sign, rows),
         )
 
-    forwards = from_an_end(pulls[0], (1, 0))
-    backwards = [x[:, ::-1] for x in from_an_end(pulls[1][:, ::-1], (0, 1))]
+    forwards = from_an_end(gain_rates[0], (1, 0))
+    backwards = [x[:, ::-1] for x in from_an_end(gain_rates[1][:, ::-1], (0, 1))]
     nearer = forwards[1] < backwards[1]
-    gain, way, turned = (jnp.where(nearer, a, b) for a, b in zip(forwards, backwards, strict=True))
-    shares = jnp.where(turned & ~jnp.pad(at.is_ramp, 1)[:, None], gain / way, -1)
-    interval, k = jnp.unravel_index(jnp.argmax(shares), shares.shape)
+    gain, variation, has_changed_sign = (
+        jnp.where(nearer, a, b) for a, b in zip(forwards, backwards, strict=True)
+    )
+    relative = jnp.where(
+        has_changed_sign & ~jnp.pad(at.is_ramp, 1)[:, None], gain / variation, NO_CANDIDATE
+    )
+    interval, k = jnp.unravel_index(jnp.argmax(relative), relative.shape)
 
-    best = jnp.where(shares[interval, k] > -1, _peak(gain[interval], k) / way[interval, k], -1)
-    return best, interval, k * _PLACES[1], pulls[0][-1, -1] > _NO_GAIN
+    peak = _peak(gain[interval], k) / variation[interval, k]
+    best = jnp.where(relative[interval, k] > NO_CANDIDATE, peak, NO_CANDIDATE)
+    return best, interval, k * _PLACES[1], gain_rates[0][-1, -1] > _NO_GAIN
 
 
 def least_mean_replicon(path: Path, profile: Profile) -> Array:

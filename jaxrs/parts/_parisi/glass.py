@@ -1,9 +1,11 @@
 """What a model must tell of itself, for its hierarchy of overlaps to be found.
 
 A hierarchy is Parisi's function x(q). Along it a spin or a weight feels a field of variance q̂(q),
-and answers with an overlap. Γ(q) is that answer less q. The free energy changes with x(q) in
-proportion to Γ dq̂, so Γ vanishes at each overlap that occurs. Its slope is −ρ, where ρ is the
-replicon.
+in which its term is φ. The means below are over that field.
+
+    Γ(q) = ⟨φ′²⟩ − q,      δ(βf) = −½ ∫δx Γ dq̂,      ρ = −dΓ/dq = 1 − (dq̂/dq) ⟨φ″²⟩.
+
+So Γ vanishes at each overlap that occurs, which is called a level. ρ is the replicon.
 """
 
 from collections.abc import Callable, Mapping
@@ -34,10 +36,11 @@ class Scale(NamedTuple):
 
 
 class Path(NamedTuple):
-    """A hierarchy as a row of intervals of q, with a column for each node in their time τ.
+    """A hierarchy as a row of intervals of q, each crossed as a time τ goes from 0 to 1.
 
-    The first interval lies below the least overlap that occurs, and has x = 0. The last lies above
-    the greatest, and has x = 1. Any interval may have no length.
+    Its arrays have a row for each interval, and a column for each of the `nodes` in τ. The first
+    interval lies below the least level, and has x = 0. The last lies above the greatest, and has
+    the `Glass.last_x`. Any interval may have no length.
     """
 
     q: Array
@@ -57,7 +60,7 @@ class Profile(NamedTuple):
     """How a glass answers a path. The arrays have the shape of the path's.
 
     On a sphere it is simpler to compare the conjugates than the overlaps. Then Γ is the difference
-    of those, it counts with dq in place of dq̂, and ρ is the replicon only once it has a `unit`.
+    of those, and it counts with dq in place of dq̂.
     """
 
     potential: Array  # βf
@@ -65,10 +68,10 @@ class Profile(NamedTuple):
     last: Array  # Γ at the last level, or 0 if that says nothing new.
     replicon: Array  # ρ
     bend: Array  # dρ/dq
-    stiffness: Array  # Its slope in the x at the same q.
+    bend_per_x: Array  # ∂(dρ/dq)/∂x(q), with φ held.
     measure: Array  # dq̂/dq
-    unit: Array
-    further: Array  # The equations of the glass's own unknowns.
+    unit: Array  # ρ times this is the replicon as a pure number: 1 on a grid, χ² on a sphere.
+    own_residuals: Array  # The equations of the glass's own unknowns.
     density: Callable[[Array], Array] | None = None  # Of the field at the end of the path.
 
 
@@ -82,17 +85,17 @@ class Glass:
         one_branch: Whether a single one of those is the highest at all parameters, so that it can
             be followed from point to point with no new comparison.
         continuous: Whether its symmetry is known to break only in one continuous piece.
-        is_cold: Whether it is the limit T → 0, in which βx takes the place of x.
+        is_ground_state: Whether it is the limit T → 0, in which βx takes the place of x.
         crowding: How much the nodes of a wide interval crowd towards its end.
-        further: How many unknowns of its own it has. Each starts at 0, and is of order 1.
+        own_count: How many unknowns of its own it has. Each starts at 0, and is of order 1.
         slopes: The model's other order parameters. The first of its own unknowns are the slopes of
             the free energy in these.
         curves: The names of its further outputs, which are for drawing.
     """
 
-    from_floor, is_cold = True, False
+    from_floor, is_ground_state = True, False
     rivals, one_branch, continuous = False, False, False
-    crowding, further = 0.0, 0
+    crowding, own_count = 0.0, 0
     slopes: tuple[str, ...] = ()
     curves: tuple[str, ...] = ()
 

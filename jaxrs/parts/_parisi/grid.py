@@ -9,9 +9,14 @@ Unlike that integral, it is analytic in Δv at 0, where levels merge. The distri
 runs the other way, by the adjoint equation, with the drift x φ′.
 
 The range of v is a row of intervals, each with its own time τ in [0, 1]. The nodes lie at
-h = center + σ sinh s, for equally spaced s, where σ is the width of the turn of φ.
-So the grid follows the turn of φ as that broadens, and the work grows only as the logarithm of the
-ratio of the widths. Slopes are central differences, and the steps are those of Runge and Kutta.
+h = center + σ sinh s, for equally spaced s, where σ is the width of the turn of φ: the region in
+which φ″ is concentrated, such as |h| < 1.5 for ln cosh. So the grid follows the turn as it
+broadens, and the work grows only as the logarithm of the ratio of the widths. With y = sinh s, a
+step backwards by dv is
+
+    dφ = (dv/2σ²) (φ_yy + x φ_y²) + d ln σ · y φ_y.
+
+Slopes are central differences, and the steps are those of Runge and Kutta.
 """
 
 import functools
@@ -37,7 +42,7 @@ _SIZES = np.array([(56, 40), (80, 272), (112, 768), (184, 2304)])
 _LEVELS = np.array([(0, 1), (1, 1.15), (1, 1), (2, 1.15), (2, 1), (3, 1.25), (3, 1)])
 """For each level of quadrature: its grid, and by how much it coarsens the spacing of that."""
 
-DEPTH = 2
+NESTING = 2
 """The ladder of levels is as long as that of integrals which nest this deep."""
 
 FINE, FINEST = 4, len(_LEVELS) - 1
@@ -46,7 +51,8 @@ FINE, FINEST = 4, len(_LEVELS) - 1
 # With wider spacings than these, Newton's method fails on the first two grids, and takes the next.
 # The limit is lower for the second because it serves colder points, where errors count for more.
 _WIDEST = np.array([0.38, 0.21])
-_TWIN = 1.08  # A level's twin is coarser by this factor, and so has some three times its error.
+# A sweep checks a rule by its twin. Here that is a coarser grid, with some three times the error.
+_TWIN_COARSENING = 1.08
 _MOST_NODES = int(_SIZES[-1, 0])
 _ARM = 12  # A difference takes this many nodes on each side, so it is of order 24.
 _WINDOW = 8  # A mean is interpolated in τ through this many steps. Each interval has as many.
@@ -139,7 +145,7 @@ class Grid(NamedTuple):
 
 def in_force() -> Fineness:
     """That of the model which is being evaluated."""
-    level = level_for(DEPTH)
+    level = level_for(NESTING)
     return Fineness(jnp.asarray(FINE) if level is None else level)
 
 
@@ -162,11 +168,13 @@ def laid_out(fineness: Fineness, rate: Array, turn: Turn, mean: Any, variance: A
 
     # The grid must resolve the distribution of the field too, if that is narrow or far away.
     spread = jnp.sqrt(variance + jnp.abs(nodes.total(rate)).sum() + 1e-6 * width**2)
-    reach = (7 + rung) * spread
+    reach = (7 + rung) * spread  # It grows with the level, so that two levels check it too.
     center, width = jnp.clip(center, mean - reach, mean + reach), jnp.minimum(width, 2 * spread)
     squares = width**2 + jnp.maximum(nodes.to_last(broadening * rate), 0)
     span = jnp.arcsinh((jnp.abs(mean - center) + reach) / width)
 
+    # The steps must be shortest where dv/σ² is largest. They crowd to make up most of that change
+    # along each interval, and are shared out in proportion to what is left.
     along = jnp.abs(rate) / squares + 1e-100
     crowding = jnp.clip(0.8 * jnp.log(along[:, 0] / along[:, -1]), 1e-3, 3)
     stiffness = (along / nodes.crowded(crowding)[1]).max(axis=1)
@@ -175,10 +183,10 @@ def laid_out(fineness: Fineness, rate: Array, turn: Turn, mean: Any, variance: A
     spacings = jnp.maximum(2 * span / (counts - 2 * _ARM), stable)
 
     which, coarsening = jnp.asarray(_LEVELS)[rung]
-    coarsening *= jnp.where(fineness.level >= rules.TWIN, _TWIN, 1)
-    least = jnp.cumprod(spacings[:2] > _WIDEST).sum()
-    if fineness.rough:
-        which, coarsening = jnp.maximum(least, which == len(_SIZES) - 1), jnp.ones(())
+    coarsening *= jnp.where(fineness.level >= rules.TWIN, _TWIN_COARSENING, 1)
+    least = jnp.cumprod(spacings[:2] > _WIDEST).sum()  # The first grid that is not too wide.
+    if fineness.rough:  # The first grid serves a Jacobian, but the finest needs the second's.
+        which, coarsening = jnp.where(which == len(_SIZES) - 1, 1, 0), jnp.ones(())
     which = _largest_in_a_batch.bind(jnp.maximum(which, least).astype(int))
     shared = jnp.asarray(steps)[which] / coarsening**2
     each = _WINDOW + jnp.floor(shared * stiffness / stiffness.sum()).astype(int)
@@ -186,7 +194,7 @@ def laid_out(fineness: Fineness, rate: Array, turn: Turn, mean: Any, variance: A
 
 
 def shares(gap: Array, after: Array) -> Array:
-    """dv/dτ over a gap in v that has no other time, such that ln σ falls evenly to ½ ln `after`."""
+    """dv/dτ over the gap, for a jump of v in which ln σ falls evenly to ½ ln `after`."""
     ratio = lax.stop_gradient(1 + jnp.maximum(gap, 0) / after)
     falling = ratio[..., None] ** -nodes.NODES
     return falling / nodes.total(falling)[..., None]
@@ -264,14 +272,14 @@ def _both_ways(
         return both @ jnp.concatenate([drift * weights, at.diffusion * weights])
 
     each_step = jnp.stack([slopes[:-1:2], slopes[1::2], slopes[2::2]], axis=1)
-    spread = _runge_kutta(forwards, weights, (times, each_step))[::2]
+    law = _runge_kutta(forwards, weights, (times, each_step))[::2]
 
     scales = jnp.append(times.scale[:, 0], times.scale[-1, 2])[:, None]
     slope, curvature = slopes[::2] / scales, (phi[::2] @ second + outer_curvature[::2]) / scales**2
     third = curvature @ first / scales
     read = jnp.stack([curvature, slope**2, curvature**2, third**2, curvature**3])
-    *means, third2, curvature3 = _at_the_nodes(grid, (read * spread).sum(axis=-1))
-    tables = (jnp.pad(table, margin) for table in (phi[0], slope[0], spread[-1]))
+    *means, third2, curvature3 = _at_the_nodes(grid, (read * law).sum(axis=-1))
+    tables = (jnp.pad(table, margin) for table in (phi[0], slope[0], law[-1]))
     means += [third2 - 2 * x * curvature3, curvature3]
     return Solution(weights @ phi[0], Means(*means), *tables)
 
@@ -310,6 +318,7 @@ def _runge_kutta(rate: Callable[[Array, Any], Array], start: Array, given: Any) 
         b = rate(value + a / 2, middle)
         c = rate(value + b / 2, middle)
         d = rate(value + c, last)
+        # The first is the method's own interpolant, at the middle of the step.
         halves = value + jnp.stack([(5 * a + 4 * (b + c) - d) / 24, (a + 2 * (b + c) + d) / 6])
         return halves[1], halves
 

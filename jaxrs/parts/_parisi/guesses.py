@@ -1,7 +1,8 @@
 """The trials of the search for a hierarchy, in their order, and where each of them begins."""
 
 import enum
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +10,8 @@ import numpy as np
 from jax import Array
 
 from jaxrs.parts._parisi import nodes
-from jaxrs.parts._parisi.equations import Verdict
-from jaxrs.parts._parisi.glass import Glass
+from jaxrs.parts._parisi.equations import NO_CANDIDATE, Verdict
+from jaxrs.parts._parisi.glass import Glass, Scale
 from jaxrs.parts._parisi.hierarchy import NO_RAMP, Hierarchy
 from jaxrs.parts._protocols import Known
 
@@ -25,99 +26,139 @@ class Base(enum.IntEnum):
 
 
 class Move(enum.IntEnum):
-    """How a trial is guessed. A block is a ramp or, with no ramps, all the steps that are left."""
+    """How a trial is guessed. A block is a ramp or, with no ramps, all the steps that are left.
 
-    REMEMBERED = 0
-    EXPECTED = 1  # A block where the glass expects one.
-    DEEP = 2  # Replica symmetry, with a large overlap.
-    SHALLOW = 3  # The same with a small one.
-    BLOCK = 4  # An unstable level is split into a block.
-    STEP = 5  # It is split into one step.
-    NEW_LEVEL = 6  # A level is added where that gains most.
-    WIDE_STEP = 7  # One step from a small overlap to a large one, whatever the base.
-    SPREAD = 8  # A block takes the place of the only step.
-    PRUNED = 9  # The remembered hierarchy, without its narrowest slot.
+    The shares and factors in these guesses were found by trial. They decide only whether Newton's
+    method arrives, and never where.
+    """
+
+    BLOCK = 0  # An unstable level is split into a block.
+    STEP = 1  # It is split into one step.
+    NEW_LEVEL = 2  # A level is added where that gains most.
+    SPREAD = 3  # A block takes the place of the only step.
+    EXPECTED = 4  # A block where the glass expects one, whatever the base.
+    WIDE_STEP = 5  # One step from a small overlap to a large one, whatever the base.
+    DEEP = 6  # Replica symmetry, with a large overlap.
+    SHALLOW = 7  # The same with a small one.
+    REMEMBERED = 8  # The hierarchy that was found last.
+    PRUNED = 9  # The same without its narrowest slot.
 
 
-_FIRST, _LAST, _WORST = range(3)  # The level that is split.
+_FIRST, _LAST, _WORST = range(3)  # The level that is split: the last is the least stable.
 
-_FROM_MEMORY = Move.REMEMBERED, Move.BLOCK, Move.NEW_LEVEL, Move.PRUNED
+
+def _rows(base: Base, level: int, *moves: Move) -> list[tuple[int, int, int]]:
+    return [(base, move, level) for move in moves]
+
 
 TRIALS = np.array(
     [
         # Across a transition the hierarchy has one slot more than it had, or one fewer.
-        *((Base.BEST, move, _WORST) for move in _FROM_MEMORY),
-        *((Base.SYMMETRIC, move, _FIRST) for move in Move if Move.EXPECTED <= move <= Move.STEP),
-        (Base.ONE_STEP, Move.SPREAD, _WORST),
-        *((Base.SYMMETRIC, move, _FIRST) for move in (Move.NEW_LEVEL, Move.WIDE_STEP)),
-        (Base.ONE_STEP, Move.SPREAD, _WORST),
+        *_rows(Base.BEST, _WORST, Move.REMEMBERED, Move.BLOCK, Move.NEW_LEVEL, Move.PRUNED),
+        # A continuous onset grows from an unstable symmetric state.
+        *_rows(
+            Base.SYMMETRIC, _FIRST, Move.EXPECTED, Move.DEEP, Move.SHALLOW, Move.BLOCK, Move.STEP
+        ),
+        *_rows(Base.ONE_STEP, _WORST, Move.SPREAD),
+        # A discontinuous one does not. It may give a better step to spread.
+        *_rows(Base.SYMMETRIC, _FIRST, Move.NEW_LEVEL, Move.WIDE_STEP),
+        *_rows(Base.ONE_STEP, _WORST, Move.SPREAD),
+        # Beyond Gardner's transition, either level of that step may break.
         *((Base.ONE_STEP, move, at) for move in (Move.BLOCK, Move.STEP) for at in (_LAST, _FIRST)),
-        (Base.ONE_STEP, Move.NEW_LEVEL, _FIRST),
-        *2 * [(Base.BEST, move, _WORST) for move in (Move.BLOCK, Move.NEW_LEVEL, Move.STEP)],
+        *_rows(Base.ONE_STEP, _FIRST, Move.NEW_LEVEL),
+        # Two more rounds of growth serve a mixture that breaks in several pieces.
+        *2 * _rows(Base.BEST, _WORST, Move.BLOCK, Move.NEW_LEVEL, Move.STEP),
     ]
 )
 """A row of a base, a move and a level for each."""
 
-SYMMETRIC_TRIALS = 1 + TRIALS[:, 1].tolist().index(Move.SHALLOW)
-"""So many of them are enough where no step is allowed."""
+
+class _Split(NamedTuple):
+    """A level of a hierarchy that is to become some slots, which reach so far down and up in depth.
+    Their x passes through `middle`, unless that is NaN."""
+
+    old: Hierarchy
+    level: Any
+    is_block: Any
+    down: Any
+    up: Any
+    is_wanted: Any
+    middle: Any = np.nan
 
 
 def guessed(
     glass: Glass,
     known: Known,
     steps: float,
-    base: Hierarchy,
-    verdict: Verdict,
-    exists: Array,
+    remembered: tuple[Hierarchy, Array],
+    base: tuple[Hierarchy, Verdict, Array],
     move: Array,
     where: Array,
 ) -> tuple[Hierarchy, Array]:
-    """The start of a trial, and whether it is worth trying. A base that `exists` has a verdict."""
-    scale, level = (
-        glass.scale(known),
-        jnp.stack([0, base.used, jnp.argmin(verdict.replicons)])[where],
-    )
-    is_wide, is_spread = move == Move.WIDE_STEP, move == Move.SPREAD
-    is_new_level = (move == Move.NEW_LEVEL) | is_wide
-    is_needed = jnp.where(is_new_level, verdict.gain > -1, verdict.replicons[level] < -MARGINAL)
-    # A level is split by an amount that grows with its instability.
-    width = 2 * jnp.log1p(jnp.abs(verdict.replicons[level]))
+    """The start of a trial, and whether it is worth trying.
 
-    old = either(is_wide, _symmetric(base, scale.deep / 20), base)
-    old = either(is_spread, _symmetric(base, base.first)._replace(own=base.own), old)
-    is_expected, (first, last) = move == Move.EXPECTED, glass.expected(known, steps)
-    old = either(is_expected, _symmetric(base, jnp.asarray(first)), old)
-    level, depths, spare = jnp.minimum(level, old.used), old.depths, len(old.widths) - old.used
-    is_block = (move == Move.BLOCK) | is_spread | is_expected
-    is_ramp = is_block & (old.rise.size > 0)
-    added = jnp.where(is_block & ~is_ramp, spare, 1)
+    `remembered` and `base` each end with whether there is one. The move is traced, so every kind of
+    guess is made, and one is chosen.
+    """
+    (last, is_known), (old, verdict, exists), scale = remembered, base, glass.scale(known)
+    level = jnp.minimum(jnp.stack([0, old.used, jnp.argmin(verdict.replicons)])[where], old.used)
+    is_unstable = exists & (verdict.replicons[level] < -MARGINAL)
+    first, end = glass.expected(known, steps)
+    splits = [
+        _unstable_level(old, level, verdict, scale, is_unstable, is_block=True),
+        _unstable_level(old, level, verdict, scale, is_unstable, is_block=False),
+        _new_level(old, old.spans(glass, known), verdict, exists),
+        _spread(old, scale, is_unstable),
+        _Split(_symmetric(old, first), 0, True, 0.0, end - first, end > 1.1 * first),
+        _Split(_symmetric(old, 0.05 * scale.deep), 0, False, 0.0, 0.95 * scale.deep, True),
+    ]
+    split = chosen(splits, jnp.minimum(move, Move.WIDE_STEP))
+    guesses = [
+        (_with_slots(split), split.is_wanted),
+        (_symmetric(old, scale.deep), True),
+        (_symmetric(old, 0.01 * scale.deep), ~exists | glass.rivals),
+        (last, is_known),
+        (pruned(last), is_known & (last.used > 0) & ~exists),
+    ]
+    return chosen(guesses, jnp.maximum(move - Move.WIDE_STEP, 0))  # type: ignore[no-any-return]
 
+
+def _unstable_level(
+    old: Hierarchy, level: Array, verdict: Verdict, scale: Scale, is_unstable: Array, is_block: bool
+) -> _Split:
+    """It is split by an amount that grows with its instability, but not as far as a neighbour."""
+    width, depths = 2 * jnp.log1p(jnp.abs(verdict.replicons[level])), old.depths
     below = depths[level] - jnp.append(0, depths)[level]
     above = jnp.where(level < old.used, depths[level + 1], scale.ceiling) - depths[level]
-    down = jnp.minimum(0.7 * width, jnp.where(level == 0, 1 - 0.5 / (added + 1), 0.5) * below)
+    reach = jnp.where(level == 0, 1 - 0.5 / (_added(old, is_block) + 1), 0.5)
+    down = jnp.minimum(0.7 * width, reach * below)
+    has_room = (old.used < len(old.widths)) & ((old.ramp == NO_RAMP) | (not is_block))
     up = jnp.minimum(width - down, 0.6 * above)
-    down = jnp.where(is_spread, jnp.minimum(base.widths[0] / 4, below / 2), down)
-    up = jnp.where(is_spread, jnp.minimum(1.25 * base.widths[0], 0.9 * above), up)
-    down, up = jnp.where(is_expected, 0, down), jnp.where(is_expected, last - first, up)
+    return _Split(old, level, is_block, down, up, is_unstable & has_room)
 
-    # A new level is the same as a split that moves only one side.
-    (starts, widths), interval = old.spans(glass, known), verdict.gain_interval
+
+def _new_level(old: Hierarchy, spans: Any, verdict: Verdict, exists: Array) -> _Split:
+    """That is a split of its neighbour in which only one side moves."""
+    (starts, widths), interval = spans, verdict.gain_interval
     place = starts[interval] + old.descent(widths)[0][interval] @ nodes.basis(verdict.gain_time)
-    level = jnp.where(is_new_level, jnp.clip(interval - 1, 0, old.used), level)
-    shift = jnp.where(is_wide, scale.deep, place) - depths[level]
-    down = jnp.where(is_new_level, jnp.maximum(-shift, 0), down)
-    up = jnp.where(is_new_level, jnp.maximum(shift, 0), up)
+    level = jnp.clip(interval - 1, 0, old.used)
+    shift = place - old.depths[level]
+    is_wanted = exists & (old.used < len(old.widths)) & (verdict.gain > NO_CANDIDATE)
+    return _Split(old, level, False, jnp.maximum(-shift, 0), jnp.maximum(shift, 0), is_wanted)
 
-    has_room = exists & (spare > is_spread) & ~(is_ramp & (old.ramp != NO_RAMP))
-    is_symmetric = (move == Move.DEEP) | (move == Move.SHALLOW)
-    is_wanted = is_symmetric | is_wide | ((has_room | (exists & is_spread & is_ramp)) & is_needed)
-    is_wanted = jnp.where(is_expected, last > 1.1 * first, is_wanted)
-    is_wanted &= ~((move == Move.SHALLOW) & exists & ~jnp.asarray(glass.rivals))
-    symmetric = _symmetric(base, jnp.where(move == Move.DEEP, 1, 0.01) * scale.deep)
-    middle = jnp.where(is_spread, base.x[0, 0], np.nan)
-    return either(
-        is_symmetric, symmetric, _split(old, level, added, is_ramp, (down, up), middle)
-    ), is_wanted
+
+def _spread(step: Hierarchy, scale: Scale, is_unstable: Array) -> _Split:
+    """The block is a little wider than the step, and has its m in the middle."""
+    width, old = step.widths[0], _symmetric(step, step.first)._replace(own=step.own)
+    down = jnp.minimum(width / 4, step.first / 2)
+    up = jnp.minimum(1.25 * width, 0.9 * (scale.ceiling - step.first))
+    is_more_than_a_step = step.rise.size > 0 or len(step.widths) > 1
+    return _Split(old, 0, True, down, up, is_unstable & is_more_than_a_step, step.x[0, 0])
+
+
+def chosen(trees: Sequence[Any], index: Array) -> Any:
+    """One of some trees that have the same structure, by a traced index."""
+    return jax.tree.map(lambda *leaves: jnp.stack(leaves)[index], *trees)
 
 
 def either(condition: Array, yes: Any, no: Any) -> Any:
@@ -134,28 +175,30 @@ def pruned(old: Hierarchy) -> Hierarchy:
     return new._replace(widths=old.widths[kept] * new.in_use).with_x(old.x[kept])
 
 
-def _symmetric(like: Hierarchy, depth: Array) -> Hierarchy:
+def _symmetric(like: Hierarchy, depth: Any) -> Hierarchy:
     blank = like.with_numbers(jnp.zeros_like(like.numbers))
-    return blank._replace(used=jnp.asarray(0), ramp=jnp.asarray(NO_RAMP), first=depth)
+    return blank._replace(
+        used=jnp.asarray(0), ramp=jnp.asarray(NO_RAMP), first=jnp.asarray(depth, float)
+    )
 
 
-def _split(
-    old: Hierarchy,
-    level: Array,
-    added: Array,
-    is_ramp: Array,
-    by: tuple[Array, Array],
-    middle: Array,
-) -> Hierarchy:
-    """The hierarchy with some equal slots in place of a level, which is split `by` so much down
-    and up. Their x rises from that of the slot before them, through `middle` unless that is NaN."""
-    index, (down, up) = jnp.arange(len(old.depths)), by
+def _added(old: Hierarchy, is_block: Any) -> Array:
+    """The slots that a split adds."""
+    return jnp.where(is_block & (old.rise.size == 0), len(old.widths) - old.used, 1)
+
+
+def _with_slots(split: _Split) -> Hierarchy:
+    """The hierarchy after a split. The new slots are equally wide, and their x rises from that of
+    the slot before them."""
+    old, level, is_block, down, up, _, middle = split
+    added, is_ramp = _added(old, is_block), is_block & (old.rise.size > 0)
+    index = jnp.arange(len(old.depths))
     within = jnp.clip(index - level, 0, added)
     depths = old.depths[index - within]
     depths += jnp.where(index - within == level, within / added * (down + up) - down, 0)
 
     def shape(left: Any) -> Array:
-        """That of the SK model in the cold, with a share of the way still left."""
+        """x over its top value, with a share of the way left: roughly that of a cold SK model."""
         return jnp.exp(-left * (down + up) / 2) * (1 - left / 2)
 
     x = jnp.pad(old.x, ((1, 1), (0, 0)), constant_values=(0, 1))

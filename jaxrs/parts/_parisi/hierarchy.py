@@ -2,6 +2,11 @@
 
 Over a step x(q) is a constant m, and the overlaps at its two ends are levels that occur. Over a
 ramp x(q) rises smoothly, and every overlap occurs. The slots that are in use come first.
+
+    level               0          1          2
+    q        ├──────────┼──────────┼──────────┼──────────┤
+    slot                     0          1
+    interval      0          1          2          3            of the `Path`
 """
 
 from typing import NamedTuple
@@ -18,22 +23,25 @@ NO_RAMP = -1
 
 
 class Hierarchy(NamedTuple):
-    """Each x is held as x exp[(greatest depth − its depth)/2] over the last x. That is of order 1
-    in the cold too, where x itself falls as the square root of the distance from the size."""
+    """The first three fields are its form, and the others its `numbers`, in their order.
+
+    Each x is held as (x / last x) exp[(greatest depth − its depth)/2]. That is of order 1 at a low
+    temperature too, where x itself falls as the square root of the distance from the size.
+    """
 
     used: Array  # The number of slots in use.
     ramp: Array  # The slot that is a ramp, or `NO_RAMP`.
     crowding: Array  # As for `Glass`.
     first: Array  # The depth of the least overlap.
     widths: Array  # In depth, of each slot.
-    steps: Array  # x of each slot that is a step.
-    rise: Array  # x at the nodes of the ramp. It is empty if the ansatz has none.
+    step_x: Array  # The held x of each slot that is a step.
+    rise: Array  # The same at the nodes of the ramp. It is empty if the ansatz has none.
     own: Array  # The glass's own unknowns.
 
     @classmethod
     def blank(cls, glass: Glass, slots: int, ramps: bool) -> "Hierarchy":
         """One with no slot in use, whose numbers are all 0."""
-        sizes = (slots, slots, nodes.COUNT * ramps, glass.further)
+        sizes = (slots, slots, nodes.COUNT * ramps, glass.own_count)
         form = map(jnp.asarray, (0, NO_RAMP, glass.crowding))
         return cls(*form, *map(jnp.zeros, ((), *sizes)))
 
@@ -64,9 +72,9 @@ class Hierarchy(NamedTuple):
 
     @property
     def x(self) -> Array:
-        """Over the last x, for each slot and each node. It is 1 in a slot that is not in use."""
+        """Parisi's x over the last x, for each slot and each node. It is 1 in an unused slot."""
         below = (self.depths[:-1] - self.depths[-1])[:, None]
-        x = self.steps[:, None] * jnp.exp(below / 2) * np.ones(nodes.COUNT)
+        x = self.step_x[:, None] * jnp.exp(below / 2) * np.ones(nodes.COUNT)
         if self.rise.size:
             rising = self.rise * jnp.exp((below + self.descent(self.widths)[0]) / 2)
             x = jnp.where(self.is_ramp[:, None], rising, x)
@@ -77,7 +85,9 @@ class Hierarchy(NamedTuple):
         above = (self.depths[-1] - self.depths[:-1])[:, None]
         held = x * jnp.exp((above - self.descent(self.widths)[0]) / 2)
         rise = jnp.where(self.is_ramp[:, None], held, 0).sum(axis=0)[: self.rise.size]
-        return self._replace(steps=jnp.where(self.in_use & ~self.is_ramp, held[:, 0], 0), rise=rise)
+        return self._replace(
+            step_x=jnp.where(self.in_use & ~self.is_ramp, held[:, 0], 0), rise=rise
+        )
 
     def spans(self, glass: Glass, known: Known) -> tuple[Array, Array]:
         """The depth at which each interval of the path begins, and its width in depth."""
@@ -104,6 +114,6 @@ class Hierarchy(NamedTuple):
 
     def descent(self, widths: Array) -> tuple[Array, Array]:
         """How much deeper each node of some intervals lies than its start, and the slope of that in
-        τ over the width."""
+        τ over the width. A little crowding is always there, since its formula is 0/0 with none."""
         share, pace = nodes.crowded(0.1 + self.crowding * jnp.log1p(widths))
         return widths[:, None] * share, pace

@@ -25,7 +25,7 @@ FULL = math.inf
 _MEMORY, _STATE = "_hierarchy", "_state"
 _SLOTS = 4  # Of "full", for a glass whose symmetry may break in several pieces.
 _ACCURACY, _DRAWN = 1e-8, 1e-4  # Two grids agree so well on a number, and on a curve.
-_MARGINAL = 1e-6
+_SHOWN_AS_ZERO = 1e-6  # A ramp's replicon.
 _CURVES = ("x", "q_of_x", "p_of_q")
 _TRANSITIONS = ("_onset", "_gardner")
 
@@ -65,9 +65,9 @@ def model_for(glass: Glass, steps: float, declared: Declared) -> Model:
     """With `steps` slots for steps or, if that is `FULL`, with a ramp among its slots."""
     is_full = steps == FULL
     slots = (1 if glass.continuous else _SLOTS) if is_full else max(int(steps), 1)
-    # The memory holds the form to keep to (see `Inner.transitions`), the slots in use, the ramp's
-    # slot, and then the hierarchy's numbers.
-    size = 3 + 1 + 2 * slots + nodes.COUNT * is_full + glass.further
+    # The memory, in units, is [kept_to, used + 1, ramp, *numbers], and all 0 for a new search.
+    # kept_to is 1 to keep to replica symmetry, 2 to one step, and otherwise 0: see `Inner`.
+    size = 3 + 1 + 2 * slots + nodes.COUNT * is_full + glass.own_count
     given = [*declared.order, *declared.parameters]
 
     def recalled(known: Known) -> Hierarchy:
@@ -96,23 +96,27 @@ def model_for(glass: Glass, steps: float, declared: Declared) -> Model:
     names = ["q_min", "q_max", "mean_q", "replicon", "steps", "q", "weight"]
     names += [
         *["m"] * (0 < steps < FULL),
-        *["dynamic_margin"] * (glass.from_floor and not glass.is_cold),
+        *["dynamic_margin"] * (glass.from_floor and not glass.is_ground_state),
     ]
-    curves = [*_CURVES[: 2 if glass.is_cold else 3], *glass.curves]  # At T = 0 all of P(q) is at 1.
+    curves = [
+        *_CURVES[: 2 if glass.is_ground_state else 3],
+        *glass.curves,
+    ]  # At T = 0 all of P(q) is at 1.
     names += [*curves, *_TRANSITIONS]
-    shown = {x: "beta_" + x if glass.is_cold and x in ("m", "x") else x for x in names}
+    shown = {x: "beta_" + x if glass.is_ground_state and x in ("m", "x") else x for x in names}
     observables: dict[str, Formula] = {_STATE: formula(lambda x, at: _outputs(glass, x, at))}
     observables |= {shown[x]: formula_of([_STATE], lambda k, x=x: k[_STATE][x]) for x in names}  # type: ignore[misc]
-    if steps == 1 and not glass.is_cold:  # The names of the models that are typed by hand.
+    if steps == 1 and not glass.is_ground_state:  # The names that `SK("1rsb")` has.
         observables |= {
             "q0": lambda q: q[0],
             "q1": lambda q: q[1],
             "m": lambda _state: _state["m"][0],
         }
     drawn = [shown[x] for x in curves]
-    transitions = _TRANSITIONS[: 0 if glass.is_cold else int(min(steps, slots))]
+    # Gardner's transition needs room for two slots. At T = 0 the symmetry is always broken.
+    transitions = _TRANSITIONS[: 0 if glass.is_ground_state else int(min(steps, slots))]
     looser = dict.fromkeys(drawn, _DRAWN) | {"entropy": 10 * _ACCURACY}  # It is β times an energy.
-    model = Model(
+    model = Model(  # The memory's bounds and its role have no meaning, but every order needs them.
         formula(free_energy),
         {**declared.order, _MEMORY: Order(-1, 1, "min", shape=size)},
         parameters=declared.parameters,
@@ -162,7 +166,7 @@ def _outputs(glass: Glass, known: Known, at: Hierarchy) -> dict[str, Array]:
     weight = jnp.maximum(path.x[1:, 0] - path.x[:-1, -1], 0) / last_x
     # The equations of a ramp make its replicon vanish, so what is left of that is the grid's error.
     replicon = profile.replicon[-1, 0] * profile.unit[-1, 0]
-    is_marginal = (at.used > 0) & (at.ramp == at.used - 1) & (jnp.abs(replicon) < _MARGINAL)
+    is_marginal = (at.used > 0) & (at.ramp == at.used - 1) & (jnp.abs(replicon) < _SHOWN_AS_ZERO)
     found = {
         "q_min": q[0],
         "q_max": q[-1],
@@ -202,6 +206,7 @@ def _transitions(at: Hierarchy, verdict: Verdict) -> dict[str, Array]:
     minus the size of what has been added, which grows from nothing.
     """
     margin = jnp.minimum(verdict.replicons.min(), -verdict.gain)
+    # A step is born with no width or, at a discontinuous onset, with m = 1.
     onset = jnp.where(at.used == 0, margin, -jnp.minimum(at.widths.sum(), 1 - at.x[0, 0]))
     is_one_step = (at.used == 1) & (at.ramp == NO_RAMP)
     gardner = jnp.where(is_one_step, margin, jnp.where(at.used > 1, -verdict.slack, np.nan))

@@ -9,7 +9,7 @@ The weights have a second such equation, in the variance q̂, unless they lie on
 
     βf = −α⟨φ⟩ − ⟨φ_weights⟩ + R R̂ − Q Q̂/2 + (Q − q) q̂/2 + ½ ∫x d(q q̂),
 
-with the fourth and the third term at the end of the path. The hierarchy is found at fixed R and Q.
+with (Q − q) q̂ taken at the end of the path. The hierarchy is found at fixed R and Q.
 """
 
 import functools
@@ -42,7 +42,8 @@ from jaxrs.parts._teachers import Fields
 
 _DEEP, _DEEPEST = 2.5, 25.0
 _BEYOND = 2.0  # A further cluster is looked for up to this much deeper than the last level.
-_DRAWN_AT = np.linspace(-3, 5, 81)[:, None] + 1e-9  # Stabilities, in units of the student's field.
+# Stabilities, in units of the student's field. They are shifted off the jump of a loss at 0.
+_DRAWN_AT = np.linspace(-3, 5, 81)[:, None] + 1e-9
 _ORIGINS = np.linspace(-12, 12, 97)  # Standard variables for the last smoothing of a field.
 
 
@@ -62,14 +63,17 @@ class _Examples(NamedTuple):
     potential: Array
     slopes: Array  # Of that, in the network's other order parameters.
     conjugate: Array  # q̂
-    second: Array  # dq̂/dq
-    third: Array
-    stiffness: Array  # Minus the slope of that in the x at the same q.
+    dq_hat: Array  # dq̂/dq
+    d2q_hat: Array  # d²q̂/dq²
+    bend_per_x: Array  # Minus the slope of that in x(q).
     density: Callable[[Array], Array] | None  # As for a `Profile`, if one serves all labels.
 
 
 class Network(Glass):
-    """Its own unknowns are the slopes of βf in R, and in Q if the prior leaves that free."""
+    """Its own unknowns are the slopes of βf in R, and in Q if the prior leaves that free.
+
+    It has no `rivals`: each trial is so costly that the first maximum which is found is taken.
+    """
 
     from_floor, crowding = False, 0.5
 
@@ -77,7 +81,7 @@ class Network(Glass):
         self._weights, self._examples, _ = terms
         self._student, loss = self._weights.student, self._examples.loss
         self.slopes = ("R", "Q") if self._student.norm is None else ("R",)
-        self.further = len(self.slopes)
+        self.own_count = len(self.slopes)
         self.curves = ("stability", "stability_density") * loss.of_margin
         # A loss of y·h or of y − h needs one recursion for all labels.
         self._labels = np.array(
@@ -106,10 +110,13 @@ class Network(Glass):
         examples = self._of_examples(known, path, fineness)
         if isinstance(self._student, Spherical):
             floor, first = self.scale(known).floor, examples.conjugate[0, 0]
-            found = on_a_sphere(path, first, examples.second, examples.third, floor)
+            found = on_a_sphere(path, first, examples.dq_hat, examples.d2q_hat, floor)
+            # The entropy depends on R through the floor R²/ρ, and √unit is the response χ there.
             of_entropy = known["R"] / (self._weights.power(known) * jnp.sqrt(found.unit[0, 0]))
-            stiffness = found.stiffness + examples.stiffness
-            found = found._replace(stiffness=stiffness, further=own - examples.slopes - of_entropy)
+            bend_per_x = found.bend_per_x + examples.bend_per_x
+            found = found._replace(
+                bend_per_x=bend_per_x, own_residuals=own - examples.slopes - of_entropy
+            )
         else:
             found = self._of_weights(known, path, own, examples, fineness)
         potential = found.potential + examples.potential
@@ -162,8 +169,9 @@ class Network(Glass):
     ) -> _Problem:
         """That of the examples with a label.
 
-        The field begins as the part that the teacher's field explains. Over the first interval it
-        gains the rest of the variance of the least overlap.
+        The field begins as the part that the teacher's field explains. The first interval has no
+        length in q, and serves to give it the rest of the variance v(q₀). Under the square loss the
+        field is measured from the label, so that one recursion serves all labels.
         """
         teacher, loss, fields = self._examples.teacher, self._examples.loss, self._fields(known)
         pull = jnp.sqrt(fields.size) * teacher.correlation(known, fields).value
@@ -175,17 +183,17 @@ class Network(Glass):
         last = self._variances(known, path.q[-1, -1], path.distance[-1, -1])[1]
         site = bare.smoothed(last, inverse(known["temperature"]))
 
-        def start(own: Array, x: Array) -> Array:
-            return pull * x * own if loss.of_margin else pull * x - own * (type(loss) is Square)
+        def start(y: Array, x: Array) -> Array:
+            return pull * x * y if loss.of_margin else pull * x - y * (type(loss) is Square)
 
         if laid is None:
-            variance = teacher.over_labels(known, fields, lambda own, x: start(own, x) ** 2)
+            variance = teacher.over_labels(known, fields, lambda y, x: start(y, x) ** 2)
             laid = grid.laid_out(
                 fineness, rate, grid.Turn(_center(bare), _width(site)), 0.0, variance
             )
 
-        def weights(own: Array, x: Array) -> Array:
-            return ((len(self._labels) == 1) | (own == label)) * laid.first_weights(start(own, x))
+        def weights(y: Array, x: Array) -> Array:
+            return ((len(self._labels) == 1) | (y == label)) * laid.first_weights(start(y, x))
 
         table = laid.tabulated(lambda h: -site.value(h))
         return _Problem(laid, table, teacher.over_labels(known, fields, weights), rate, path.x)
@@ -214,19 +222,21 @@ class Network(Glass):
             each, at_the_end = lax.map(lambda y: of_a_label(y)[0], self._labels), None
             summed = jax.tree.map(lambda x: x.sum(axis=0), each)
         term, slopes, means = jax.tree.map(lambda x: known["alpha"] * x, summed)
-        # On the first interval the path stands at the least overlap.
-        _, a, b, c, cube = (x.at[0].set(x[0, -1]) for x in means)
-        first, second, third = (self._slope(known, path, order) for order in (1, 2, 3))
-        bend = c * first**3 + 3 * b * first * second + a * third
-        conjugate, rise = a * first, b * first**2 + a * second
-        return _Examples(-term, -slopes, conjugate, rise, bend, 2 * cube * first**3, at_the_end)
+        _, slope2, curvature2, curvature2_slope, curvature3 = _at_the_least_level(means)
+        dv, d2v, d3v = (self._slope(known, path, order) for order in (1, 2, 3))
+        q_hat, dq_hat = slope2 * dv, curvature2 * dv**2 + slope2 * d2v
+        d2q_hat = curvature2_slope * dv**3 + 3 * curvature2 * dv * d2v + slope2 * d3v
+        return _Examples(-term, -slopes, q_hat, dq_hat, d2q_hat, 2 * curvature3 * dv**3, at_the_end)
 
     def _of_weights(
         self, known: Known, path: Path, own: Array, examples: _Examples, fineness: Fineness
     ) -> Profile:
-        """R̂ and Q̂ are what the examples ask for, plus the slopes that hold R and Q in place."""
+        """With G for the examples' term, R̂ = ∂βf/∂R − ∂G/∂R and Q̂ = q̂(end) + 2 (∂G/∂Q − ∂βf/∂Q).
+
+        The two slopes of βf are unknowns, fixed by R = ∂⟨φ⟩/∂R̂ and Q = ⟨φ″ + φ′²⟩.
+        """
         teacher, size = self._weights.teacher, self.size(known)
-        first, rate = examples.conjugate[0, 0], examples.second * path.rate
+        first, rate = examples.conjugate[0, 0], examples.dq_hat * path.rate
         conjugate = first + nodes.to_last(rate)[0, 0] - nodes.to_last(rate)
         R_hat, last = own[0] - examples.slopes[0], conjugate[-1, -1]
         is_free = self._student.norm is None
@@ -252,21 +262,28 @@ class Network(Glass):
         start, in_R_hat = jax.jvp(weights, (R_hat,), (jnp.ones(()),))
         table = laid.tabulated(lambda field: -site.value(field))
         found = grid.solved(laid, table, start, whole, path.x, rough=fineness.rough)
-        response, a, b, c, cube = (x.at[0].set(x[0, -1]) for x in found.means)
+        response, slope2, curvature2, curvature2_slope, curvature3 = _at_the_least_level(
+            found.means
+        )
         couplings = known["R"] * R_hat + (path.distance[-1, -1] * last - size * Q_hat) / 2
         couplings += nodes.total(path.x * (conjugate * path.rate + path.q * rate)).sum() / 2
-        sizes = [response[-1, -1] + a[-1, -1] - size] * is_free
+        sizes = [response[-1, -1] + slope2[-1, -1] - size] * is_free
         return Profile(
             potential=couplings - found.term,
-            origin=a[0, 0] - path.q[0, 0],
-            last=a[-1, 0] - path.q[-1, 0],
-            replicon=1 - b * examples.second,
-            bend=-(c * examples.second**2 + b * examples.third),
-            stiffness=2 * cube * examples.second**2 + b * examples.stiffness,
-            measure=examples.second,
-            unit=jnp.ones_like(b),
-            further=jnp.stack([in_R_hat @ found.first - known["R"], *sizes]),
+            origin=slope2[0, 0] - path.q[0, 0],
+            last=slope2[-1, 0] - path.q[-1, 0],
+            replicon=1 - curvature2 * examples.dq_hat,
+            bend=-(curvature2_slope * examples.dq_hat**2 + curvature2 * examples.d2q_hat),
+            bend_per_x=2 * curvature3 * examples.dq_hat**2 + curvature2 * examples.bend_per_x,
+            measure=examples.dq_hat,
+            unit=jnp.ones_like(slope2),
+            own_residuals=jnp.stack([in_R_hat @ found.first - known["R"], *sizes]),
         )
+
+
+def _at_the_least_level(means: grid.Means) -> grid.Means:
+    """The first interval only builds up the variance of that level, so its end holds throughout."""
+    return grid.Means(*(x.at[0].set(x[0, -1]) for x in means))
 
 
 def _center(potential: Potential) -> Any:

@@ -30,12 +30,13 @@ _LONGEST = 0.5  # A step, in depth and in x.
 _CLOSED = 1e-11  # A slot that has shrunk to this width is not wanted.
 _MOST_SETBACKS = 3  # Steps onto a place where the equations are not finite.
 _MOST_REFINEMENTS = 30
+_DERIVATIVE_ERROR = 1e-7  # A derivative that its refinement still changes by this much is NaN.
 _SMOOTH_MODES = 8
 
 
 @dataclasses.dataclass(frozen=True)
 class System:
-    """The equations of a glass at some parameters, on the grid of a level."""
+    """The equations of a glass at some parameters, on the grid of a level of quadrature."""
 
     glass: Glass
     known: dict[str, Array]
@@ -58,8 +59,8 @@ class System:
         return cls(glass, known, level, *staged)
 
     @property
-    def is_rough(self) -> Array:
-        """Whether the level is the one that only locates a state."""
+    def only_locates(self) -> Array:
+        """Whether that level is the first, whose roots need not be accurate."""
         return self.level == 0
 
     def answer(self, at: Hierarchy) -> tuple[Array, Profile]:
@@ -70,7 +71,8 @@ class System:
         """That of the Jacobian on the rough grid.
 
         A ripple in the ramp hardly changes φ, and so changes only the equations at its own nodes.
-        Only the smoothest changes of the ramp need a derivative.
+        Only the smoothest changes of the ramp need a derivative. With those changes and the other
+        unknowns as the columns of V, WV = 1, and D for that diagonal, J ≈ D + (JV − DV) W.
         """
 
         def slope(direction: Array) -> Any:
@@ -102,7 +104,7 @@ class _Walk(NamedTuple):
     inverse: Array
     move: Array
     length: Array  # Of the last step, before it was cut.
-    is_stale: Array
+    needs_jacobian: Array
     steps: Array
     jacobians: Array
     setbacks: Array
@@ -112,35 +114,37 @@ class _Walk(NamedTuple):
 
 def root(system: System, guess: Hierarchy, is_wanted: Array) -> tuple[Hierarchy, Profile, Array]:
     """The stationary hierarchy with the slots of a guess, its profile, and whether it was found."""
-    tolerance = jnp.where(system.is_rough, _ROUGH_TOLERANCE, _TOLERANCE)
+    tolerance = jnp.where(system.only_locates, _ROUGH_TOLERANCE, _TOLERANCE)
     ceiling = system.glass.scale(system.known).ceiling
 
     def advance(walk: _Walk) -> _Walk:
         at = guess.with_numbers(walk.numbers)
         residuals, profile = system.answer(at)
-        inverse = lax.cond(walk.is_stale, lambda: system.inverse(at), lambda: walk.inverse)
+        inverse = lax.cond(walk.needs_jacobian, lambda: system.inverse(at), lambda: walk.inverse)
         step = -inverse @ residuals
         length, broken = jnp.abs(step).max(), ~jnp.isfinite(step.sum() + profile.potential)
         shrinking = jnp.where(walk.steps == 0, _FAST, length / walk.length)
+        # A step leaves about its length times the rate of shrinking, which is doubled for safety.
         converged = ~broken & (length * jnp.clip(2 * shrinking, 1e-3, 1) < tolerance)
         # A step that has grown with an old Jacobian is not taken.
-        is_wasted = ~walk.is_stale & (shrinking > 1) & ~converged
+        is_wasted = ~walk.needs_jacobian & (shrinking > 1) & ~converged
         new = _within_bounds(at, step * ~is_wasted / jnp.maximum(length / _LONGEST, 1), ceiling)
+        # From where the equations are not finite, it goes half way back, and keeps the other half.
         move = jnp.where(broken, -walk.move / 2, new.numbers - walk.numbers)
         setbacks = walk.setbacks + broken
         is_stuck = (new.in_use & (new.widths < _CLOSED)).any()
         is_stuck |= ~is_wasted & ~converged & (jnp.abs(move).max() < 1e-3 * jnp.minimum(length, 1))
         gives_up = is_stuck | (setbacks > _MOST_SETBACKS) | (walk.steps >= _MOST_STEPS)
-        gives_up |= walk.jacobians >= _MOST_JACOBIANS
+        gives_up |= (walk.jacobians >= _MOST_JACOBIANS) | (broken & (walk.steps == 0))
         return _Walk(
             numbers=walk.numbers + move,
             profile=profile,
             inverse=inverse,
             move=jnp.where(broken, -move, move),
-            length=jnp.where(broken, walk.length, length),
-            is_stale=broken | (shrinking > _FAST) | (length > _LONGEST / 5),
+            length=jnp.where(broken | is_wasted, walk.length, length),
+            needs_jacobian=broken | (shrinking > _FAST) | (length > _LONGEST / 5),
             steps=walk.steps + 1,
-            jacobians=walk.jacobians + walk.is_stale,
+            jacobians=walk.jacobians + walk.needs_jacobian,
             setbacks=setbacks,
             converged=converged & ~is_stuck,
             going=~(converged | gives_up),
@@ -180,7 +184,7 @@ def attached(system: System, at: Hierarchy, known: dict[str, Array]) -> Array:
     def slopes(names: list[str], known: dict[str, Array], context: Any) -> dict[str, Array]:
         at, found_at, level = context
         inverse = dataclasses.replace(system, known=found_at, level=level).inverse(at)
-        numbers: Array = attach(known, context)
+        numbers: Array = attach(known, context)  # Higher derivatives must see the root move.
         layout = Layout({x: known[x].shape for x in names}, names)
 
         def residuals(numbers: Array, varied: Array) -> Any:
@@ -200,7 +204,7 @@ def attached(system: System, at: Hierarchy, known: dict[str, Array]) -> Array:
             refined,
             (jnp.zeros((layout.size, numbers.size)), jnp.ones(layout.size), jnp.asarray(0)),
         )
-        return layout.unpack(jnp.where(errors < _ROUGH_TOLERANCE / 100, responses.T, np.nan))
+        return layout.unpack(jnp.where(errors < _DERIVATIVE_ERROR, responses.T, np.nan))
 
     attach: Any = with_jacobian(lambda _, context: context[0].numbers, slopes)
     return attach(known, (at, system.known, system.level))

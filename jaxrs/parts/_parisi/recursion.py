@@ -75,7 +75,7 @@ def parisi(
         laid = grid.laid_out(grid.Fineness(level), rate, turn, field, 0.0)
         return grid.term(laid, laid.tabulated(value), laid.first_weights(field), rate, x)
 
-    if (level := level_for(grid.DEPTH)) is not None:
+    if (level := level_for(grid.NESTING)) is not None:
         return at(level)
     level, agreed = constant(lambda: _fine_enough(at))
     if not is_traced(agreed) and not agreed:

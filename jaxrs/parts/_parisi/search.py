@@ -7,26 +7,25 @@ ansatz has too few steps for that, the highest free energy wins, which is Parisi
 principle.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxrs.parts._parisi import equations, guesses, newton
+from jaxrs.parts._parisi import equations, newton
 from jaxrs.parts._parisi.equations import Verdict
 from jaxrs.parts._parisi.glass import Glass
-from jaxrs.parts._parisi.guesses import MARGINAL, TRIALS, Base, Move, either, guessed
+from jaxrs.parts._parisi.guesses import MARGINAL, TRIALS, Base, Move, chosen, either, guessed
 from jaxrs.parts._parisi.hierarchy import NO_RAMP, Hierarchy
 
 _ALL_BUT_MARGINAL = 1e-6  # This will do if nothing better is found, as right on a transition.
 _DOUBTFUL_GAIN = 1e-3  # Within this of 0, the new level is tried, and the free energies decide.
 _TIE = 1e-9  # Between free energies this close, the hierarchy with more slots wins.
-# Of `Verdict.tail`, at a temperature and at T = 0. It leaves an error of some 25 times its square
+# The most that `Verdict.tail` may be. It leaves an error of some 25 times its square
 # in the energy, but the energy of a ground state is stationary, and has far less.
-_RESOLVED = 2e-5, 2e-4
+_TAIL, _TAIL_AT_T_0 = 2e-5, 2e-4
 
 
 class Trial(NamedTuple):
@@ -56,44 +55,38 @@ class Trial(NamedTuple):
         return self.exists & (stable | (self.is_exhausted & (not glass.rivals)))
 
     def beats(self, other: "Trial") -> Array:
-        """Whether it is the better of two."""
+        """Whether it is the better of two. In a tie with as many slots, the other stays."""
         tie = _TIE * jnp.sign(self.hierarchy.used - other.hierarchy.used - 0.5)
         higher = self.potential + tie > other.potential
         return self.exists & jnp.where(self.will_do == other.will_do, higher, self.will_do)
 
 
 def found(
-    system: newton.System, steps: float, most: Array, remembered: Hierarchy, is_new: Array
+    system: newton.System, steps: float, held_to: Array, remembered: Hierarchy, is_new: Array
 ) -> Trial:
     """The equilibrium with at most so many steps. Its potential is −∞ if none is vouched for.
 
-    Along the line of a transition, `most` limits the steps further. Otherwise it is infinite.
+    Along the line of a transition it is `held_to` fewer steps. Otherwise that number is infinite.
     """
-    glass, known = system.glass, system.known
+    glass, known, most = system.glass, system.known, jnp.minimum(steps, held_to)
 
     def tried(guess: Hierarchy, is_wanted: Array) -> Trial:
         is_allowed = jnp.where(guess.ramp == NO_RAMP, guess.used, np.inf) <= most
         at, profile, converged = newton.root(system, guess, is_wanted & is_allowed)
         verdict = equations.judged(at, at.path(glass, known), profile)
         potential = jnp.where(converged & verdict.is_ordered, profile.potential, -np.inf)
-        return Trial(at, potential, verdict, at.used == jnp.minimum(steps, most))
+        return Trial(at, potential, verdict, at.used == most)
 
     def try_the_next(carry: tuple[Array, list[Trial], Array]) -> tuple[Array, list[Trial], Array]:
         index, kept, _ = carry
         kind, move, where = jnp.asarray(TRIALS)[index]
-        base = jax.tree.map(lambda *leaves: jnp.stack(leaves)[kind], *kept)
-        guess, is_wanted = guessed(
-            glass, known, steps, base.hierarchy, base.verdict, base.exists, move, where
-        )
-        is_first, is_pruned = move == Move.REMEMBERED, move == Move.PRUNED
-        guess, is_wanted = either(is_first, (remembered, ~is_new), (guess, is_wanted))
-        has_closed = ~is_new & (remembered.used > 0) & ~base.exists
-        new = tried(
-            *either(is_pruned, (guesses.pruned(remembered), has_closed), (guess, is_wanted))
-        )
-        is_followed = (
-            is_first & (glass.one_branch | (most < np.inf)) & new.exists & new.is_exhausted
-        )
+        old = chosen(kept, kind)
+        base = old.hierarchy, old.verdict, old.exists
+        new = tried(*guessed(glass, known, steps, (remembered, ~is_new), base, move, where))
+        # What was remembered needs no comparison if it has every step that is allowed, and either
+        # no other branch can overtake it or a line is being followed on it.
+        is_followed = (move == Move.REMEMBERED) & new.exists & new.is_exhausted
+        is_followed &= glass.one_branch | (held_to < np.inf)
         count, is_final = new.hierarchy.used, new.is_final(glass) | is_followed
         fits = count == 0, (count == 1) & (new.hierarchy.ramp == NO_RAMP), jnp.asarray(True)
         kept = [
@@ -102,22 +95,16 @@ def found(
         ]
         return index + 1, kept, is_final
 
-    none = _zeros(lambda: equations.judged(*_anything(system, remembered)))
+    shapes = jax.eval_shape(
+        lambda at: equations.judged(at, at.path(glass, known), system.answer(at)[1]), remembered
+    )
+    none = jax.tree.map(lambda like: jnp.zeros(like.shape, like.dtype), shapes)
     blank = Trial(remembered, jnp.asarray(-np.inf), none, jnp.asarray(False))
-    best = lax.while_loop(
-        lambda carry: (carry[0] < (len(TRIALS) if steps else guesses.SYMMETRIC_TRIALS)) & ~carry[2],
+    best: Trial = lax.while_loop(
+        lambda carry: (carry[0] < len(TRIALS)) & ~carry[2],
         try_the_next,
         (jnp.asarray(0), [blank] * len(Base), jnp.asarray(False)),
     )[1][Base.BEST]
-    is_sound = (best.will_do | best.is_final(glass)) & (
-        system.is_rough | (best.verdict.tail < _RESOLVED[glass.is_cold])
-    )
+    is_resolved = best.verdict.tail < (_TAIL_AT_T_0 if glass.is_ground_state else _TAIL)
+    is_sound = (best.will_do | best.is_final(glass)) & (system.only_locates | is_resolved)
     return best._replace(potential=jnp.where(is_sound, best.potential, -np.inf))
-
-
-def _anything(system: newton.System, at: Hierarchy) -> Any:
-    return at, at.path(system.glass, system.known), system.answer(at)[1]
-
-
-def _zeros(function: Callable[[], Any]) -> Any:
-    return jax.tree.map(lambda like: jnp.zeros(like.shape, like.dtype), jax.eval_shape(function))

@@ -105,10 +105,10 @@ class Ising(Spins):
             last=slope2[-1, 0] - path.q[-1, 0],
             replicon=1 - second * curvature2,
             bend=-(second**2 * curvature2_slope + third * curvature2),
-            stiffness=2 * second**2 * curvature3,
+            bend_per_x=2 * second**2 * curvature3,
             measure=second,
             unit=jnp.ones_like(second),
-            further=self._further(known, path, given[0], found),
+            own_residuals=self._own_residuals(known, path, given[0], found),
             density=functools.partial(given[0].last_density, found.last_weights),
         )
 
@@ -128,7 +128,9 @@ class Ising(Spins):
         """The term at the end of the path, and the width of its turn."""
         return log2cosh, USUAL_WIDTH
 
-    def _further(self, known: Known, path: Path, laid: grid.Grid, found: grid.Solution) -> Array:
+    def _own_residuals(
+        self, known: Known, path: Path, laid: grid.Grid, found: grid.Solution
+    ) -> Array:
         return jnp.zeros(0)
 
     def _couplings(self, known: Known, path: Path) -> Array:
@@ -153,16 +155,16 @@ class ColdIsing(Ising):
     the energy's error falls as 1/y³, to below 1e-9.
     """
 
-    curves, is_cold, crowding = (), True, 0.0
+    curves, is_ground_state, crowding = (), True, 0.0
     _FULL_Y = 160.0
 
     def __init__(self, coupling: float, is_full: bool) -> None:
         super().__init__({2: coupling**2})
-        self._coupling, self.further = coupling, int(not is_full)
+        self._coupling, self.own_count = coupling, int(not is_full)
 
     def scale(self, known: Known) -> Scale:
         frozen = 1 + (known["field"] / self._coupling) ** 2  # A field leaves few spins undecided.
-        if self.further:
+        if self.own_count:
             return Scale(0.0, 1.0, 0.0, frozen, _DEEPEST)
         deep = 2 * np.log(self._FULL_Y)
         return Scale(0.0, 1.0, 0.0, deep, deep + frozen)
@@ -171,7 +173,7 @@ class ColdIsing(Ising):
         return jnp.zeros(())
 
     def last_x(self, known: Known, distance: Array, own: Array) -> Array:
-        if not self.further:
+        if not self.own_count:
             return jnp.asarray(self._FULL_Y / self._coupling)
         return jnp.exp(own[0]) / (self._coupling * jnp.sqrt(distance))
 
@@ -191,7 +193,7 @@ class ColdIsing(Ising):
         return 1.0
 
     def _least_distance(self, coupling: Array) -> Any:
-        return 0.0 if self.further else self._FULL_Y**-2
+        return 0.0 if self.own_count else self._FULL_Y**-2
 
     def _site(self, path: Path, y: Any = None) -> tuple[Callable[[Array], Array], Any]:
         """Less y Δv/2, which is all that is left of it far from 0, and joins the couplings."""
@@ -210,8 +212,10 @@ class ColdIsing(Ising):
     def _couplings(self, known: Known, path: Path) -> Array:
         return super()._couplings(known, path) - path.x[-1, 0] * self._last_couplings(path)
 
-    def _further(self, known: Known, path: Path, laid: grid.Grid, found: grid.Solution) -> Array:
-        if not self.further:
+    def _own_residuals(
+        self, known: Known, path: Path, laid: grid.Grid, found: grid.Solution
+    ) -> Array:
+        if not self.own_count:
             return jnp.zeros(0)
         slope = jax.jacfwd(lambda y: laid.tabulated(self._site(path, y)[0]))(path.x[-1, 0])
         return 1 + (found.last_weights @ slope)[None] / self._last_couplings(path)
@@ -258,8 +262,8 @@ def on_a_sphere(path: Path, first: Array, second: Array, third: Array, floor: An
         last=jnp.zeros(()),
         replicon=1 / chi**2 - second,
         bend=2 * path.x / chi**3 - third,
-        stiffness=2 / chi**3,
+        bend_per_x=2 / chi**3,
         measure=jnp.ones_like(chi),
         unit=chi**2,
-        further=jnp.zeros(0),
+        own_residuals=jnp.zeros(0),
     )

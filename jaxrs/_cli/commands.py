@@ -60,10 +60,9 @@ def solve(model: jaxrs.Model, every: bool, as_json: bool, **call: Any) -> None:
 
 
 def sweep(
-    files: Files, shown: str | None, scheduler: str | None, model: jaxrs.Model, **call: Any
+    shown: str | None, scheduler: str | None, files: Files, model: jaxrs.Model, **call: Any
 ) -> None:
     """Sweep, write the files or else a table to standard output, and report on the points."""
-    files.check(call["options"].outputs or model.outputs)
     shown = _plotted(files, model, shown, call["options"])
     _check_drawable(files, model, call["params"])
     with machine.client_of(scheduler) as client:
@@ -73,10 +72,9 @@ def sweep(
 
 
 def simulate(
-    files: Files, shown: str | None, extrapolate: bool, model: jaxrs.Model, **call: Any
+    shown: str | None, extrapolate: bool, files: Files, model: jaxrs.Model, **call: Any
 ) -> None:
     """Simulate, and write the result as a sweep's."""
-    files.check(call["options"].outputs or model.outputs)
     shown = _plotted(files, model, shown, call["options"])
     if extrapolate and np.size(call["size"]) < 2:
         raise ValueError("--extrapolate needs several sizes, such as --size 100,200,400")
@@ -97,10 +95,9 @@ def simulate(
 
 
 def optimize(
-    files: Files, shown: str | None, as_json: bool, model: jaxrs.Model, objective: str, **call: Any
+    shown: str | None, as_json: bool, files: Files, model: jaxrs.Model, objective: str, **call: Any
 ) -> None:
     """Print the optimum at one point, where none is an error, or write a grid's as a sweep's."""
-    files.check(call["options"].outputs or model.outputs)
     tuned = [x for x in call["over"] if x in model.parameters and not model.parameters[x].rank]
     shown = _plotted(files, model, shown, call["options"], [*tuned, "objective"])
     _check_drawable(files, model, call["params"] | call["over"])
@@ -119,15 +116,14 @@ def optimize(
 
 
 def trace(
-    files: Files,
     shown: str | None,
     as_json: bool,
     zeros: Sequence[str],
+    files: Files,
     model: jaxrs.Model,
     **call: Any,
 ) -> None:
     """Print the critical points and write the files. A lost branch is a warning."""
-    files.check(call["options"].outputs or model.outputs)
     shown = _plotted(files, model, shown, call["options"])
     for name in zeros:
         arguments.check_output(arguments.posed(model), name)
@@ -147,7 +143,6 @@ def trace(
 
 def phase(files: Files, model: jaxrs.Model, **call: Any) -> None:
     """Print the ends of the lines, the cusps and what was lost, and write the files."""
-    files.check(call["options"].outputs or model.outputs)
     with _without_lost_warnings():
         diagram = jaxrs.phase_diagram(model, **call)
     result = diagram.to_xarray()

@@ -71,9 +71,11 @@ def _call(
     files = [x for x in numbers if x.partition("=")[2].startswith("@")]
     params = parse([x for x in numbers if x not in files], spans=init is None)
     start = {} if init is None else {"init": parse(init) or None}
+    written = [settings.pop(x) for x in ("tables", "figure", "force", "log") if x in settings]
     options = jaxrs.Options(outputs=outputs.split(",") if outputs else None, **settings)
 
     from jaxrs._cli import loading
+    from jaxrs._cli.files import Files
 
     builds = loading.structural(model, [x.partition("=")[0] for x in numbers])
     structure = parse(x for x in numbers if x.partition("=")[0] in builds)
@@ -84,7 +86,11 @@ def _call(
             [x for x in numbers if x.partition("=")[0] not in builds], init is None, ranks
         )
     params = {name: value for name, value in params.items() if name not in builds}
-    return {"model": loaded, "params": params, "options": options, **start}
+    call: dict[str, Any] = {"model": loaded, "params": params, "options": options, **start}
+    if written:
+        call["files"] = Files(*written)
+        call["files"].check(options.outputs or loaded.outputs)
+    return call
 
 
 def _ranks(model: Any) -> dict[str, int]:
@@ -164,11 +170,7 @@ def sweep(
     points: pathlib.Path | None,
     store: str | None,
     scheduler: str | None,
-    tables: Sequence[pathlib.Path],
-    figure: pathlib.Path | None,
     shown: str | None,
-    force: bool,
-    log: Sequence[str],
     **problem: Any,
 ) -> None:
     """Solve every point of a grid.
@@ -183,14 +185,13 @@ def sweep(
     call = _call(**problem)
 
     from jaxrs._cli import commands
-    from jaxrs._cli.files import Files
     from jaxrs._cli.tables import read_points
 
     if points:
         model = call["model"]
         known = [*model.parameters, *(name for name, x in model.order.items() if x.fixable)]
         call["params"] = read_points(points, known, call["params"]) | call["params"]
-    commands.sweep(Files(tables, figure, force, log), shown, scheduler, store=store, **call)
+    commands.sweep(shown, scheduler, store=store, **call)
 
 
 @cli.command()
@@ -200,10 +201,6 @@ def sweep(
 @_json
 @click.option("--zero", "zeros", multiple=True, metavar="OUTPUT", help="Find its zeros too.")
 def trace(
-    tables: Sequence[pathlib.Path],
-    figure: pathlib.Path | None,
-    force: bool,
-    log: Sequence[str],
     shown: str | None,
     as_json: bool,
     zeros: Sequence[str],
@@ -218,19 +215,14 @@ def trace(
     call = _call(**problem)
 
     from jaxrs._cli import commands
-    from jaxrs._cli.files import Files
 
-    commands.trace(Files(tables, figure, force, log), shown, as_json, zeros, **call)
+    commands.trace(shown, as_json, zeros, **call)
 
 
 @cli.command()
 @_problem
 @_files
 def phase(
-    tables: Sequence[pathlib.Path],
-    figure: pathlib.Path | None,
-    force: bool,
-    log: Sequence[str],
     **problem: Any,
 ) -> None:
     """Find the critical lines over two ranges start:stop, and print their ends and cusps.
@@ -242,9 +234,8 @@ def phase(
     call = _call(**problem)
 
     from jaxrs._cli import commands
-    from jaxrs._cli.files import Files
 
-    commands.phase(Files(tables, figure, force, log), **call)
+    commands.phase(**call)
 
 
 @cli.command()
@@ -263,10 +254,6 @@ def optimize(
     objective: str,
     over: Sequence[str],
     bounds: Sequence[str],
-    tables: Sequence[pathlib.Path],
-    figure: pathlib.Path | None,
-    force: bool,
-    log: Sequence[str],
     shown: str | None,
     as_json: bool,
     **problem: Any,
@@ -282,11 +269,9 @@ def optimize(
     call = _call(**problem, bounds=parse(bounds, spans=True) or None)
 
     from jaxrs._cli import commands
-    from jaxrs._cli.files import Files
 
-    files = Files(tables, figure, force, log)
     tuned = parse(over, ranks=_ranks(call["model"]))
-    commands.optimize(files, shown, as_json, objective=objective, over=tuned, **call)
+    commands.optimize(shown, as_json, objective=objective, over=tuned, **call)
 
 
 @cli.command()
@@ -308,11 +293,7 @@ def simulate(
     samples: int,
     seed: int,
     extrapolate: bool,
-    tables: Sequence[pathlib.Path],
-    figure: pathlib.Path | None,
     shown: str | None,
-    force: bool,
-    log: Sequence[str],
     **problem: Any,
 ) -> None:
     """Average finite networks at every point of a grid. --plot lays them on the theory's curve.
@@ -326,9 +307,8 @@ def simulate(
     call |= parse([f"size={size}"]) | {"samples": samples, "seed": seed}
 
     from jaxrs._cli import commands
-    from jaxrs._cli.files import Files
 
-    commands.simulate(Files(tables, figure, force, log), shown, extrapolate, **call)
+    commands.simulate(shown, extrapolate, **call)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

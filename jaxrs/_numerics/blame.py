@@ -1,5 +1,6 @@
 """Finding the line of a user's function at which a NaN or an infinity first arises."""
 
+import functools
 import linecache
 import os
 import sysconfig
@@ -11,7 +12,7 @@ import numpy as np
 from jax.extend.core import Jaxpr, Literal
 
 from jaxrs._numerics import internals
-from jaxrs._numerics.staging import called, evaluated
+from jaxrs._numerics.staging import called, evaluated, interpreted, name_of
 
 _NOT_THE_USERS = (
     os.path.dirname(os.path.dirname(__file__)) + os.sep,
@@ -44,20 +45,12 @@ def blame(function: Callable[..., Any], *arguments: Any) -> Blame | None:
 
 
 def _blame(jaxpr: Jaxpr, constants: Sequence[Any], arguments: Sequence[Any]) -> Blame | None:
-    known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *arguments], strict=True))
-    makers: dict[Any, Any] = {}
-
-    def read(variables: Sequence[Any]) -> list[Any]:
-        return [v.val if isinstance(v, Literal) else known[v] for v in variables]
+    read = interpreted(jaxpr, [*constants, *arguments], functools.partial(evaluated, jaxpr))
+    makers: dict[Any, Any] = {v: equation for equation in jaxpr.eqns for v in equation.outvars}
 
     def spoilt(variables: Sequence[Any]) -> list[Any]:
         made = [v for v in variables if not isinstance(v, Literal) and v in makers]
-        return [v for v in made if not np.isfinite(known[v]).all()]
-
-    for equation in jaxpr.eqns:
-        results = evaluated(jaxpr, equation, read(equation.invars))
-        known |= zip(equation.outvars, results, strict=True)
-        makers |= dict.fromkeys(equation.outvars, equation)
+        return [v for v in made if not np.isfinite(*read([v])).all()]
 
     # A NaN that a `where` discards does no harm, so the trail is followed back from the results.
     if not (trail := spoilt(jaxpr.outvars)):
@@ -65,13 +58,10 @@ def _blame(jaxpr: Jaxpr, constants: Sequence[Any], arguments: Sequence[Any]) -> 
     while trail:
         variable, equation = trail[0], makers[trail[0]]
         trail = spoilt(equation.invars)
-    result, inputs = np.asarray(known[variable]), read(equation.invars)
+    result, inputs = np.asarray(*read([variable])), read(equation.invars)
     place = np.unravel_index(np.argmin(np.isfinite(result)), result.shape)
     own = [np.asarray(x) for x in inputs if np.shape(x) in ((), result.shape)]
-    inner = called(equation)
-    name = (
-        equation.primitive.name if inner is None else internals.unclosed(inner).debug_info.func_name
-    )
+    inner, name = called(equation), name_of(equation)
     numbers = tuple(float(x[place] if x.ndim else x) for x in own)
     found = Blame(name.lstrip("_"), numbers, float(result[place]), *_users_line(equation))
     within = None if inner is None else _blame(internals.unclosed(inner), inner.consts, inputs)

@@ -25,7 +25,7 @@ from jax.extend.core import Jaxpr, Literal
 
 from jaxrs._numerics import internals
 from jaxrs._numerics.polynomials import NOWHERE, Polynomial
-from jaxrs._numerics.staging import apply, called, evaluated
+from jaxrs._numerics.staging import apply, called, evaluated, interpreted, name_of
 
 _TAIL = 1.3
 """The h of a Gaussian tail. It has no pole, but grows as exp(h²/2), which acts like one here."""
@@ -108,31 +108,19 @@ class _Reader:
         self.turns: list[tuple[Array, Array]] = []
 
     def read(self, jaxpr: Jaxpr, constants: Sequence[Any], arguments: Sequence[Any]) -> list[Any]:
-        known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *arguments], strict=True))
-
-        def values(variables: Sequence[Any]) -> list[Any]:
-            return [v.val if isinstance(v, Literal) else known[v] for v in variables]
-
         seams = _seams_of_ndtr(jaxpr)
-        for equation in jaxpr.eqns:
-            inputs, inner = values(equation.invars), called(equation)
-            name = (
-                equation.primitive.name
-                if inner is None
-                else internals.unclosed(inner).debug_info.func_name
-            )
+
+        def results(equation: Any, inputs: list[Any]) -> Sequence[Any]:
+            name, inner = name_of(equation), called(equation)
             if not any(isinstance(x, _FORMS) for x in inputs):
-                results = evaluated(jaxpr, equation, inputs)
-            elif name == "unread":
-                results = [_UNKNOWN]
-            elif inner is not None and name not in SMOOTH:
-                results = self.read(internals.unclosed(inner), inner.consts, inputs)
-            elif equation in seams:
-                results = [_UNKNOWN]
-            else:
-                results = [self._form(name, equation, inputs)] * len(equation.outvars)
-            known |= zip(equation.outvars, results, strict=True)
-        return values(jaxpr.outvars)
+                return evaluated(jaxpr, equation, inputs)
+            if name == "unread" or equation in seams:
+                return [_UNKNOWN]
+            if inner is not None and name not in SMOOTH:
+                return self.read(internals.unclosed(inner), inner.consts, inputs)
+            return [self._form(name, equation, inputs)] * len(equation.outvars)
+
+        return interpreted(jaxpr, [*constants, *arguments], results)(jaxpr.outvars)
 
     def _form(self, name: str, equation: Any, inputs: list[Any]) -> Any:
         """The form of an equation's result."""

@@ -14,13 +14,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.extend.core import ClosedJaxpr, Literal
+from jax.extend.core import ClosedJaxpr
 
 from jaxrs._numerics import internals
 from jaxrs._numerics.features import SMOOTH
 from jaxrs._numerics.precision import require_float64
 from jaxrs._numerics.scalar import Function, derivative
-from jaxrs._numerics.staging import apply, called, constant
+from jaxrs._numerics.staging import apply, called, constant, interpreted, name_of
 
 NOWHERE = 1e6
 """Moving kinks are sought within this distance of 0. One that does not exist is put here."""
@@ -169,25 +169,16 @@ class _Reading:
         return [jnp.concatenate([jnp.zeros(0), *map(jnp.ravel, kind)]) for kind in kinds]
 
     def run(self, program: ClosedJaxpr, arguments: Sequence[Any]) -> list[Any]:
+        def results(equation: Any, inputs: list[Any]) -> Sequence[Any]:
+            if inner := called(equation):
+                heeded = self.into_smooth or name_of(equation) not in SMOOTH
+                return (self if heeded else _Reading(True)).run(inner, inputs)
+            found = apply(equation, inputs)
+            self._note(equation.primitive.name, inputs, found)
+            return found
+
         jaxpr = internals.unclosed(program)
-        names, given = [*jaxpr.constvars, *jaxpr.invars], [*program.consts, *arguments]
-        known = dict(zip(names, given, strict=True))
-
-        def values(variables: Sequence[Any]) -> list[Any]:
-            return [v.val if isinstance(v, Literal) else known[v] for v in variables]
-
-        for equation in jaxpr.eqns:
-            inputs, inner = values(equation.invars), called(equation)
-            if inner is None:
-                results = apply(equation, inputs)
-                self._note(equation.primitive.name, inputs, results)
-            else:
-                heeded = (
-                    self.into_smooth or internals.unclosed(inner).debug_info.func_name not in SMOOTH
-                )
-                results = (self if heeded else _Reading(True)).run(inner, inputs)
-            known |= zip(equation.outvars, results, strict=True)
-        return values(jaxpr.outvars)
+        return interpreted(jaxpr, [*program.consts, *arguments], results)(jaxpr.outvars)
 
     def _note(self, name: str, inputs: Sequence[Any], results: Sequence[Any]) -> None:
         if not any(jnp.issubdtype(jnp.result_type(x), jnp.floating) for x in inputs):

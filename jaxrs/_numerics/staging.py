@@ -52,6 +52,27 @@ def called(equation: Any) -> ClosedJaxpr | None:
     return equation.params.get("jaxpr") or equation.params["call_jaxpr"]
 
 
+def name_of(equation: Any) -> str:
+    """That of its primitive, or of the function that it calls."""
+    inner = called(equation)
+    return str(internals.unclosed(inner).debug_info.func_name if inner else equation.primitive.name)
+
+
+def interpreted(
+    jaxpr: Jaxpr, inputs: Sequence[Any], rule: Callable[[Any, list[Any]], Sequence[Any]]
+) -> Callable[[Sequence[Any]], list[Any]]:
+    """Run a program on its constants and then its arguments, with rule(equation, its inputs) for
+    the results of each equation. The function that is returned reads any of its variables."""
+    known = dict(zip([*jaxpr.constvars, *jaxpr.invars], inputs, strict=True))
+
+    def read(variables: Sequence[Any]) -> list[Any]:
+        return [v.val if isinstance(v, Literal) else known[v] for v in variables]
+
+    for equation in jaxpr.eqns:
+        known |= zip(equation.outvars, rule(equation, read(equation.invars)), strict=True)
+    return read
+
+
 def apply(equation: Any, inputs: Sequence[Any]) -> Sequence[Any]:
     """The results of an equation."""
     results = equation.primitive.bind(*inputs, **equation.params)

@@ -13,7 +13,7 @@ from jax import Array
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, jaxpr_as_fun
 
 from jaxrs._numerics import internals
-from jaxrs._numerics.staging import apply, called, evaluated
+from jaxrs._numerics.staging import apply, called, evaluated, interpreted, name_of
 
 _DIMENSIONLESS = (
     *("log", "logaddexp", "softplus", "_log2cosh", "_log_tail", "_floored_tail"),
@@ -48,34 +48,22 @@ def terms(program: ClosedJaxpr, arguments: Sequence[Any]) -> Terms:
 
 
 def _run(jaxpr: Jaxpr, constants: Sequence[Any], arguments: Sequence[Any]) -> list[Any]:
-    known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *arguments], strict=True))
-
-    def read(variables: Sequence[Any]) -> list[Any]:
-        return [v.val if isinstance(v, Literal) else known[v] for v in variables]
-
     stopped = {x.outvars[0]: x.invars[0] for x in jaxpr.eqns if x.primitive.name == "stop_gradient"}
-    for equation in jaxpr.eqns:
-        inputs, inner = read(equation.invars), called(equation)
-        name = (
-            equation.primitive.name
-            if inner is None
-            else internals.unclosed(inner).debug_info.func_name
-        )
+
+    def results(equation: Any, inputs: list[Any]) -> Sequence[Any]:
+        name, inner = name_of(equation), called(equation)
         values = [x.value if isinstance(x, Terms) else x for x in inputs]
         if name == "stop_gradient" or not any(isinstance(x, Terms) for x in inputs):
-            results = evaluated(jaxpr, equation, values)
-        elif name == "sub" and _is_exactly_zero(equation, stopped):
-            results = [*map(variable, evaluated(jaxpr, equation, values))]
-        elif inner is None:
-            results = [
-                _sized(name, equation, inputs, x) for x in evaluated(jaxpr, equation, values)
-            ]
-        elif name in _DIMENSIONLESS or "custom" in equation.primitive.name:
-            results = [_sized(name, equation, inputs, x) for x in jaxpr_as_fun(inner)(*values)]
-        else:
-            results = _run(internals.unclosed(inner), inner.consts, inputs)
-        known |= zip(equation.outvars, results, strict=True)
-    return read(jaxpr.outvars)
+            return evaluated(jaxpr, equation, values)
+        if name == "sub" and _is_exactly_zero(equation, stopped):
+            return [*map(variable, evaluated(jaxpr, equation, values))]
+        if inner is None:
+            return [_sized(name, equation, inputs, x) for x in evaluated(jaxpr, equation, values)]
+        if name in _DIMENSIONLESS or "custom" in equation.primitive.name:
+            return [_sized(name, equation, inputs, x) for x in jaxpr_as_fun(inner)(*values)]
+        return _run(internals.unclosed(inner), inner.consts, inputs)
+
+    return interpreted(jaxpr, [*constants, *arguments], results)(jaxpr.outvars)
 
 
 def _is_exactly_zero(difference: Any, stopped: dict[Any, Any]) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from jaxrs._phases.equations.axis import Axis
-from jaxrs._problem.declarations import bounds
+from jaxrs._problem.declarations import bounds, is_number
 from jaxrs._problem.definition import Definition
 from jaxrs._problem.status import Status
 from jaxrs._solve.solver import Solver
@@ -46,7 +46,7 @@ def in_its_units(solver: Solver, params: dict[str, Any], axes: Sequence[Axis]) -
         if not (own.size and chart.unscaled[columns].any()) or order[name].include:
             continue
         lower, upper = bounds(order[name])
-        assumed = np.max(upper - lower) if _is_number(lower) and _is_number(upper) else 1
+        assumed = np.max(upper - lower) if is_number(lower) and is_number(upper) else 1
         if own.max() < assumed / _FAR or own.min() > assumed * _FAR:
             # Each unit is compiled in, so calls at nearby parameters should share theirs.
             units[name] = unit = 10.0 ** round(float(np.median(np.log10(own))))
@@ -56,10 +56,6 @@ def in_its_units(solver: Solver, params: dict[str, Any], axes: Sequence[Axis]) -
     return model.changed(order=order, units=units) if units else model
 
 
-def _is_number(bound: Any) -> bool:
-    return bound is not None and not callable(bound)
-
-
 def _near(bound: Any, unit: float) -> Any:
     """A bound, unless it is so far away that it stands for none."""
-    return None if _is_number(bound) and np.all(np.abs(bound) > _FAR * unit) else bound
+    return None if is_number(bound) and np.all(np.abs(bound) > _FAR * unit) else bound

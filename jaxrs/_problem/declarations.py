@@ -106,14 +106,14 @@ def _check_semidefinite(order: Order) -> None:
             f"the bounds of a semidefinite Order are matrices, so the lower cannot be {lower}: "
             "bounds on each element need structure='symmetric'"
         )
-    if _is_number(lower) and _is_number(upper):
+    if is_number(lower) and is_number(upper):
         size = max(np.shape(lower) + np.shape(upper), default=1)
         low, high = (x if np.ndim(x) else x * np.eye(size) for x in (lower, upper))
         if not _least_eigenvalue(np.subtract(high, low)) > 0:
             raise ValueError(f"an Order needs lower < upper, not {lower} and {order.upper}")
     if order.diagonal is not None and not (np.asarray(order.diagonal) > 0).all():
         raise ValueError(f"a semidefinite Order needs a positive diagonal, not {order.diagonal}")
-    is_cone = _is_number(lower) and not np.any(lower) and order.upper is order.diagonal is None
+    is_cone = is_number(lower) and not np.any(lower) and order.upper is order.diagonal is None
     if order.include and not (order.include == "lower" and is_cone and order.role != "conjugate"):
         raise ValueError(
             "a semidefinite Order can include only its lower bound 0, with the role 'min' or 'max' "
@@ -141,7 +141,7 @@ def bounds(order: Order) -> tuple[Any, Any]:
     far = _WIDE if order.role == "conjugate" else _ABSENT
 
     def kept(bound: Any, sign: int) -> Any:
-        return None if _is_number(bound) and np.all(sign * np.asarray(bound) >= far) else bound
+        return None if is_number(bound) and np.all(sign * np.asarray(bound) >= far) else bound
 
     if order.include:
         return order.lower, order.upper
@@ -150,7 +150,7 @@ def bounds(order: Order) -> tuple[Any, Any]:
 
 def is_wide(order: Order) -> bool:
     """Whether a bound is so far away that the variable's own scale may be far smaller."""
-    return any(_is_number(bound) and np.abs(bound).max() >= _WIDE for bound in bounds(order))
+    return any(is_number(bound) and np.abs(bound).max() >= _WIDE for bound in bounds(order))
 
 
 def is_centred(order: Order) -> bool:
@@ -165,7 +165,8 @@ def is_centred(order: Order) -> bool:
     return bool(np.all((low < 0) & (high > 0)) and (is_wide(order) or np.all(low == -high)))
 
 
-def _is_number(bound: object) -> bool:
+def is_number(bound: object) -> bool:
+    """Whether a bound is given, and is no function."""
     return bound is not None and not callable(bound)
 
 

@@ -72,9 +72,13 @@ class Folder:
             return None
 
     def metadata(self, node: str) -> dict[str, Any]:
-        """That of a group or an array. It is empty if it is missing or damaged."""
+        """That of a group or an array."""
+        return self.mapping(f"{node}/zarr.json".lstrip("/"))
+
+    def mapping(self, key: str) -> dict[str, Any]:
+        """What a JSON file holds. It is empty if the file is missing or damaged."""
         try:
-            return dict(json.loads(self.read(f"{node}/zarr.json".lstrip("/")) or b"{}"))
+            return dict(json.loads(self.read(key) or b"{}"))
         except (ValueError, TypeError):
             return {}
 

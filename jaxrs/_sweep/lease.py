@@ -13,7 +13,6 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator
-from typing import Any
 
 import psutil
 
@@ -37,7 +36,7 @@ def held(folder: Folder, key: str) -> Iterator[None]:
         folder.write(key, json.dumps(own | {"beat": beat}).encode())
 
     def is_ours() -> bool:
-        return bool(_holder(folder, key).get("run") == own["run"])
+        return bool(folder.mapping(key).get("run") == own["run"])
 
     def keep() -> None:
         for beat in itertools.takewhile(lambda _: not stop.wait(BEAT), itertools.count(1)):
@@ -48,7 +47,7 @@ def held(folder: Folder, key: str) -> Iterator[None]:
         write(0)
         time.sleep(_SETTLING)
     if not is_ours():
-        holder = _holder(folder, key)
+        holder = folder.mapping(key)
         raise RuntimeError(
             f"{folder} is being written by another run, the process {holder.get('pid')} on "
             f"{holder.get('host')}: wait for that to end, or stop it"
@@ -63,15 +62,8 @@ def held(folder: Folder, key: str) -> Iterator[None]:
             folder.delete(key)
 
 
-def _holder(folder: Folder, key: str) -> dict[str, Any]:
-    try:
-        return dict(json.loads(folder.read(key) or b"{}"))
-    except (ValueError, TypeError):
-        return {}
-
-
 def _is_alive(folder: Folder, key: str) -> bool:
-    if not (holder := _holder(folder, key)):
+    if not (holder := folder.mapping(key)):
         return False
     if holder.get("host") == socket.gethostname():
         with contextlib.suppress(psutil.Error):
@@ -81,6 +73,6 @@ def _is_alive(folder: Folder, key: str) -> bool:
         return False
     for _ in range(2 * _SILENT_BEATS):
         time.sleep(BEAT / 2)
-        if (now := _holder(folder, key)) != holder:
+        if (now := folder.mapping(key)) != holder:
             return bool(now)
     return False

@@ -14,6 +14,7 @@ from jax import Array, lax, random
 
 from jaxrs import H, Options, Status
 from jaxrs.models._finite import convex, sizes
+from jaxrs.models._finite.parts import LOSSES
 from jaxrs.parts import Plan, Sampler
 
 Outputs = dict[str, Any]
@@ -22,12 +23,6 @@ _TESTS = 4000  # New examples on which an error is measured, where no closed for
 _NEWTON_STEPS = 100
 _LENGTHS = 0.5 ** np.arange(20)
 
-_LOSSES = {
-    "square": lambda y, h: (y - h) ** 2 / 2,
-    "hinge": lambda y, h: jnp.maximum(1 - y * h, 0),
-    "logistic": lambda y, h: jnp.logaddexp(0, -y * h),
-}
-
 
 def _whole(number: float) -> int:
     return max(round(number), 1)
@@ -35,7 +30,7 @@ def _whole(number: float) -> int:
 
 def _fit(inputs: Array, labels: Array, loss: Any, penalties: Array) -> tuple[Array, Array, Array]:
     """The weights, their cost, and a status."""
-    each = jax.vmap(loss if callable(loss) else _LOSSES[loss])
+    each = jax.vmap(loss if callable(loss) else LOSSES[loss])
 
     def terms(places: Array) -> Array:
         fields, weights = jnp.split(places, [len(labels)])

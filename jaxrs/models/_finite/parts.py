@@ -24,7 +24,7 @@ ACTIVATIONS: dict[str, Function] = {
 SIGNS = ("sign", "larger", "random")
 COUNTS = ("error_count", "margin")
 
-_LOSSES: dict[str, Function] = {
+LOSSES: dict[str, Function] = {
     "error_count": lambda y, h: y * h <= 0,
     "margin": lambda y, h, margin: y * h <= margin,
     "square": lambda y, h: (y - h) ** 2 / 2,
@@ -182,7 +182,7 @@ class Parts:
         """The loss, as a function of the label and the student's field."""
         if isinstance(own := self.loss, Loss):
             return jnp.vectorize(lambda y, h: own.potential(known, y).value(h))
-        loss = _bound(_LOSSES.get(self.loss, self.loss), 2, known)  # type: ignore[arg-type]
+        loss = _bound(LOSSES.get(self.loss, self.loss), 2, known)  # type: ignore[arg-type]
         return lambda y, h: loss(y, self.output(known)(h))
 
     def penalty(self, known: Point) -> Function:

@@ -7,9 +7,10 @@ as any fast algorithm is believed to.
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax, random
+
+from jaxrs.models._finite.parts import Mixture
 
 _STEPS = 300
 _DAMPING = 0.5
@@ -29,15 +30,7 @@ def sample(mixture: Callable[[Any], list[Any]], known: Mapping[str, Any]) -> dic
     spoil = random.normal(keys[2], (size, size))
     matrix = jnp.outer(signal, signal) / size**0.5 + jnp.sqrt(noise / 2) * (spoil + spoil.T)
 
-    def posterior(field: Array, precision: Array) -> tuple[Array, Array]:
-        """The mean and the variance of x under the prior times exp(field · x − precision ·
-        x²/2)."""
-        narrowing = 1 + precision * variances
-        centers = (means + variances * field) / narrowing
-        logs = (field * (means + centers * narrowing) - precision * means**2) / (2 * narrowing)
-        shares = jax.nn.softmax(jnp.log(weights) - jnp.log(narrowing) / 2 + logs)
-        mean = shares @ centers
-        return mean, shares @ ((centers - mean) ** 2 + variances / narrowing)
+    prior = Mixture(weights, means, jnp.sqrt(variances))
 
     def iterate(_: int, state: tuple[Array, ...]) -> tuple[Array, ...]:
         estimate, doubt, earlier, field, precision = state
@@ -45,7 +38,7 @@ def sample(mixture: Callable[[Any], list[Any]], known: Mapping[str, Any]) -> dic
         field = _DAMPING * field + (1 - _DAMPING) * new
         precision = _DAMPING * precision + (1 - _DAMPING) * jnp.mean(estimate**2) / noise
         earlier = _DAMPING * earlier + (1 - _DAMPING) * estimate
-        estimate, doubts = jax.vmap(posterior, (0, None))(field, precision)
+        estimate, doubts = prior.posterior(field, precision[None])
         return estimate, doubts.mean(), earlier, field, precision
 
     zeros, guess = jnp.zeros(size), 0.01 * jnp.sqrt(power) * random.normal(keys[3], (size,))

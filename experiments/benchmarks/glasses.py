@@ -38,7 +38,7 @@ def one_step_of_a_network():
 
 if __name__ == "__main__":
     on_the_grid = one_step_of_a_network()
-    with mock.patch.object(recursion, "is_in_an_integrand", return_value=True):
+    with mock.patch.object(recursion, "must_nest", return_value=True):
         nested = one_step_of_a_network()
     for method, (first, time, beta_f) in {"grid": on_the_grid, "nested": nested}.items():
         print(f"logistic 1rsb, {method}: {time:.1f} s; {first:.0f} s at first; βf = {beta_f:.12f}")

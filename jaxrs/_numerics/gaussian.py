@@ -83,9 +83,13 @@ def level_for(depth: int) -> Array | None:
     return jnp.asarray(0) if quadrature.level is None else quadrature.level
 
 
-def is_in_an_integrand() -> bool:
-    """Whether what is being traced will be evaluated at each node of a `gaussian_mean`."""
-    return _depth.get() > 0
+def must_nest() -> bool:
+    """Whether nested integrals may not give way to another method here.
+
+    Inside an integrand that method would run at every node. And the values of rules that are not
+    `fitted` identify a model in its stores, so they never change.
+    """
+    return _depth.get() > 0 or (_current.value is not None and not _current.value.fitted)
 
 
 def sampled_at(nodes: float | tuple[float, ...]) -> Any:

@@ -118,7 +118,8 @@ class Composition:
             return network_model(named.assembled(terms, ansatz))
         if ansatz not in named.GIBBS:
             return named.many_steps(terms, steps_of(ansatz) or 0)
-        return named.with_excess_error(terms, (build or named.GIBBS[ansatz])(terms))
+        model = named.with_excess_error(terms, (build or named.GIBBS[ansatz])(terms))
+        return named.with_range_of_overlaps(model) if ansatz == "1rsb" else model
 
 
 def _teachers_prior(given: Any, student: Measure, rule: Teacher, setting: str) -> Measure:

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxrs._numerics.gaussian import is_in_an_integrand, level_for
+from jaxrs._numerics.gaussian import level_for, must_nest
 from jaxrs._numerics.kinks import NOWHERE, moving_kinks
 from jaxrs._numerics.precision import require_float64
 from jaxrs._numerics.staging import constant, is_traced
@@ -95,12 +95,11 @@ def with_steps(site: Potential, steps: Sequence[Gap], read: Potential | None = N
 
     For one step, nested quadrature is quicker than the grid and resolves colder points. The grid
     takes over where the nodes would multiply further: with more steps, or where the site is itself
-    an integral and all three are cut into pieces at its turns. Within an outer integral it does
-    not, since each node would need a grid of its own.
+    an integral and all three are cut into pieces at its turns.
     """
     is_costly = len(steps) + (site._is_an_integral and site.turns is not None) > 1
     has_closed_steps = type(site).clustered is not Potential.clustered
-    if is_costly and not (has_closed_steps or is_in_an_integrand()):
+    if is_costly and not (has_closed_steps or must_nest()):
         return _OnAGrid(site, steps, read)
     for gap, m in reversed(steps):
         site, read = site.clustered(gap, m), read and site.clustered(gap, m, read)

@@ -121,6 +121,13 @@ def with_excess_error(terms: Terms, model: Model) -> Model:
     return model.replace(observables=binary_limits.excess_errors(terms.examples.architecture))
 
 
+def with_range_of_overlaps(model: Model) -> Model:
+    """One step gets the outputs by which it is compared with more steps."""
+    ends = {"q_min": lambda q0: q0, "q_max": lambda q1: q1}
+    mean = {"mean_q": lambda q0, q1, m, collapsed: q1 - jnp.where(collapsed, 0, m * (q1 - q0))}
+    return model.replace(observables=ends | mean)
+
+
 def _is_sporres(terms: Terms) -> bool:
     """Whether it is one of the two networks of Sporre (1995), whose states are all known."""
     counted = isinstance(terms.examples, Mistakes) and isinstance(terms.examples.teacher, Larger)

@@ -6,6 +6,8 @@ from scipy.special import log_ndtr, logsumexp, ndtr
 from jaxrs import Status, solve, trace
 from jaxrs._numerics.gaussian import at_level
 from jaxrs._problem.formulas import evaluate
+from jaxrs._problem.identity import identity
+from jaxrs._problem.landscape import Landscape
 from jaxrs.models import BinaryPerceptron, Network, SphericalPerceptron, TreeCommittee
 from tests.examples import close, quickly_compiled
 
@@ -73,6 +75,9 @@ def test_solutions_at_a_fixed_m(network, given, overlaps, beta_f):
     close([state[x] for x in ("R", "q0", "q1")], overlaps, 0, 5e-8)
     close(state["beta_f"], beta_f, 0, 5e-10)
     assert state["collapsed"] == 0
+    _, low, high = overlaps
+    spread = [low, high, given["m"] * low + (1 - given["m"]) * high]
+    close([state[x] for x in ("q_min", "q_max", "mean_q")], spread, 0, 5e-8)
     more, less = (
         solve(network("1rsb"), gamma=0.5, **given | {"m": given["m"] + x}) for x in (1e-4, -1e-4)
     )
@@ -89,9 +94,10 @@ def test_with_m_free_binary_weights_collapse_or_freeze():
         state, plain = solve(model, **given), solve(BinaryPerceptron(), **given)
         assert (state["collapsed"], state["complexity"]) == (1, 0)
         assert jnp.isnan(state["m"])
-        close([state["q0"], state["q1"]], plain["q"])
+        close([state[x] for x in ("q0", "q1", "mean_q")], plain["q"])
         for name in ("R", "beta_f", "entropy", "train_error", "replicon"):
             close(state[name], plain[name])
+    assert solve(model, alpha=3, temperature=0.5, gamma=1)["mean_q"] == 1
     assert solve(model, alpha=2, temperature=0.2, gamma=0.5).status is Status.NO_SOLUTION
 
 
@@ -173,6 +179,16 @@ def test_the_free_energy_of_a_loss_with_no_closed_form():
         beta_f(**order, alpha=1, temperature=0.5) - beta_f(**order, alpha=0, temperature=0.5),
         examples,
     )
+
+
+@pytest.mark.slow
+def test_a_store_recognises_a_model_whose_step_runs_on_the_grid():
+    """The number is the one that stores hold, from nested integrals by the coarsest rule."""
+    model = Network("spherical", "sign", lambda y, h: jnp.maximum(0, 1 - y * h), ansatz="1rsb")
+    point = {"alpha": 1.0, "temperature": 0.5, "noise": 0.1, "flip": 0.1}
+    landscape = Landscape(model._definition, dict.fromkeys(point, ()), ["beta_f"])
+    probed = identity(landscape, [{name: np.asarray(x) for name, x in point.items()}])["values"]
+    close(float(*probed["beta_f"]), -0.49851181710178083, 1e-12)
 
 
 @pytest.mark.slow

@@ -97,7 +97,7 @@ def at_position(
     level: Array,
 ) -> Evaluation:
     """The state at a position. `marks` is `ActiveSet.held`, but `FLAT` for a flat unknown."""
-    chart, local = system.chart, system.linearise(position, params, level, varied)
+    chart, local = system.chart, _linearised(system, varied, position, params, level)
     side, gap, size = local.geometry.side, local.geometry.gap, sizes.of_slopes(chart, local)
     held, near = jnp.abs(marks) == 1, gap < NEAR_A_BOUND
     collapsed = held & chart.collapsible & (side < 0)
@@ -144,6 +144,20 @@ def at_position(
         replicon=replicon,
         size=sizes.of_score(chart, sizes.of_free_energy(chart, local), outputs),
     )
+
+
+def _linearised(
+    system: SaddleSystem, varied: Sequence[str], position: Array, params: Values, level: Array
+) -> Linearisation:
+    """If an `Inner` method has all the unknowns, their slopes in the parameters are left at 0.
+
+    `Memory` does not need them, and they may be infinite, as that of q₀ ∝ h^(2/3) is in a glass.
+    """
+    model = system.chart.landscape.model
+    if not (model.inner and len(model.order) == 1):
+        return system.linearise(position, params, level, varied)
+    slopes = jnp.zeros((len(position), len(varied)))
+    return system.linearise(position, params, level)._replace(parameter_slopes=slopes)
 
 
 def _vanishes_on_bound(chart: Chart, local: Linearisation, noise: Array, collapsed: Array) -> Array:

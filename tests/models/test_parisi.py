@@ -183,6 +183,14 @@ def test_the_full_solution_of_the_sk_model():
 
 
 @pytest.mark.slow
+def test_in_a_weak_field_the_least_overlap_grows_as_its_power_two_thirds():
+    """The law is that of Parisi (1980)."""
+    fields = np.array([1e-4, 1e-5, 1e-6, 1e-7])
+    found = [jaxrs.solve(models.SK("full"), temperature=0.3, field=h)["q_min"] for h in fields]
+    near(found, found[0] * (fields / fields[0]) ** (2 / 3), 1e-8)
+
+
+@pytest.mark.slow
 def test_the_ising_3_spin_glass():
     state = jaxrs.solve(models.PSpin(3, "1rsb"), temperature=0.4)
     near([state["beta_f"], state["q1"], state["m"]], [-2.0457539522, 0.92922326, 0.55437062], 1e-8)

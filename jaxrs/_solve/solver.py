@@ -30,7 +30,6 @@ from jaxrs._solve.tasks import Tasks
 from jaxrs._solve.tolerances import agreement_for
 
 _MOST_UNKNOWNS = 1000
-_SHORT_PATIENCE_DOWNHILL = 100
 
 
 class Solver:
@@ -76,11 +75,7 @@ class Solver:
     def ladder(self, from_init: bool) -> Ladder:
         """The levels of a search."""
         first = self._fine_level if from_init else self._level
-        ladder = ladder_from(first, self.landscape.depth)._replace(agreement=self.agreement)
-        if self.chart.downhill and self.landscape.depth:
-            # Such a walk makes progress at every step, which a start with a finer rule would lose.
-            ladder = ladder._replace(short_patience=_SHORT_PATIENCE_DOWNHILL)
-        return ladder
+        return ladder_from(first, self.landscape.depth)._replace(agreement=self.agreement)
 
     def aim(self, from_init: bool) -> Aim:
         """Which states a search is for."""

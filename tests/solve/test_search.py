@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 
 from experiments import typed
 from experiments.robustness import families, trust
-from jaxrs import Model, Options, Order, Status, gaussian_mean, log2cosh, models, solve, states
+from jaxrs import Model, Options, Order, Status, log2cosh, models, solve, states
 from tests.examples import close, magnetisation
 
 FREE = Order(None, None, "min")
@@ -114,17 +114,6 @@ def test_a_winding_valley():
         return (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum()
 
     close(solve(Model(rosenbrock, {"x": Order(None, None, "min", shape=12)}))["x"], 1)
-
-
-def test_a_long_way_downhill_is_not_begun_again_with_finer_rules():
-    def rosenbrock(x):
-        spread = gaussian_mean(lambda z: (1 - x[0] + z) ** 2)
-        return spread + (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum()
-
-    order = {"x": Order(None, None, "min", shape=12)}
-    state = solve(Model(rosenbrock, order, starts=[{"x": np.full(12, -1.2)}]))
-    close(state["x"], 1)
-    assert state.evidence.starts["nodes"].max() == 96
 
 
 def test_a_step_that_went_uphill_is_taken_back():

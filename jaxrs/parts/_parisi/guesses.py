@@ -28,8 +28,8 @@ class Base(enum.IntEnum):
 class Move(enum.IntEnum):
     """How a trial is guessed. A block is a ramp or, with no ramps, all the steps that are left.
 
-    The shares and factors in these guesses were found by trial. They decide only whether Newton's
-    method arrives, and never where.
+    The shares and factors in these guesses were found by trial. They can decide which root Newton's
+    method reaches, but not where that root lies. `guessed` lists its guesses in this order.
     """
 
     BLOCK = 0  # An unstable level is split into a block.
@@ -44,7 +44,7 @@ class Move(enum.IntEnum):
     PRUNED = 9  # The same without its narrowest slot.
 
 
-_FIRST, _LAST, _WORST = range(3)  # The level that is split: the last is the least stable.
+_FIRST, _LAST, _WORST = range(3)  # Which level is split. The worst is the least stable.
 
 
 def _rows(base: Base, level: int, *moves: Move) -> list[tuple[int, int, int]]:

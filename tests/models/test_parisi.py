@@ -185,9 +185,18 @@ def test_the_full_solution_of_the_sk_model():
 @pytest.mark.slow
 def test_in_a_weak_field_the_least_overlap_grows_as_its_power_two_thirds():
     """The law is that of Parisi (1980)."""
-    fields = np.array([1e-4, 1e-5, 1e-6, 1e-7])
+    fields = np.array([1e-5, 1e-7, 1e-9, 1e-10, 1e-12, 1e-30])
     found = [jaxrs.solve(models.SK("full"), temperature=0.3, field=h)["q_min"] for h in fields]
-    near(found, found[0] * (fields / fields[0]) ** (2 / 3), 1e-8)
+    near(found, found[0] * (fields / fields[0]) ** (2 / 3), 1e-9)
+
+
+@pytest.mark.slow
+def test_on_a_sphere_a_ramp_begins_at_its_closed_form_in_any_field():
+    """There h² + ξ′(q) = q ξ″(q), which for this mixture is h² = 6q³."""
+    model = models.PSpin({2: 1, 4: 1.5}, "full", spins="spherical")
+    fields = 10.0 ** np.array([-3, -6, -9, -12])
+    found = jaxrs.sweep(model, temperature=0.98, field=fields)["q_min"]
+    near(found, (fields**2 / 6) ** (1 / 3), 1e-10)
 
 
 @pytest.mark.slow

@@ -28,6 +28,7 @@ from jaxrs.parts._protocols import Known
 _PLACES = np.linspace(0, 1, 257)  # At which the gain of a new level is sampled, in each interval.
 _EMPTY = 1e-100  # Added to a weight that may be 0. Its derivatives divide by its square and cube.
 NO_CANDIDATE = -1  # The `Verdict.gain` where Γ keeps its sign, so that no level could be added.
+_CUBIC_STEPS = 6  # Of Newton's method, which then has every digit.
 _NO_GAIN = 1e-18  # Where the free energy is flat, gains this small are rounding.
 _TURNED = 1e-3  # Γ has changed sign if this share of ∫|Γ| dq̂ is a gain.
 _ORDER = 1e-7  # Rounding may make x fall by this much.
@@ -95,16 +96,42 @@ def residuals(glass: Glass, known: Known, at: Hierarchy, path: Path, profile: Pr
     on_the_ramp = (profile.bend * per_depth)[at.ramp + 1, : at.rise.size]
     of_ramp = jnp.where(at.is_ramp.any(), on_the_ramp, at.rise)
 
-    unit = profile.unit[0, -1]
-    first = unit * profile.origin
+    first = profile.unit[0, -1] * profile.origin
     if glass.from_floor:
-        # Γ(q₀) = Γ(0) − q₀ L, where L is the mean of ρ below q₀. Only the root at which neither is
-        # negative is wanted, and a + b − √((a − b)² + 4c) = 0 says that ab = c with a, b ≥ 0.
-        q0, mean = path.lengths[0], jnp.where(at.used > 0, ends.first[1] - ends.last[0], means[0])
-        first = q0 + unit * mean - jnp.sqrt((q0 - unit * mean) ** 2 + 4 * first + 1e-300)
-        # With no field a ramp begins at 0, where L has a double root.
-        first = jnp.where(glass.is_unbiased(known) & (at.ramp == 0), q0, first)
+        mean = jnp.where(at.used > 0, ends.first[1] - ends.last[0], means[0])
+        first = jnp.where(
+            at.ramp == 0,
+            _below_a_ramp(path, profile, glass.is_unbiased(known)),
+            _below_a_step(path.lengths[0], profile.unit[0, -1] * mean, first),
+        )
     return jnp.hstack([first, of_widths, of_steps, of_ramp, profile.own_residuals])
+
+
+def _below_a_step(q0: Array, mean: Array, origin: Array) -> Array:
+    """Γ(q₀) = 0 says that q₀ L = Γ(0), where L is the mean of ρ below q₀.
+
+    Only the root at which neither factor is negative is wanted, and a + b − √((a − b)² + 4c) = 0
+    says that ab = c with a, b ≥ 0.
+    """
+    return q0 + mean - jnp.sqrt((q0 - mean) ** 2 + 4 * origin + 1e-300)
+
+
+def _below_a_ramp(path: Path, profile: Profile, is_unbiased: Array) -> Array:
+    """ρ vanishes where a ramp begins, so L = q₀ b, where b is a mean of −ρ′. Then q₀² b = Γ(0).
+
+    In the SK model b is of order q₀, and Γ(0) of order h². In a weak field that is all but a triple
+    root, at which Newton's method would stop too soon. So q₀ is compared with the positive root u
+    of u² (u + b − q₀) = Γ(0). The two agree just where the equation holds, and q₀ − u has a slope
+    of order 1 in any field.
+    """
+    q0, unit, share = path.lengths[0], profile.unit[0, -1], path.share[0]
+    shift = -unit * nodes.total(nodes.from_start(share) * profile.bend[0] * share) - q0
+    origin = jnp.maximum(unit * profile.origin, _EMPTY)
+    # The cubic is convex, and this bound on its root is within a factor of 2.
+    u = jnp.maximum(-shift, 0) + jnp.sqrt(origin / jnp.maximum(shift, jnp.cbrt(origin)))
+    for _ in range(_CUBIC_STEPS):
+        u = (u**2 * (2 * u + shift) + origin) / (u * (3 * u + 2 * shift))
+    return q0 - jnp.where(is_unbiased, 0, u)  # With no field, only rounding keeps u from 0.
 
 
 def diagonal(at: Hierarchy, path: Path, profile: Profile) -> Array:

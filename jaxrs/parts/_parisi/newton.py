@@ -26,8 +26,6 @@ from jaxrs.parts._parisi.hierarchy import Hierarchy
 _MOST_STEPS, _MOST_JACOBIANS = 40, 15
 _TOLERANCE, _ROUGH_TOLERANCE = 1e-10, 1e-5  # Of the error that a last step is expected to leave.
 _FAST = 0.2  # The Jacobian is kept while each step is shorter than the last by this factor.
-# If so many Jacobians have not settled moves this short, the rough grid's own error is to blame.
-_JACOBIANS_TRUSTED, _LOCAL = 3, 1e-3
 _LONGEST = 0.5  # A step, in depth and in x.
 _CLOSED = 1e-11  # A slot that has shrunk to this width is not wanted.
 _MOST_SETBACKS = 3  # Steps onto a place where the equations are not finite.
@@ -102,8 +100,7 @@ class System:
 
 class _Walk(NamedTuple):
     numbers: Array
-    residuals: Array  # These two are from before the last step.
-    profile: Profile
+    profile: Profile  # From before the last step.
     inverse: Array
     move: Array
     length: Array  # Of the last step, before it was cut.
@@ -124,9 +121,6 @@ def root(system: System, guess: Hierarchy, is_wanted: Array) -> tuple[Hierarchy,
         at = guess.with_numbers(walk.numbers)
         residuals, profile = system.answer(at)
         inverse = lax.cond(walk.needs_jacobian, lambda: system.inverse(at), lambda: walk.inverse)
-        is_misled = walk.needs_jacobian & (walk.jacobians >= _JACOBIANS_TRUSTED)
-        is_misled &= jnp.abs(walk.move).max() < _LOCAL
-        inverse = _by_the_secant(inverse, walk.move, residuals - walk.residuals, is_misled)
         step = -inverse @ residuals
         length, broken = jnp.abs(step).max(), ~jnp.isfinite(step.sum() + profile.potential)
         shrinking = jnp.where(walk.steps == 0, _FAST, length / walk.length)
@@ -144,7 +138,6 @@ def root(system: System, guess: Hierarchy, is_wanted: Array) -> tuple[Hierarchy,
         gives_up |= (walk.jacobians >= _MOST_JACOBIANS) | (broken & (walk.steps == 0))
         return _Walk(
             numbers=walk.numbers + move,
-            residuals=residuals,
             profile=profile,
             inverse=inverse,
             move=jnp.where(broken, -move, move),
@@ -162,7 +155,6 @@ def root(system: System, guess: Hierarchy, is_wanted: Array) -> tuple[Hierarchy,
     counts = (jnp.asarray(0), jnp.asarray(0), jnp.asarray(0))
     start = _Walk(
         guess.numbers,
-        jnp.zeros(size),
         blank,
         jnp.eye(size),
         jnp.zeros(size),
@@ -174,16 +166,6 @@ def root(system: System, guess: Hierarchy, is_wanted: Array) -> tuple[Hierarchy,
     )
     walk = lax.while_loop(lambda walk: walk.going, advance, start)
     return guess.with_numbers(walk.numbers), walk.profile, walk.converged
-
-
-def _by_the_secant(inverse: Array, move: Array, change: Array, is_wanted: Array) -> Array:
-    """Broyden's update, after which the Jacobian gives the change that the last move has made.
-
-    In a weak field the slope in the least level is so small that the rough grid's error swamps it.
-    """
-    row = move @ inverse
-    update = jnp.outer(move - inverse @ change, row) / (row @ change)
-    return inverse + jnp.where(is_wanted & jnp.isfinite(update.sum()), update, 0)
 
 
 def _within_bounds(at: Hierarchy, step: Array, ceiling: Array) -> Hierarchy:

@@ -119,7 +119,9 @@ def _probed(landscape: Landscape, points: Sequence[Mapping[str, np.ndarray]]) ->
     better one would give other values, and no earlier store would be recognised.
     """
     landscape = landscape.unfitted()
-    # The library's own starts may change from one release to the next.
+    # The library's own starts and its own ranking may change from one release to the next.
+    rule = landscape.model.equilibrium
+    ignored = landscape.SCORE if _is_foreign(getattr(rule, "calls", rule)) else None
     own_starts = [x for x in landscape.model.starts if not any(map(_is_foreign, x.values()))]
 
     def outputs(params: Values, phase: Array) -> Values:
@@ -140,7 +142,7 @@ def _probed(landscape: Landscape, points: Sequence[Mapping[str, np.ndarray]]) ->
         for k, start in enumerate(own_starts):
             found |= {f"start {k} {x}": jnp.asarray(evaluate(y, params)) for x, y in start.items()}
         found |= {"admission": landscape.admission(params)}
-        return {name: value.sum() for name, value in found.items()}
+        return {name: value.sum() for name, value in found.items() if name != ignored}
 
     probe = Kernel(outputs)
     found = [probe(dict(point), np.asarray(1.0 + k)) for k, point in enumerate(points)]

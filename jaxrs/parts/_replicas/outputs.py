@@ -1,6 +1,5 @@
 """The `Model` of a network under an ansatz, with its outputs."""
 
-import itertools
 from collections.abc import Callable, Mapping, Sequence
 
 import jax
@@ -15,6 +14,7 @@ from jaxrs.parts._penalties import Penalty
 from jaxrs.parts._priors import Finite
 from jaxrs.parts._protocols import Known
 from jaxrs.parts._replicas.assembly import Assembly
+from jaxrs.parts._replicas.equilibrium import shortfall
 from jaxrs.parts._replicas.error_count import inverse
 from jaxrs.parts._replicas.extremes import divergence, perfect_states
 from jaxrs.parts._replicas.starts import is_convex
@@ -45,7 +45,7 @@ def network_model(
     observables |= last or {}
     ranking = valid = None
     if net.depth > 1:
-        ranking = net.formula(lambda known: known[potential] - _brokenness(net, known), potential)
+        ranking = net.formula(lambda known: known[potential] + shortfall(net, known), potential)
         if isinstance(student, Finite):
             valid = net.formula(lambda known: net.weights.is_unfrozen(known, net.conjugates(known)))
     return Model(
@@ -121,15 +121,3 @@ def slopes(replicas: Callable[[Overlap], Overlap], q: Overlap, size: Array) -> t
     """q_e′ and q_e″, for an architecture's map of the cosine q."""
     slope = jax.grad(lambda t: replicas(Overlap(q.value + t / size, q.complement - t / size)).value)
     return slope(0.0), jax.grad(slope)(0.0)
-
-
-def _brokenness(net: Assembly, known: Known) -> Array:
-    """Σ (1 − m) Δq Δq̂ over the steps: more than breaking can add to βf, and 0 with none.
-
-    States are ranked by βf less this, so a broken state comes before the symmetric one that it
-    stems from.
-    """
-    variances = (net.variance(known, level) for level in range(net.depth))
-    steps = zip(itertools.pairwise(variances), net.conjugates(known).steps, strict=True)
-    terms = [jnp.where(gap > 0, (1 - m) * (out - in_) * gap, 0) for (out, in_), (gap, m) in steps]
-    return jnp.stack(terms).sum()

@@ -29,7 +29,8 @@ class _Guess(NamedTuple):
 
 
 _POOR, _GOOD, _BEST = _Guess(0.3, 0.4, 0.4), _Guess(0.95, 0.96, 0.96), _Guess(*[0.9999] * 3)
-_BROKEN = [_Guess(0.3, 0.5, 0.8, 0.4), _Guess(0.3, 0.3, 0.95, 0.7)]
+# Just beyond a discontinuous transition, clusters exist only with m near 1.
+_BROKEN = [_Guess(0.3, 0.5, 0.8, 0.4), _Guess(0.3, 0.3, 0.95, 0.95)]
 
 
 def starts(net: Assembly) -> list[Start]:

@@ -1,9 +1,10 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.special import log_ndtr, logsumexp, ndtr
 
-from jaxrs import Status, solve, trace
+from jaxrs import Status, solve, states, trace
 from jaxrs._numerics.gaussian import at_level
 from jaxrs._problem.formulas import evaluate
 from jaxrs._problem.identity import identity
@@ -143,6 +144,56 @@ def test_the_sphere_breaks_its_symmetry_at_a_maximum_of_the_known_formula():
     point = np.array([state[x] for x in ("q0", "q1", "m")])
     close([state["beta_f"], state["complexity"]], [beta_f(*point), 0])
     close([beta_f(*point + d) - beta_f(*point - d) for d in 1e-5 * np.eye(3)], 0, atol=1e-10)
+
+
+def shortfall(model, symmetric, **given):
+    """What the ranking of one step adds to βf at a symmetric state."""
+    values = {k: v for k, v in model._definition.defaults.items() if v is not None}
+    values |= {**given, **symmetric, "m": 0.5, "beta_f": 0.0, "_f": 0.0}
+    for level in ("q0", "q1"):
+        values |= {level: symmetric["q"], f"{level}_hat": symmetric["q_hat"]}
+    values |= {f"one_minus_{x}": 1 - values[x] for x in ("R", "q0", "q1")}
+
+    @quickly_compiled
+    def compiled(values):
+        with at_level(3):
+            return evaluate(model._definition.equilibrium, values)
+
+    return compiled(jax.tree.map(jnp.float64, values))
+
+
+@pytest.mark.slow
+def test_just_beyond_a_discontinuous_transition_the_glass_replaces_the_stable_symmetric_state():
+    given = {"alpha": 288, "temperature": 0, "gamma": 0, "margin": -2.5}
+    model, plain = SphericalPerceptron("1rsb"), solve(SphericalPerceptron(), **given)
+    glass = solve(model, **given)
+    assert plain["replicon"] > 0.1
+    assert glass["q1"] - glass["q0"] > 0.5
+    # βf is a parabola in m. It is βf_RS at m = 1, where its slope is minus the shortfall.
+    gain = (1 - glass["m"]) * shortfall(model, plain, **given) / 2
+    close(glass["beta_f"] - plain["beta_f"], gain, 0.02)
+
+
+@pytest.mark.slow
+def test_gaussian_weights_fall_as_short_as_a_sphere_of_their_size():
+    given = {"alpha": 330, "temperature": 0.1, "margin": -2.5}
+    plain = solve(Network("spherical", "random", "margin"), **given)
+    expected = shortfall(Network("spherical", "random", "margin", ansatz="1rsb"), plain, **given)
+    q, q_hat = plain["q"], plain["q_hat"]
+    doubled = {"R": 0, "R_hat": 0, "Q": 4, "q": 4 * q, "variance": 4 - 4 * q, "q_hat": q_hat / 4}
+    doubled |= {"Q_hat": 1 / (4 - 4 * q) - 0.001 / 0.1}
+    model = Network("gaussian", "random", "margin", ansatz="1rsb")
+    assert expected > 0.01
+    close(shortfall(model, doubled, **given | {"margin": -5, "weight_decay": 0.001}), expected, 1e-6)
+
+
+@pytest.mark.slow
+def test_a_glass_competes_with_another_branch_by_its_free_energy_alone():
+    model = Network("binary", "linear", "square", ansatz="1rsb")
+    good, glass, *_ = states(model, alpha=0.55, temperature=0.05, noise=0.03)
+    assert (good["collapsed"], glass["collapsed"]) == (1, 0)
+    assert good["R"] > 0.99 > glass["R"]
+    assert good["beta_f"] < glass["beta_f"]
 
 
 @pytest.mark.slow

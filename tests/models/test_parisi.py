@@ -149,7 +149,7 @@ def test_the_replicon_vanishes_where_a_ramp_begins_though_newton_has_not_finishe
     def replicons(at):
         at = at._replace(first=jnp.asarray(0.1)).with_x(jnp.full((2, 1), 0.4))
         path = at.path(glass, known)
-        return judged(at, path, glass.profile(known, path, at.own, None)).replicons
+        return judged(at, path, glass.profile(known, path, at.own, None), np.nan).replicons
 
     assert (replicons(at) == 0).tolist() == [False, True, True]
 
@@ -197,6 +197,31 @@ def test_on_a_sphere_a_ramp_begins_at_its_closed_form_in_any_field():
     fields = 10.0 ** np.array([-3, -6, -9, -12])
     found = jaxrs.sweep(model, temperature=0.98, field=fields)["q_min"]
     near(found, (fields**2 / 6) ** (1 / 3), 1e-10)
+
+
+@pytest.mark.slow
+def test_a_ramp_is_found_however_little_it_weighs_and_however_cold_it_is():
+    """It runs from h² = qξ″ − ξ′ to ξ″(1 − q)² = T², unless the first of those is the greater."""
+    model = models.PSpin({2: 0.95, 20: 0.05}, "full", spins="spherical")
+    points = [(0.94, 0), (0.8, 0), (0.83, 1e-14), (0.58, 1e-8), (0.9746, 1e-12), (0.955, 1e-12)]
+    for temperature, field in points:
+        state = jaxrs.solve(model, temperature=temperature, field=field)
+        last = brentq(lambda q, t=temperature: (0.95 + 9.5 * q**18) * (1 - q) ** 2 - t**2, 0, 0.6)
+        first = (field**2 / 9) ** (1 / 19)
+        near([state["q_min"], state["q_max"]], [min(first, last), last], 1e-8)
+        assert state["steps"] == (np.inf if first < last else 0)
+    cold = models.PSpin({2: 0.9, 10: 0.1}, "full", spins="spherical")
+    q = jaxrs.solve(cold, temperature=0.0157)["mean_q"]
+    near(1 - q, 0.0157 / np.sqrt(0.9), 1e-8)  # The response is that at which q = 0 is marginal.
+
+
+@pytest.mark.slow
+def test_a_spherical_glass_in_a_strong_field_and_in_the_cold():
+    """There the gain of a new level spans so many decades that rounding could hide its sign."""
+    strong = jaxrs.solve(SPHERE, temperature=1, field=30)
+    near(strong["q1"], brentq(lambda q: (1.5 * q**2 + 900) * (1 - q) ** 2 - q, 0, 1), 1e-9)
+    cold = jaxrs.solve(SPHERE, temperature=0.02)
+    near([cold["q1"], cold["m"]], one_step_on_the_sphere(0.02), 1e-8)
 
 
 @pytest.mark.slow

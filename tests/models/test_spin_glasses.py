@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.optimize import brentq
 
+import jaxrs
 from jaxrs import Model, Order, gaussian_mean, log2cosh, solve, sweep, trace
 from jaxrs.models import SK, Hopfield
 from tests.examples import DZ, Z, close, sk_overlap
@@ -190,3 +191,17 @@ def test_pickling():
         "q0",
         "beta_m",
     }
+
+
+@pytest.mark.slow
+def test_one_step_is_drawn_as_a_step():
+    def corners(result):
+        return [line.get_xydata() for line in jaxrs.plot.overlaps(result).lines]
+
+    broken, flat = corners(jaxrs.sweep(SK("1rsb"), temperature=[0.5, 1.2]))
+    q0, q1, m = 0.214631, 0.619201, 0.281843
+    close(broken, [[0, q0], [m, q0], [m, q1], [1, q1]], 0, 1e-6)
+    close(flat[:, 1], 0, 0, 1e-6)
+    assert flat[[0, -1], 0].tolist() == [0, 1]
+    (cold,) = corners(solve(SK("1rsb", setting="minimum")))
+    close(cold[1:3], [[1.360821, 0.476784], [1.360821, 1]], 0, 1e-6)

@@ -127,7 +127,9 @@ def _escape(search: Search, one: Candidate) -> str | None:
     if not np.isfinite(one.root.residual):
         return None
     geometry = jax.tree.map(np.asarray, chart.unfold(one.position, search.params)[1])
-    names = chart.unknowns.each(lambda name: name)
+    owners = {piece: name for name, whole in model.structures.items() for piece in whole.pieces}
+    own_names = chart.unknowns.each(lambda name: name)
+    names = [owners.get(name, name) for name in own_names]
     at_a_bound = one.root.pinned | (geometry.gap < NEAR_A_BOUND)
     for k in np.flatnonzero(one.root.pinned & one.root.blocked & ~chart.closed(geometry.side)):
         side = "lower" if geometry.side[k] < 0 else "upper"
@@ -144,7 +146,8 @@ def _escape(search: Search, one: Candidate) -> str | None:
             "capacity. If the limit there is a state, declare it as a BoundaryState."
         )
     if abs(one.position[k]) > _FAR:
-        partners = chart.pairing.partners(name) if chart.paired[k] else []
+        partners = chart.pairing.partners(str(own_names[k])) if chart.paired[k] else []
+        partners = [*dict.fromkeys(owners.get(x, x) for x in partners)]
         return (
             f"{name} runs to {'+' if one.position[k] > 0 else '−'}∞"
             + f", and takes {', '.join(partners)} to a limit" * bool(partners)

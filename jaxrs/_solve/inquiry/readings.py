@@ -111,12 +111,24 @@ def working(declared: Trial) -> list[Trial]:
         trial = tried(searched(solver, search.params)[0], reading)
         roots += _roots(trial.search, reading.sign)
         is_better = not declared.fits or trial.escaped < declared.escaped or promise(reading)[0]
-        found += [trial] * bool(trial.fits and is_better)
+        found += [trial] * bool(trial.fits and is_better and _tells_the_role(trial))
 
     def rank(trial: Trial) -> tuple[int, bool]:
         return -trial.search.solver.chart.pairing.overlaps.size, trial.escaped > _MOST_ESCAPED
 
     return [trial for trial in found if rank(trial) == min(map(rank, found))][:_MOST_NAMED]
+
+
+def _tells_the_role(trial: Trial) -> bool:
+    """Where the free energy is flat in a variable, as in m at q₁ = q₀, any role would do for it."""
+    search, chosen = trial.search, trial.search.chosen
+    if chosen is None:
+        return True
+    chart, changed = search.solver.chart, trial.reading and trial.reading.name
+    structure = chart.landscape.model.structures.get(changed or "")
+    flat = chart.spread(chosen.root.flat)
+    names = [x for x in (structure.pieces if structure else [changed]) if x in flat]
+    return not (names and all(flat[x].all() for x in names))
 
 
 def _negated(formula: Any) -> Any:

@@ -41,8 +41,9 @@ class Search(NamedTuple):
 
     def place(self, point: np.ndarray) -> str:
         """The order parameters at a point, for messages."""
-        values = self.solver.chart.points.unpack(point)
-        return listed({name: values[name] for name in self.solver.chart.variables.shapes})
+        values, landscape = self.solver.chart.points.unpack(point), self.solver.landscape
+        values |= {name: x.whole(values) for name, x in landscape.model.structures.items()}
+        return listed({name: values[name] for name in landscape.declared.order})
 
 
 def searched(

@@ -31,7 +31,9 @@ NO_CANDIDATE = -1  # The `Verdict.gain` where Γ keeps its sign, so that no leve
 _CUBIC_STEPS = 6  # Of Newton's method, which then has every digit.
 _NO_GAIN = 1e-18  # Where the free energy is flat, gains this small are rounding.
 _TURNED = 1e-3  # Γ has changed sign if this share of ∫|Γ| dq̂ is a gain.
+_HIDDEN = 1e-5  # A replicon this small may be what is left of Newton's last step.
 _ORDER = 1e-7  # Rounding may make x fall by this much.
+_WEIGHTLESS = 1e-10  # Newton cannot tell a first step this low from none.
 _UNDERSHOOT = 1e-3  # A ramp from x = 0 may begin this share of its height lower, on a coarse grid.
 
 
@@ -101,7 +103,7 @@ def residuals(glass: Glass, known: Known, at: Hierarchy, path: Path, profile: Pr
         mean = jnp.where(at.used > 0, ends.first[1] - ends.last[0], means[0])
         first = jnp.where(
             at.ramp == 0,
-            _below_a_ramp(path, profile, glass.is_unbiased(known)),
+            _below_a_ramp(path, profile, glass.least_of_a_ramp(known)),
             _below_a_step(path.lengths[0], profile.unit[0, -1] * mean, first),
         )
     return jnp.hstack([first, of_widths, of_steps, of_ramp, profile.own_residuals])
@@ -116,13 +118,13 @@ def _below_a_step(q0: Array, mean: Array, origin: Array) -> Array:
     return q0 + mean - jnp.sqrt((q0 - mean) ** 2 + 4 * origin + 1e-300)
 
 
-def _below_a_ramp(path: Path, profile: Profile, is_unbiased: Array) -> Array:
+def _below_a_ramp(path: Path, profile: Profile, exact: Array) -> Array:
     """ρ vanishes where a ramp begins, so L = q₀ b, where b is a mean of −ρ′. Then q₀² b = Γ(0).
 
     In the SK model b is of order q₀, and Γ(0) of order h². In a weak field that is all but a triple
     root, at which Newton's method would stop too soon. So q₀ is compared with the positive root u
     of u² (u + b − q₀) = Γ(0). The two agree just where the equation holds, and q₀ − u has a slope
-    of order 1 in any field.
+    of order 1 in any field. Where the glass knows q₀ in closed form, that `exact` value is taken.
     """
     q0, unit, share = path.lengths[0], profile.unit[0, -1], path.share[0]
     shift = -unit * nodes.total(nodes.from_start(share) * profile.bend[0] * share) - q0
@@ -131,7 +133,7 @@ def _below_a_ramp(path: Path, profile: Profile, is_unbiased: Array) -> Array:
     u = jnp.maximum(-shift, 0) + jnp.sqrt(origin / jnp.maximum(shift, jnp.cbrt(origin)))
     for _ in range(_CUBIC_STEPS):
         u = (u**2 * (2 * u + shift) + origin) / (u * (3 * u + 2 * shift))
-    return q0 - jnp.where(is_unbiased, 0, u)  # With no field, only rounding keeps u from 0.
+    return q0 - jnp.where(jnp.isnan(exact), u, exact)
 
 
 def diagonal(at: Hierarchy, path: Path, profile: Profile) -> Array:
@@ -141,8 +143,8 @@ def diagonal(at: Hierarchy, path: Path, profile: Profile) -> Array:
     return jnp.where(at.is_ramp.any(), each, 1)
 
 
-def judged(at: Hierarchy, path: Path, profile: Profile) -> Verdict:
-    """The verdict on a hierarchy whose equations hold."""
+def judged(at: Hierarchy, path: Path, profile: Profile, least_of_a_ramp: Any) -> Verdict:
+    """The verdict on a hierarchy whose equations hold. The last argument is as for a `Glass`."""
     ends = _ends(at, path, profile)
     levels = jnp.minimum(jnp.arange(len(at.depths)), at.used)
     broken = jnp.append(ends.first[1], ends.last[1:-1])[levels]
@@ -153,14 +155,20 @@ def judged(at: Hierarchy, path: Path, profile: Profile) -> Verdict:
     x = jnp.pad(at.x, ((0, 1), (0, 0)), constant_values=1)
     jumps = jnp.where(at.in_use, x[1:, 0] - x[:-1, -1], np.inf)
     is_ordered = (jnp.diff(x.ravel()) >= -_ORDER).all() & (x <= 1).all()
-    is_ordered &= x[0, 0] >= -_UNDERSHOOT * x[0, -1]
+    is_ordered &= x[0, 0] >= jnp.where(at.ramp == 0, -_UNDERSHOOT * x[0, -1] - _ORDER, _WEIGHTLESS)
     slack = jnp.minimum(jumps, jnp.where(at.in_use, at.widths, np.inf)).min()
 
     integrand = profile.replicon * profile.unit * path.share
     tails = nodes.tail(integrand)[:-1] * path.lengths[:-1] / (1 + jnp.abs(integrand[:-1]).max())
     tail = jnp.maximum(tails.max(), nodes.tail(at.rise) if at.rise.size else 0)
     gains = _best_new_level(at, path, profile, jnp.maximum(at_levels, 0))
-    return Verdict(*[is_ordered, at_levels * profile.unit[1:, 0], *gains, slack, tail])
+    # With a high order, the first level's replicon can be lost in rounding although a wide ramp
+    # is missing below it. Its sign is that of the room left below where such a ramp would begin.
+    replicons, room = at_levels * profile.unit[1:, 0], least_of_a_ramp - path.q[1, 0]
+    is_hidden = (levels == 0) & (at.ramp != 0) & (at.rise.size > 0) & (room != 0)
+    is_hidden &= (jnp.abs(replicons) < _HIDDEN) & ~jnp.isnan(room)
+    replicons = jnp.where(is_hidden, room.clip(-_HIDDEN, _HIDDEN), replicons)
+    return Verdict(*[is_ordered, replicons, *gains, slack, tail])
 
 
 def _ends(at: Hierarchy, path: Path, profile: Profile) -> _Ends:

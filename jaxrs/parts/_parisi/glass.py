@@ -116,9 +116,10 @@ class Glass:
         """x above the greatest overlap, which lies at this distance from the size."""
         return jnp.ones(())
 
-    def is_unbiased(self, known: Known) -> Any:
-        """Whether a symmetry makes Γ(0) = 0, as it does with no field."""
-        return False
+    def least_of_a_ramp(self, known: Known) -> Any:
+        """The overlap at which a ramp would begin as the first slot, or NaN if there is no closed
+        form. A first level that lies higher is unstable."""
+        return jnp.nan
 
     def profile(self, known: Known, path: Path, own: Array, fineness: Fineness) -> Profile:
         """Its answer to a path."""

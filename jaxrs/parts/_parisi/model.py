@@ -30,9 +30,9 @@ _CURVES = ("x", "q_of_x", "p_of_q")
 _TRANSITIONS = ("_onset", "_gardner")
 
 _ADVICE = (
-    "No hierarchy of overlaps was found that could be vouched for. Either the point is too cold "
-    "for the finest grid of fields, or its symmetry breaks in more pieces than the search tries. "
-    "Try Options(tolerance=1e-6), a higher temperature, or fewer steps."
+    "No hierarchy of overlaps was found that could be vouched for. If the symmetry breaks in more "
+    "pieces than the search tries, a few steps such as '3rsb' still give a close bound. If the "
+    "point is too cold for the finest grid of fields, try Options(tolerance=1e-6)."
 )
 
 
@@ -160,7 +160,7 @@ def _unpacked(like: Hierarchy, memory: Array) -> Hierarchy:
 def _outputs(glass: Glass, known: Known, at: Hierarchy) -> dict[str, Array]:
     path, fineness = at.path(glass, known), grid.in_force()
     profile = glass.profile(known, path, at.own, fineness)
-    verdict = equations.judged(at, path, profile)
+    verdict = equations.judged(at, path, profile, glass.least_of_a_ramp(known))
     q, x, last_x = path.q[1:, 0], path.x[1:-1], path.x[-1, 0]
     # The weight of a level is the jump of x there. Those beyond the last have none.
     weight = jnp.maximum(path.x[1:, 0] - path.x[:-1, -1], 0) / last_x

@@ -18,6 +18,7 @@ NODES = (1 + _ROOTS) / 2
 WEIGHTS = 1 / (COUNT * (COUNT - 1) * _LAST**2)
 
 _INTEGRAL = legendre.legval(_ROOTS, legendre.legint(_COEFFICIENTS, lbnd=-1)) / 2
+_INTEGRAL[:, 0] = 0  # Exactly, since the sign of what follows a zero decides where a level may go.
 _SLOPE = 2 * legendre.legval(_ROOTS, legendre.legder(_COEFFICIENTS))
 
 

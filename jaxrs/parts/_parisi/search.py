@@ -16,7 +16,7 @@ from jax import Array, lax
 
 from jaxrs.parts._parisi import equations, newton
 from jaxrs.parts._parisi.equations import Verdict
-from jaxrs.parts._parisi.glass import Glass
+from jaxrs.parts._parisi.glass import Glass, Profile
 from jaxrs.parts._parisi.guesses import MARGINAL, TRIALS, Base, Move, chosen, either, guessed
 from jaxrs.parts._parisi.hierarchy import NO_RAMP, Hierarchy
 
@@ -70,10 +70,13 @@ def found(
     """
     glass, known, most = system.glass, system.known, jnp.minimum(steps, held_to)
 
+    def judged(at: Hierarchy, profile: Profile) -> Verdict:
+        return equations.judged(at, at.path(glass, known), profile, glass.least_of_a_ramp(known))
+
     def tried(guess: Hierarchy, is_wanted: Array) -> Trial:
         is_allowed = jnp.where(guess.ramp == NO_RAMP, guess.used, np.inf) <= most
         at, profile, converged = newton.root(system, guess, is_wanted & is_allowed)
-        verdict = equations.judged(at, at.path(glass, known), profile)
+        verdict = judged(at, profile)
         potential = jnp.where(converged & verdict.is_ordered, profile.potential, -np.inf)
         return Trial(at, potential, verdict, at.used == most)
 
@@ -95,9 +98,7 @@ def found(
         ]
         return index + 1, kept, is_final
 
-    shapes = jax.eval_shape(
-        lambda at: equations.judged(at, at.path(glass, known), system.answer(at)[1]), remembered
-    )
+    shapes = jax.eval_shape(lambda at: judged(at, system.answer(at)[1]), remembered)
     none = jax.tree.map(lambda like: jnp.zeros(like.shape, like.dtype), shapes)
     blank = Trial(remembered, jnp.asarray(-np.inf), none, jnp.asarray(False))
     best: Trial = lax.while_loop(

@@ -19,6 +19,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxrs._numerics.scalar import rising_root
 from jaxrs._numerics.special import log2cosh, log_H
 from jaxrs.parts._closed_forms import log_sum
 from jaxrs.parts._parisi import grid, nodes
@@ -41,9 +42,6 @@ class Spins(Glass):
         self._mixture, self.one_branch = mixture, len(mixture) == 1
         self.continuous = isinstance(self, Ising) and [*mixture] == [2]
         self.rivals = not self.continuous
-
-    def is_unbiased(self, known: Known) -> Array:
-        return jnp.asarray(known["field"] == 0)
 
     def _beta(self, known: Known) -> Any:
         return 1 / known["temperature"]
@@ -73,6 +71,9 @@ class Ising(Spins):
 
     def beyond(self, known: Known, depth: Array) -> Array:
         return self.scale(known).ceiling - depth  # type: ignore[no-any-return]
+
+    def least_of_a_ramp(self, known: Known) -> Any:
+        return jnp.where(known["field"] == 0, 0, np.nan)
 
     def expected(self, known: Known, steps: float) -> tuple[Any, Any]:
         """Curves through the limits of the SK model. In the cold, replica symmetry is too far off
@@ -230,6 +231,34 @@ class Sphere(Spins):
     def beyond(self, known: Known, depth: Array) -> Array:
         """Γ is negative wherever 1/(1 − q) is well above the greatest conjugate."""
         return jnp.log(4 + 2 * jnp.exp(-depth) * self._slope(known, 1, 1))
+
+    def expected(self, known: Known, steps: float) -> tuple[Any, Any]:
+        """A single ramp ends where β²ξ″(1 − q)² = 1. In the cold, which is where replica symmetry
+        is too far off to begin from, a few iterations from q = 1 solve that."""
+        if not (math.isinf(steps) and 2 in self._mixture):
+            return super().expected(known, steps)
+        last = jnp.ones(())
+        for _ in range(3):
+            last = jnp.maximum(1 - self._slope(known, 2, last) ** -0.5, 0)
+        return -jnp.log1p(-self.least_of_a_ramp(known)), -jnp.log1p(-last)
+
+    def least_of_a_ramp(self, known: Known) -> Any:
+        """Γ and the replicon both vanish there, so h² = qξ″ − ξ′. With a high order that is so flat
+        in q that it is solved for ln q."""
+        orders, weights = np.array([*self._mixture.items()], float).T
+        if orders.max() == 2:
+            return np.nan
+        weights, is_zero = weights * orders * (orders - 2) / 2, known["field"] == 0
+        wanted = 2 * jnp.log(jnp.abs(jnp.where(is_zero, 1, known["field"])))
+
+        def excess(log_q: Array) -> Array:
+            return (
+                jax.nn.logsumexp((orders[weights > 0] - 1) * log_q, b=weights[weights > 0]) - wanted
+            )
+
+        # The slope is at least 2, which brackets the root.
+        reach = jnp.abs(excess(jnp.zeros(()))) + 1
+        return jnp.where(is_zero, 0, jnp.exp(rising_root(excess, -reach, reach, jnp.zeros(()))))
 
     def profile(self, known: Known, path: Path, own: Array, fineness: Fineness) -> Profile:
         first, second, third = (self._slope(known, order, path.q) for order in (1, 2, 3))

@@ -184,7 +184,9 @@ def test_gaussian_weights_fall_as_short_as_a_sphere_of_their_size():
     doubled |= {"Q_hat": 1 / (4 - 4 * q) - 0.001 / 0.1}
     model = Network("gaussian", "random", "margin", ansatz="1rsb")
     assert expected > 0.01
-    close(shortfall(model, doubled, **given | {"margin": -5, "weight_decay": 0.001}), expected, 1e-6)
+    close(
+        shortfall(model, doubled, **given | {"margin": -5, "weight_decay": 0.001}), expected, 1e-6
+    )
 
 
 @pytest.mark.slow

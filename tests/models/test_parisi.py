@@ -315,6 +315,28 @@ def test_two_levels_that_merge_are_one_step_fewer(composed, more):
     assert abs(two - one) > 1e-5
 
 
+@pytest.mark.slow
+def test_binary_weights_under_the_square_loss_gain_from_a_tight_cluster():
+    """By nested integrals, "1rsb" is symmetric at the first load, and has m = 0.95 at the next."""
+    composed = "binary", "linear", "square"
+    glass = Network(parts.Composition(*composed)._terms)
+
+    @jax.jit
+    def symmetric(known, q):
+        depth = jnp.log((1 - known["R"] ** 2) / (1 - q))
+        at = Hierarchy.blank(glass, 2, False)._replace(first=depth)
+        path = at.path(glass, known)
+        profile = glass.profile(known, path, at.own, Fineness(jnp.asarray(FINE)))
+        return profile.potential, judged(at, path, profile, np.nan).gain
+
+    for alpha, gains in [(0.48, False), (0.5, True)]:
+        point = {"alpha": alpha, "temperature": 0.05, "noise": 0.1}
+        plain = jaxrs.solve(models.Network(*composed), **point)
+        beta_f, gain = symmetric(point | {"R": plain["R"], "gain": 1.0}, plain["q"])
+        near(beta_f, plain["beta_f"], 1e-8)
+        assert (gain > 0) == gains
+
+
 @pytest.mark.parametrize("order", [2, 3])
 def test_the_sampler_of_a_small_glass_agrees_with_enumeration(order):
     size, temperature, field = 8, 0.5, 0.2

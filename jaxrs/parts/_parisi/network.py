@@ -25,6 +25,7 @@ from jaxrs._numerics.gaussian import gaussian_mean
 from jaxrs._numerics.kinks import NOWHERE
 from jaxrs._numerics.scalar import derivative
 from jaxrs._numerics.special import density
+from jaxrs.parts._closed_forms import Quadratic
 from jaxrs.parts._losses import Square
 from jaxrs.parts._overlap import Overlap
 from jaxrs.parts._parisi import grid, nodes
@@ -41,7 +42,9 @@ from jaxrs.parts._replicas.weights import for_teacher
 from jaxrs.parts._teachers import Fields
 
 _DEEP, _DEEPEST = 2.5, 25.0
-_BEYOND = 2.0  # A further cluster is looked for up to this much deeper than the last level.
+# A further cluster is looked for up to this much deeper than the last level. Those of discrete
+# weights are far tighter.
+_BEYOND, _BEYOND_DISCRETE = 2.0, 5.0
 # Stabilities, in units of the student's field. They are shifted off the jump of a loss at 0.
 _DRAWN_AT = np.linspace(-3, 5, 81)[:, None] + 1e-9
 _ORIGINS = np.linspace(-12, 12, 97)  # Standard variables for the last smoothing of a field.
@@ -80,6 +83,8 @@ class Network(Glass):
     def __init__(self, terms: Terms) -> None:
         self._weights, self._examples, _ = terms
         self._student, loss = self._weights.student, self._examples.loss
+        reach = _BEYOND_DISCRETE if self._student.is_discrete else _BEYOND
+        self._beyond = 0.0 if terms.only_freezes else reach
         self.slopes = ("R", "Q") if self._student.norm is None else ("R",)
         self.own_count = len(self.slopes)
         self.curves = ("stability", "stability_density") * loss.of_margin
@@ -93,8 +98,7 @@ class Network(Glass):
         return Scale(floor, self.size(known), 0.0, _DEEP, _DEEPEST)
 
     def beyond(self, known: Known, depth: Array) -> Array:
-        """A cluster of discrete weights would freeze completely, which is another ansatz."""
-        return jnp.asarray(0.0 if self._student.is_discrete else _BEYOND)
+        return jnp.asarray(self._beyond)
 
     def size(self, known: Known) -> Any:
         """Q"""
@@ -295,6 +299,8 @@ def _center(potential: Potential) -> Any:
 
 
 def _width(potential: Potential) -> Any:
-    """That of its turn. A parabola has none, and any width will do for it."""
+    """That of its turn. A parabola has none, but its weight e^φ narrows the field to this width."""
+    if isinstance(potential, Quadratic):
+        return (jnp.abs(potential.coefficients[0]) + 1e-12) ** -0.5
     width = jnp.asarray(USUAL_WIDTH if potential.width is None else potential.width)
     return jnp.where(jnp.isfinite(width), width, 1e6)

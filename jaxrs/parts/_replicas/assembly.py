@@ -30,6 +30,13 @@ class Terms(NamedTuple):
     examples: Examples
     domains: Mapping[str, Parameter]
 
+    @property
+    def only_freezes(self) -> bool:
+        """Whether a tight cluster shrinks to a point, as it does where one discrete weight can flip
+        a step of the energy. That is the ansatz "frozen", and a negative entropy shows its need."""
+        has_steps = self.examples.loss.jumps or not self.examples.is_perceptron
+        return self.weights.student.is_discrete and has_steps
+
 
 class Assembly:
     """A network under an ansatz. Its free energy is α G_r + G_s.

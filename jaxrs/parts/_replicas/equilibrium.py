@@ -52,7 +52,7 @@ def shortfall(net: Assembly, known: Known) -> Array:
     The equations of q₁ and q̂₁ at m = 1 are iterated from a tight cluster. Each makes the other
     rise, so they settle on the tightest cluster that exists.
     """
-    if is_convex(net) or _only_freezes(net):
+    if is_convex(net) or net.terms.only_freezes:
         return jnp.zeros(())
     known, probed = lax.stop_gradient(dict(known)), _WithCluster(net.terms, net.ansatz)
     (gap, _), outer = net.conjugates(known).steps[-1], net.levels(known)[-2].conjugate
@@ -81,9 +81,3 @@ def shortfall(net: Assembly, known: Known) -> Array:
     start = _Cluster(_TIGHT * whole, 2 * outer + 1, jnp.zeros(()), jnp.asarray(0), gap <= 0)
     end = lax.while_loop(lambda cluster: cluster.going, step, start)
     return jnp.where(end.variance < _DISSOLVED * whole, jnp.maximum(-end.complexity, 0), 0)
-
-
-def _only_freezes(net: Assembly) -> bool:
-    """Where one changed weight can flip a step of the energy, a tight cluster of discrete weights
-    shrinks to a point. That is the ansatz "frozen", and a negative entropy shows the need of it."""
-    return net.weights.student.is_discrete and (net.examples.loss.jumps or not net.is_perceptron)

@@ -144,3 +144,17 @@ def test_an_order_parameter_with_no_value_is_explained():
     order = {"x": Order(None, None, "min"), "m": Order(0, 1, "max")}
     state = solve(Model(lambda x, m, a: 1 + (x - a) ** 2 + 0 * m, order), a=0.3)
     assert "No value is given for m." in state.explain()
+
+
+def test_no_role_is_advised_for_a_variable_that_has_no_effect_in_the_state_that_it_gives():
+    def threshold(x, m):  # Below m = 0.4 the maximum is at x = 0, whatever m is.
+        return x * (jnp.tanh(20 * (m[0] - 0.4)) + m[0] - 0.4) - x**2
+
+    order = {
+        "x": Order(0, 2, "max", include="lower"),
+        "m": Order(0, 1, "max", shape=1, structure="ordered"),
+    }
+    text = solve(Model(threshold, order, starts=[{"x": 0.5, "m": [0.5]}])).explain()
+    assert "This works" not in text
+    assert "The extremum in m rests on its upper bound" in text
+    assert "m = [1]" in text

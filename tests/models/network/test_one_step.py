@@ -242,6 +242,7 @@ def test_a_store_recognises_a_model_whose_step_runs_on_the_grid():
     landscape = Landscape(model._definition, dict.fromkeys(point, ()), ["beta_f"])
     probed = identity(landscape, [{name: np.asarray(x) for name, x in point.items()}])["values"]
     close(float(*probed["beta_f"]), -0.49851181710178083, 1e-12)
+    assert Landscape.SCORE not in probed  # Stores hold the values of an earlier ranking.
 
 
 @pytest.mark.slow

@@ -149,7 +149,7 @@ def test_the_replicon_vanishes_where_a_ramp_begins_though_newton_has_not_finishe
     def replicons(at):
         at = at._replace(first=jnp.asarray(0.1)).with_x(jnp.full((2, 1), 0.4))
         path = at.path(glass, known)
-        return judged(at, path, glass.profile(known, path, at.own, None), np.nan).replicons
+        return judged(at, path, glass.profile(known, path, at.own, None)).replicons
 
     assert (replicons(at) == 0).tolist() == [False, True, True]
 
@@ -327,7 +327,7 @@ def test_binary_weights_under_the_square_loss_gain_from_a_tight_cluster():
         at = Hierarchy.blank(glass, 2, False)._replace(first=depth)
         path = at.path(glass, known)
         profile = glass.profile(known, path, at.own, Fineness(jnp.asarray(FINE)))
-        return profile.potential, judged(at, path, profile, np.nan).gain
+        return profile.potential, judged(at, path, profile).gain
 
     for alpha, gains in [(0.48, False), (0.5, True)]:
         point = {"alpha": alpha, "temperature": 0.05, "noise": 0.1}

@@ -143,8 +143,12 @@ def diagonal(at: Hierarchy, path: Path, profile: Profile) -> Array:
     return jnp.where(at.is_ramp.any(), each, 1)
 
 
-def judged(at: Hierarchy, path: Path, profile: Profile, least_of_a_ramp: Any) -> Verdict:
-    """The verdict on a hierarchy whose equations hold. The last argument is as for a `Glass`."""
+def judged(at: Hierarchy, path: Path, profile: Profile, least_of_a_ramp: Any = np.nan) -> Verdict:
+    """The verdict on a hierarchy whose equations hold.
+
+    The search gives the `Glass.least_of_a_ramp`, which settles the sign of a tiny replicon.
+    Locating a transition does not, since it needs a replicon that is smooth.
+    """
     ends = _ends(at, path, profile)
     levels = jnp.minimum(jnp.arange(len(at.depths)), at.used)
     broken = jnp.append(ends.first[1], ends.last[1:-1])[levels]

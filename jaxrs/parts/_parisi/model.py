@@ -160,7 +160,7 @@ def _unpacked(like: Hierarchy, memory: Array) -> Hierarchy:
 def _outputs(glass: Glass, known: Known, at: Hierarchy) -> dict[str, Array]:
     path, fineness = at.path(glass, known), grid.in_force()
     profile = glass.profile(known, path, at.own, fineness)
-    verdict = equations.judged(at, path, profile, glass.least_of_a_ramp(known))
+    verdict = equations.judged(at, path, profile)
     q, x, last_x = path.q[1:, 0], path.x[1:-1], path.x[-1, 0]
     # The weight of a level is the jump of x there. Those beyond the last have none.
     weight = jnp.maximum(path.x[1:, 0] - path.x[:-1, -1], 0) / last_x

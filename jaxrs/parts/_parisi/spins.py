@@ -245,16 +245,14 @@ class Sphere(Spins):
     def least_of_a_ramp(self, known: Known) -> Any:
         """Γ and the replicon both vanish there, so h² = qξ″ − ξ′. With a high order that is so flat
         in q that it is solved for ln q."""
-        orders, weights = np.array([*self._mixture.items()], float).T
-        if orders.max() == 2:
+        terms = [(p - 1, c * p * (p - 2) / 2) for p, c in self._mixture.items() if p > 2]
+        if not terms:
             return np.nan
-        weights, is_zero = weights * orders * (orders - 2) / 2, known["field"] == 0
+        (powers, weights), is_zero = np.array(terms, float).T, known["field"] == 0
         wanted = 2 * jnp.log(jnp.abs(jnp.where(is_zero, 1, known["field"])))
 
         def excess(log_q: Array) -> Array:
-            return (
-                jax.nn.logsumexp((orders[weights > 0] - 1) * log_q, b=weights[weights > 0]) - wanted
-            )
+            return jax.nn.logsumexp(powers * log_q, b=weights) - wanted
 
         # The slope is at least 2, which brackets the root.
         reach = jnp.abs(excess(jnp.zeros(()))) + 1

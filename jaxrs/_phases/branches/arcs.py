@@ -158,7 +158,8 @@ def ending(branch: DefiningSystem, path: Path, window: tuple[float, float]) -> E
 
 def _at_a_step_of_breaking(branch: DefiningSystem, path: Path) -> Ending | None:
     """The ending, if a q₁ leaves or joins its q₀ there. A path that is lost while that gap is small
-    and closing has met the rounding of m's equation, and counts as having arrived."""
+    and closing has met the rounding of m's equation, and counts as having arrived. So has one that
+    ends there because the push on a held q₀ seems to turn, since that push is as small."""
     active, last, state = branch.active, path.samples[-1], state_of(path.samples[-1])
     if state.is_boundary:
         return None
@@ -168,7 +169,10 @@ def _at_a_step_of_breaking(branch: DefiningSystem, path: Path) -> Ending | None:
             return Ending(Cause.BREAKING, unknown)
         if active.free[unknown]:
             closing = last.tangent @ active.along(unknown) < 0
-            unresolved = path.end is not End.TEST and state.gap[unknown] < UNRESOLVED_GAP
+            row, other = divmod(path.test, len(active.free))
+            has_turned = row in (_OUTWARDS, _INWARDS) and active.held[other] != 0
+            is_rounding = path.end is not End.TEST or has_turned
+            unresolved = is_rounding and state.gap[unknown] < UNRESOLVED_GAP
             if tested or (closing and unresolved):
                 return Ending(Cause.COLLAPSING, unknown)
     return None

@@ -134,16 +134,22 @@ def _by_stability(
 ) -> Iterator[Stretch]:
     """The stretches of a piece that has no fold.
 
-    At its ends, and where it is vertical, a branch is too near marginal to be judged. So only the
-    other samples vote on its stability.
+    At its ends, and where it is vertical, a branch is too near marginal to be judged. So is a step
+    of breaking, where rounding hides the push on a held unknown. Only the other samples vote.
     """
 
     def stability(sample: Sample) -> float:
         return 1.0 if state_of(sample).stable else -1.0
 
+    def can_vote(sample: Sample) -> bool:
+        state, active = state_of(sample), branch.active
+        is_broken = not state.is_boundary and (branch.frame.chart.collapsible & active.free).any()
+        is_hidden = is_broken and (np.abs(state.push) <= state.noise)[active.held != 0].any()
+        return abs(_slope(branch, sample)) > _VERTICAL and not is_hidden
+
     if len(samples) == 2 and curves.distance(*samples):
         samples.insert(1, curves.between(branch, samples[0], samples[1], 0.5))
-    votes = [0, *(stability(x) * (abs(_slope(branch, x)) > _VERTICAL) for x in samples[1:-1]), 0]
+    votes = [0, *(stability(x) * can_vote(x) for x in samples[1:-1]), 0]
     found = [
         (k, curves.locate(branch, samples[k], samples[k + 1], stability, within=1e-10))
         for k in curves.sign_changes(votes, 0)

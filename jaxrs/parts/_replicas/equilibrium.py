@@ -10,8 +10,8 @@ Such clusters first appear with m = 1, where they change nothing else. Near ther
     βf = βf_RS − (1 − m) Σ,
 
 where Σ = ∂(βf)/∂m is their complexity (Monasson 1995). If that is negative, the symmetric state is
-not the greatest. βf is concave in the hierarchy, so the greatest is at most βf_RS − Σ. The
-symmetric state is ranked by that bound, which puts it behind the glass of its own branch.
+not the greatest. If βf is concave in the hierarchy, as it is for spins, the greatest is at most
+βf_RS − Σ. The symmetric state is ranked by that, which puts it behind the glass of its own branch.
 """
 
 from collections.abc import Sequence

@@ -20,6 +20,8 @@ class Inner:
         name: Of that order parameter.
         solve: A formula that gives its solved value, the slopes of the free energy there in the
             other order parameters, and the free energy. The first two must be differentiable.
+        state: A hidden observable that holds all that one costly evaluation gives. It is a mapping,
+            with the free energy under "potential", so that this need not be evaluated apart.
         accuracy: The absolute difference within which two rules agree on an output.
         looser: The same for the outputs that are only for drawing.
         transitions: Hidden outputs that pass through 0 at a continuous transition. Each has a kink
@@ -36,6 +38,7 @@ class Inner:
 
     name: str
     solve: Formula
+    state: str
     accuracy: float
     looser: Mapping[str, float]
     transitions: tuple[str, ...]

@@ -78,7 +78,7 @@ class Landscape:
                 lambda at, params, _: evaluate(inner.solve, params | at)
             )
         shallow = self.depth
-        observe = self._staged(lambda *where: self._observe(self.free_energy, {}, *where))
+        observe = self._staged(lambda *where: self._observe(self._with_by_products, {}, *where))
         self.shapes |= {name: result.shape for name, result in observe.result.items()}
         self.outputs = Layout(self.shapes, [*self._computed, self.SCORE])
         energies = model.potential, *(("energy", "entropy") if model.temperature else ())
@@ -226,8 +226,8 @@ class Landscape:
         point = {name: given[name] for name in self.model.order}
         point |= {COMPLEMENT + name: 1 - point[name] for name in self.model.complements}
 
-        def free_energy(_: Values, params: Values, level: None) -> Array:
-            return jnp.asarray(evaluate(state.free_energy, params), float)
+        def free_energy(_: Values, params: Values, level: None) -> tuple[Array, Values]:
+            return jnp.asarray(evaluate(state.free_energy, params), float), {}
 
         return self.outputs.pack(self._observe(free_energy, given, point, params, None))
 
@@ -333,6 +333,15 @@ class Landscape:
             )
         return jnp.asarray(value, float)
 
+    def _with_by_products(
+        self, point: Values, params: Values, level: Array
+    ) -> tuple[Array, Values]:
+        """The free energy, and any observable that comes of the same work."""
+        if not (inner := self.model.inner):
+            return self.free_energy(point, params, level), {}
+        state = evaluate(self.model.observables[inner.state], params | point)
+        return state["potential"], {inner.state: state}
+
     def _observe(
         self, free_energy: Any, given: Values, point: Values, params: Values, level: Array | None
     ) -> Values:
@@ -378,14 +387,18 @@ def _order_shapes(
 
 
 def _thermodynamics(
-    model: Definition, free_energy: Callable[[Values], Array], params: Values
+    model: Definition, free_energy: Callable[[Values], tuple[Array, Values]], params: Values
 ) -> Values:
-    """βf, the energy ∂(βf)/∂β and the entropy β ∂(βf)/∂β − βf."""
+    """βf, the energy ∂(βf)/∂β and the entropy β ∂(βf)/∂β − βf, with the by-products of βf."""
     if model.temperature is None:
-        return {model.potential: free_energy(params)}
+        value, found = free_energy(params)
+        return found | {model.potential: value}
     name = model.temperature.removeprefix("1/")
     given = params[name]
-    value, slope = jax.jvp(lambda x: free_energy(params | {name: x}), (given,), (jnp.ones(()),))
+    value, slope, found = jax.jvp(
+        lambda x: free_energy(params | {name: x}), (given,), (jnp.ones(()),), has_aux=True
+    )
+    found["beta_f"] = value
     if name != model.temperature:
-        return {"beta_f": value, "energy": slope, "entropy": given * slope - value}
-    return {"beta_f": value, "energy": 0 - given**2 * slope, "entropy": 0 - given * slope - value}
+        return found | {"energy": slope, "entropy": given * slope - value}
+    return found | {"energy": 0 - given**2 * slope, "entropy": 0 - given * slope - value}

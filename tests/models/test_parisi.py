@@ -299,7 +299,9 @@ def test_two_levels_that_merge_are_one_step_fewer(composed, more):
     def beta_f(used, widths, m):
         at = Hierarchy.blank(glass, 2, False)._replace(used=used, widths=widths)
         at = at._replace(first=jnp.asarray(0.3)).with_x(m[:, None])
-        return glass.potential(known, at.path(glass, known), at.own, Fineness(jnp.asarray(FINE)))
+        return glass.profile(
+            known, at.path(glass, known), at.own, Fineness(jnp.asarray(FINE))
+        ).potential
 
     one, *merged, two = (
         beta_f(used, np.array(widths), np.array(m))

@@ -125,10 +125,6 @@ class Glass:
         """Its answer to a path."""
         raise NotImplementedError
 
-    def potential(self, known: Known, path: Path, own: Array, fineness: Fineness) -> Array:
-        """`Profile.potential`, in a form that is cheap to differentiate."""
-        return self.profile(known, path, own, fineness).potential
-
     def densities(self, known: Known, path: Path, profile: Profile) -> Mapping[str, Array]:
         """The outputs that `curves` names."""
         return {}

@@ -21,7 +21,7 @@ Slopes are central differences, and the steps are those of Runge and Kutta.
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -55,6 +55,7 @@ _WIDEST = np.array([0.38, 0.21])
 _TWIN_COARSENING = 1.08
 _MOST_NODES = int(_SIZES[-1, 0])
 _ARM = 12  # A difference takes this many nodes on each side, so it is of order 24.
+_INNER = slice(_ARM, -_ARM)  # The nodes that have so many neighbours. The others are the edges.
 _WINDOW = 8  # A mean is interpolated in τ through this many steps. Each interval has as many.
 _STABLE = 1.35  # The steps are stable if the spacing in s is this many times √(Δv/σ²).
 _DAMPING = 2.0  # The rate at which a sawtooth decays, in units of the rate at which cells pass.
@@ -223,6 +224,17 @@ def _term_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     return found.term, change(found, *primals[3:], *tangents[1:])
 
 
+@jax.custom_jvp
+def term_of(found: Solution, site: Array, weights: Array, rate: Array, x: Array) -> Array:
+    """The same, for a caller that has `solved` the equations for their other results."""
+    return found.term
+
+
+@term_of.defjvp
+def _term_of_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    return term_of(*primals), change(primals[0], *primals[3:], *tangents[1:])
+
+
 def change(found: Solution, rate: Array, x: Array, *changes: Array) -> Array:
     """That of the term, to first order in those of the site, the weights, the rate and x."""
     (d_site, d_weights, d_rate, d_x), (response, slope2, *_) = changes, found.means
@@ -231,7 +243,7 @@ def change(found: Solution, rate: Array, x: Array, *changes: Array) -> Array:
 
 
 class _Times(NamedTuple):
-    """The coefficients at the start, the middle and the end of each step, in units of that step."""
+    """The coefficients at one moment of each step, in units of that step."""
 
     diffusion: Array  # Δv/(2σ²)
     motion: Array  # −Δ ln σ
@@ -243,42 +255,47 @@ class _Times(NamedTuple):
 def _both_ways(
     count: int, steps: int, grid: Grid, site: Array, weights: Array, rate: Array, x: Array
 ) -> Solution:
+    """Solve for φ backwards and for the law of the field forwards, and take the means.
+
+    The arrays over all steps are never stacked, since XLA does not vectorise any arithmetic that it
+    fuses into a concatenation.
+    """
     margin = (_MOST_NODES - count) // 2
     site, weights = site[margin : margin + count], weights[margin : margin + count]
-    times = _times(grid, steps + _WINDOW * len(rate), rate, x)
+    times = starts, middles, ends = _times(grid, steps + _WINDOW * len(rate), rate, x)
     y = jnp.sinh(grid.spacing * _cells(count))
     first, second, damping = _differences(count, grid.spacing)
+    damped = second - damping
+    both, adjoint_first, adjoint_second = jnp.hstack([first, damped]), first.T, damped.T
     beyond = _beyond_the_edges(site, y, jnp.exp(grid.log_scale[-1, -1]))
-    both = jnp.hstack([first, second - damping])
 
     def backwards(phi: Array, at: _Times) -> Array:
-        slope, curvature = jnp.split(phi @ both, 2)
+        slope, curvature = map(_with_edges, jnp.split(phi @ both, 2))
         outer_slope, outer_curvature = beyond(at.scale, at.tilt)
         slope, curvature = slope + outer_slope, curvature + outer_curvature
         return at.diffusion * (curvature + at.x * slope**2) + at.motion * y * slope
 
-    earlier = jax.tree.map(lambda column: column[::-1, ::-1], times)
-    phi = _runge_kutta(backwards, site, earlier)[::-1]
-    at_halves = (
-        jnp.append(column[:, :2].ravel(), column[-1, 2])[:, None]
-        for column in (times.scale, times.tilt)
-    )
-    outer_slope, outer_curvature = beyond(*at_halves)
-    slopes = phi @ first + outer_slope
+    phi, halfway = _runge_kutta(backwards, site, times[::-1], reverse=True)
+    scale = jnp.append(starts.scale, ends.scale[-1])[:, None]
+    outer_slope, outer_curvature = beyond(scale, jnp.append(starts.tilt, ends.tilt[-1])[:, None])
+    slope = _with_edges(phi @ first) + outer_slope
+    curvature = _with_edges(phi @ second) + outer_curvature
+    middle_slope = _with_edges(halfway @ first)
+    middle_slope += beyond(middles.scale[:, None], middles.tilt[:, None])[0]
 
     def forwards(weights: Array, given: tuple[_Times, Array]) -> Array:
         at, slope = given
         drift = 2 * at.diffusion * at.x * slope + at.motion * y
-        return both @ jnp.concatenate([drift * weights, at.diffusion * weights])
+        carried = (drift * weights)[_INNER] @ adjoint_first
+        return carried + at.diffusion * (weights[_INNER] @ adjoint_second)
 
-    each_step = jnp.stack([slopes[:-1:2], slopes[1::2], slopes[2::2]], axis=1)
-    law = _runge_kutta(forwards, weights, (times, each_step))[::2]
+    slopes = slope[:-1], middle_slope, slope[1:]
+    law, _ = _runge_kutta(forwards, weights, [*zip(times, slopes, strict=True)], reverse=False)
 
-    scales = jnp.append(times.scale[:, 0], times.scale[-1, 2])[:, None]
-    slope, curvature = slopes[::2] / scales, (phi[::2] @ second + outer_curvature[::2]) / scales**2
-    third = curvature @ first / scales
-    read = jnp.stack([curvature, slope**2, curvature**2, third**2, curvature**3])
-    *means, third2, curvature3 = _at_the_nodes(grid, (read * law).sum(axis=-1))
+    slope, curvature = slope / scale, curvature / scale**2
+    third = _with_edges(curvature @ first) / scale
+    read = curvature, slope**2, curvature**2, third**2, curvature**3
+    *means, third2, curvature3 = _at_the_nodes(grid, jnp.stack([(f * law).sum(1) for f in read]))
     tables = (jnp.pad(table, margin) for table in (phi[0], slope[0], law[-1]))
     means += [third2 - 2 * x * curvature3, curvature3]
     return Solution(weights @ phi[0], Means(*means), *tables)
@@ -288,47 +305,59 @@ def _cells(count: int) -> np.ndarray:
     return np.arange(count) - (count - 1) / 2
 
 
-def _times(grid: Grid, steps: int, rate: Array, x: Array) -> _Times:
-    """The steps that are left over come last, and have no length."""
+def _with_edges(inner: Array) -> Array:
+    """Values on the inner nodes, with 0 on the others."""
+    return jnp.pad(inner, [(0, 0)] * (inner.ndim - 1) + [(_ARM, _ARM)])
+
+
+def _times(grid: Grid, steps: int, rate: Array, x: Array) -> list[_Times]:
+    """At the start, the middle and the end of each step. The steps that are left over come last,
+    and have no length."""
     ends, index = jnp.cumsum(grid.steps), jnp.arange(steps)
     interval = (index[:, None] >= ends[:-1]).sum(axis=1)
-    count = grid.steps[interval][:, None]
-    passed = (index - ends[interval])[:, None] + count + np.array([0, 0.5, 1])
-    time, pace = nodes.uncrowded(grid.crowding[interval][:, None], jnp.minimum(passed / count, 1))
-    basis, length = nodes.basis(time), (index < ends[-1])[:, None] * pace / count
+    count = grid.steps[interval]
+    passed = index - ends[interval] + count + np.array([[0], [0.5], [1]])
+    time, pace = nodes.uncrowded(grid.crowding[interval], jnp.minimum(passed / count, 1))
+    length = (index < ends[-1]) * pace / count
     # In the cold, the rate and x each span decades. These products stay of order 1, so that the
     # error of interpolating them at one end of an interval does not swamp the other.
     scale = jnp.exp(grid.log_scale)
     level = rate / (2 * scale**2), x * scale, nodes.to_last(x * rate) / scale
     curves = jnp.stack([*level, -nodes.slope(grid.log_scale), grid.log_scale])
-    diffusion, x, tilt, motion, log_scale = (basis * curves[:, interval, None]).sum(axis=-1)
+    in_each = jnp.einsum("cin,msn->cims", curves, nodes.basis(time))
+    is_within = (interval == np.arange(len(rate))[:, None])[:, None]
+    diffusion, x, tilt, motion, log_scale = jnp.where(is_within, in_each, 0).sum(axis=1)
     scale = jnp.exp(log_scale)
-    return _Times(length * diffusion, length * motion, x / scale, scale, tilt * scale)
+    columns = length * diffusion, length * motion, x / scale, scale, tilt * scale
+    return [_Times(*moment) for moment in zip(*columns, strict=True)]
 
 
-def _runge_kutta(rate: Callable[[Array, Any], Array], start: Array, given: Any) -> Array:
-    """The solution at the start, and then at the middle and the end of each step.
+def _runge_kutta(
+    rate: Callable[[Array, Any], Array], start: Array, given: Sequence[Any], reverse: bool
+) -> tuple[Array, Array]:
+    """The solution where the steps meet and at both ends, and then at the middle of each step.
 
-    `given` has the second argument of `rate` at the start, the middle and the end of each.
+    `given` has the second argument of `rate` where each step sets out, halfway, and where it
+    arrives. If `reverse`, the last step is taken first.
     """
 
-    def step(value: Array, given: Any) -> tuple[Array, Array]:
-        first, middle, last = (jax.tree.map(lambda leaf, k=k: leaf[k], given) for k in range(3))
+    def step(value: Array, given: Sequence[Any]) -> tuple[Array, Any]:
+        first, middle, last = given
         a = rate(value, first)
         b = rate(value + a / 2, middle)
         c = rate(value + b / 2, middle)
         d = rate(value + c, last)
-        # The first is the method's own interpolant, at the middle of the step.
-        halves = value + jnp.stack([(5 * a + 4 * (b + c) - d) / 24, (a + 2 * (b + c) + d) / 6])
-        return halves[1], halves
+        halfway = value + (5 * a + 4 * (b + c) - d) / 24  # The method's own interpolant.
+        return value + (a + 2 * (b + c) + d) / 6, (value, halfway)
 
-    return jnp.vstack([start, lax.scan(step, start, given)[1].reshape(-1, len(start))])
+    end, (values, halfway) = lax.scan(step, start, given, reverse=reverse)
+    return jnp.vstack([end, values] if reverse else [values, end]), halfway
 
 
 def _differences(count: int, spacing: Array) -> tuple[Array, Array, Array]:
     """d/dy and d²/dy² for y = sinh s, and the damping, as matrices that multiply from the right.
 
-    They give 0 on the nodes at each edge. The damping is a difference of the highest order. Far
+    They have a column for each inner node. The damping is a difference of the highest order. Far
     out, where cells are too wide for diffusion to smooth anything, it removes the sawtooth that
     central differences leave behind.
     """
@@ -337,14 +366,11 @@ def _differences(count: int, spacing: Array) -> tuple[Array, Array, Array]:
     ratios = -binomials / binomials[_ARM] / np.where(offsets == 0, np.inf, offsets)
     squares = 2 * ratios / np.where(offsets == 0, np.inf, offsets)
     squares[_ARM] = -squares.sum()
-    inside = np.abs(_cells(count)) < count / 2 - _ARM
 
     def banded(stencil: np.ndarray) -> np.ndarray:
-        return inside * sum(
-            w * np.eye(count, k=-int(k)) for k, w in zip(offsets, stencil, strict=True)
-        )
+        return np.stack([np.convolve(node, stencil) for node in np.eye(count - 2 * _ARM)], axis=1)
 
-    s = spacing * _cells(count)
+    s = spacing * _cells(count)[_INNER]
     first = banded(ratios) / (spacing * jnp.cosh(s))
     second = (banded(squares) / spacing**2 - jnp.sinh(s) * first) / jnp.cosh(s) ** 2
     return first, second, _DAMPING / spacing * jnp.tanh(s) ** 8 * banded(binomials / 4**_ARM)

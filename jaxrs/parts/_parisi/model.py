@@ -77,7 +77,7 @@ def model_for(glass: Glass, steps: float, declared: Declared) -> Model:
         return formula_of([_MEMORY, *given], lambda x: function(x, recalled(x)), declared.defaults)
 
     def free_energy(known: Known, at: Hierarchy) -> Array:
-        return glass.potential(known, at.path(glass, known), at.own, grid.in_force())
+        return glass.profile(known, at.path(glass, known), at.own, grid.in_force()).potential
 
     def solved(known: Known, remembered: Hierarchy) -> tuple[Array, Mapping[str, Array], Array]:
         is_new = ~(jnp.abs(known[_MEMORY]).sum() > 0)
@@ -126,7 +126,9 @@ def model_for(glass: Glass, steps: float, declared: Declared) -> Model:
         unique=not declared.order,
         labels={"q_of_x": "$q$", "x": "$x$", "beta_x": r"$\beta x$", "p_of_q": "$P(q)$"},
     )
-    inner = Inner(_MEMORY, formula(solved), _ACCURACY, looser, transitions, "steps", _ADVICE)
+    inner = Inner(
+        _MEMORY, formula(solved), _STATE, _ACCURACY, looser, transitions, "steps", _ADVICE
+    )
     return model_of(definition_of(model).changed(inner=inner))
 
 
@@ -168,6 +170,7 @@ def _outputs(glass: Glass, known: Known, at: Hierarchy) -> dict[str, Array]:
     replicon = profile.replicon[-1, 0] * profile.unit[-1, 0]
     is_marginal = (at.used > 0) & (at.ramp == at.used - 1) & (jnp.abs(replicon) < _SHOWN_AS_ZERO)
     found = {
+        "potential": profile.potential,
         "q_min": q[0],
         "q_max": q[-1],
         "mean_q": q[-1] - nodes.total(x * path.rate[1:-1]).sum() / last_x,

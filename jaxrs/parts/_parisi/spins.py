@@ -101,7 +101,7 @@ class Ising(Spins):
         second, third = (self._slope(known, order, path.q) for order in (2, 3))
         _, slope2, curvature2, curvature2_slope, curvature3 = found.means
         return Profile(
-            potential=self._couplings(known, path) - found.term,
+            potential=self._couplings(known, path) - grid.term_of(found, *given[1:]),
             origin=(given[2] @ found.first_slope) ** 2,
             last=slope2[-1, 0] - path.q[-1, 0],
             replicon=1 - second * curvature2,
@@ -112,9 +112,6 @@ class Ising(Spins):
             own_residuals=self._own_residuals(known, path, given[0], found),
             density=functools.partial(given[0].last_density, found.last_weights),
         )
-
-    def potential(self, known: Known, path: Path, own: Array, fineness: Fineness) -> Array:
-        return self._couplings(known, path) - grid.term(*self._problem(known, path, fineness))
 
     def densities(self, known: Known, path: Path, profile: Profile) -> Mapping[str, Array]:
         """Of h + Σ J s. A spin's own reaction shifts it outwards, by about ∫x dv over β."""

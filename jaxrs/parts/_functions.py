@@ -22,6 +22,7 @@ _TAKEN = {
     *("R_hat", "Q_hat", "q_hat", "q0_hat", "q1_hat"),
 }
 _TRIAL_FIELDS = np.sinh(np.linspace(-4.5, 4.5, 400) + 0.003)
+_TRIAL_LABELS = np.array([0, -41.3, -1.7, -1, -0.02, 0.1, 1, 2.9, 37.1])
 
 
 def trial_values(part: Part) -> dict[str, Any]:
@@ -120,6 +121,26 @@ class Shape:
         if self.kinks:
             return Potential(function, moving_kinks(function, self.kinks), None)
         return Potential(function, width=USUAL_WIDTH)
+
+
+def is_of_residual(loss: Callable[[Known, Array], Function], trial: Known) -> bool:
+    """Whether loss(parameters, y), a function of h, depends on y − h alone.
+
+    It is tried at other parameters too, since y − a·h would pass at a default of a = 1.
+    """
+
+    @jax.jit
+    def values(known: Known) -> Array:
+        return jax.vmap(lambda y: jax.vmap(loss(known, y))(y + _TRIAL_FIELDS))(_TRIAL_LABELS)
+
+    with jax.ensure_compile_time_eval():
+        tables = [np.asarray(values(x)) for x in (trial, jax.tree.map(_nudged, trial))]
+    return all(np.allclose(table, table[0], rtol=1e-10, atol=1e-12) for table in tables)
+
+
+def _nudged(value: Any) -> Any:
+    """A little nearer to 0.1, so that it stays within the usual domains."""
+    return 0.93 * np.asarray(value) + 0.007
 
 
 def _samples(f: Function, count: int) -> tuple[Array, Array]:

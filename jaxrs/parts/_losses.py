@@ -1,5 +1,6 @@
 """Losses: the energy of one example, as a function of its label y and the student's field h."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from jaxrs._numerics.special import softplus
 from jaxrs._problem.declarations import Parameter
 from jaxrs._problem.formulas import choose
 from jaxrs.parts._closed_forms import Quadratic, Step, Wedge
-from jaxrs.parts._functions import Shape, UserFunction, trial_values
+from jaxrs.parts._functions import Shape, UserFunction, is_of_residual, trial_values
 from jaxrs.parts._potential import Potential
 from jaxrs.parts._protocols import Known, Loss
 
@@ -20,6 +21,7 @@ class Cost(Loss):
 
     Attributes:
         of_margin: It needs y = ±1, and its `potential` is a function of y·h.
+        of_residual: It depends on y − h alone.
         even: It is unchanged when y and h both change sign.
         convex: In h, at its parameters' defaults.
         always_convex: At any values of them too.
@@ -30,7 +32,7 @@ class Cost(Loss):
     """
 
     of_margin = even = convex = smooth = True
-    jumps = squared = gibbs_at_zero = False
+    of_residual = jumps = squared = gibbs_at_zero = False
 
     @property
     def always_convex(self) -> bool:
@@ -74,7 +76,7 @@ class Hinge(Cost):
 class Square(Cost):
     """(y − h)²/2"""
 
-    of_margin, squared = False, True
+    of_margin, of_residual, squared = False, True, True
 
     def potential(self, known: Known, label: Array | float) -> Potential:
         return Quadratic(1.0, label)
@@ -92,10 +94,14 @@ class Written(Cost):
         functions = [function for function in (loss, output) if function]
         self.parameters = {k: v for f in functions for k, v in f.parameters.items()}
         self.defaults = {k: v for f in functions for k, v in f.defaults.items()}
-        trial = {k: v for f in functions for k, v in f.trial.items()}
+        self._trial = trial = {k: v for f in functions for k, v in f.trial.items()}
         self._shape = Shape([self._function(trial, jnp.float64(y)) for y in labels])
         self.convex, self.jumps = self._shape.convex, self._shape.jumps
         self.smooth = not self._shape.kinks
+
+    @functools.cached_property
+    def of_residual(self) -> bool:  # type: ignore[override]
+        return is_of_residual(self._function, self._trial)
 
     def potential(self, known: Known, label: Array | float) -> Potential:
         return self._shape.potential(self._function(known, jnp.asarray(label, float)))
@@ -115,9 +121,13 @@ class UserLoss(Cost):
 
     def __init__(self, loss: Loss, labels: Sequence[float]) -> None:
         self._loss, self.parameters, self.defaults = loss, loss.parameters, loss.defaults
-        trial = trial_values(loss)
+        self._trial = trial = trial_values(loss)
         shape = Shape([lambda h, y=y: loss.potential(trial, y).value(h) for y in labels])  # type: ignore[misc]
         self.convex, self.jumps, self.smooth = shape.convex, shape.jumps, not shape.kinks
+
+    @functools.cached_property
+    def of_residual(self) -> bool:  # type: ignore[override]
+        return is_of_residual(lambda known, y: self.potential(known, y).value, self._trial)
 
     def potential(self, known: Known, label: Array | float) -> Potential:
         return self._loss.potential(known, label)

@@ -73,6 +73,7 @@ class Profile(NamedTuple):
     unit: Array  # ρ times this is the replicon as a pure number: 1 on a grid, χ² on a sphere.
     own_residuals: Array  # The equations of the glass's own unknowns.
     density: Callable[[Array], Array] | None = None  # Of the field at the end of the path.
+    mse: Array | None = None  # Of a network whose weights are not on a sphere.
 
 
 class Glass:

@@ -9,12 +9,12 @@ Unlike that integral, it is analytic in Δv at 0, where levels merge. The distri
 runs the other way, by the adjoint equation, with the drift x φ′.
 
 The range of v is a row of intervals, each with its own time τ in [0, 1]. The nodes lie at
-h = center + σ sinh s, for equally spaced s, where σ is the width of the turn of φ: the region in
-which φ″ is concentrated, such as |h| < 1.5 for ln cosh. So the grid follows the turn as it
-broadens, and the work grows only as the logarithm of the ratio of the widths. With y = sinh s, a
-step backwards by dv is
+h = c + σ sinh s, for equally spaced s, where c and σ are the centre and the width of the turn of φ:
+the region in which φ″ is concentrated, such as |h| < 1.5 for ln cosh. So the grid follows the turn
+as it moves and broadens, and the work grows only as the logarithm of the ratio of the widths. With
+y = sinh s, a step backwards by dv is
 
-    dφ = (dv/2σ²) (φ_yy + x φ_y²) + d ln σ · y φ_y.
+    dφ = (dv/2σ²) (φ_yy + x φ_y²) + (dc + y dσ) φ_y/σ.
 
 Slopes are central differences, and the steps are those of Runge and Kutta.
 """
@@ -81,7 +81,10 @@ class Fineness(NamedTuple):
 
 
 class Turn(NamedTuple):
-    """Where a site's term turns, how widely, and which share of a variance broadens the turn."""
+    """Where a site's term turns, how widely, and which share of a variance broadens the turn.
+
+    The centre and that share may vary along the intervals. The width is that at the last variance.
+    """
 
     center: Any
     width: Any
@@ -115,31 +118,31 @@ class Grid(NamedTuple):
     steps: Array  # Of each interval.
     crowding: Array  # The steps of each lie evenly in `nodes.crowded` of this.
     spacing: Array
-    center: Array
-    log_scale: Array  # ln σ, for each interval and each of its nodes.
+    center: Array  # c, for each interval and each of its nodes.
+    log_scale: Array  # ln σ, likewise.
 
     def tabulated(self, site: Function) -> Array:
         """A function of the field, on the nodes at the last variance."""
-        fields = self.center + jnp.exp(self.log_scale[-1, -1]) * jnp.sinh(self._places())
+        fields = self.center[-1, -1] + jnp.exp(self.log_scale[-1, -1]) * jnp.sinh(self._places())
         return jax.vmap(site)(fields)
 
     def first_weights(self, field: Array) -> Array:
         """The weights of the nodes in the value at a field, at the first variance."""
-        return self._weights(field, self.log_scale[0, 0])
+        return self._weights(field - self.center[0, 0], self.log_scale[0, 0])
 
     def last_density(self, weights: Array, field: Array) -> Array:
         """The density at a field of the distribution that has these weights, at the last one."""
-        log_scale = self.log_scale[-1, -1]
-        stretch = self.spacing * jnp.hypot(jnp.exp(log_scale), field - self.center)
-        return self._weights(field, log_scale) @ weights / stretch
+        distance, log_scale = field - self.center[-1, -1], self.log_scale[-1, -1]
+        stretch = self.spacing * jnp.hypot(jnp.exp(log_scale), distance)
+        return self._weights(distance, log_scale) @ weights / stretch
 
     def _places(self) -> Array:
         """s at each node. Those that a small grid lacks repeat its ends."""
         last = (jnp.asarray(_SIZES[:, 0])[self.which] - 1) / 2
         return self.spacing * jnp.clip(_cells(_MOST_NODES), -last, last)
 
-    def _weights(self, field: Array, log_scale: Array) -> Array:
-        place = jnp.arcsinh((field - self.center) * jnp.exp(-log_scale)) / self.spacing
+    def _weights(self, distance: Array, log_scale: Array) -> Array:
+        place = jnp.arcsinh(distance * jnp.exp(-log_scale)) / self.spacing
         distances = place - _cells(_MOST_NODES)
         return jnp.sinc(distances) * jnp.exp(-((distances / _BLUR) ** 2) / 2)
 
@@ -170,9 +173,9 @@ def laid_out(fineness: Fineness, rate: Array, turn: Turn, mean: Any, variance: A
     # The grid must resolve the distribution of the field too, if that is narrow or far away.
     spread = jnp.sqrt(variance + jnp.abs(nodes.total(rate)).sum() + 1e-6 * width**2)
     reach = (7 + rung) * spread  # It grows with the level, so that two levels check it too.
-    center, width = jnp.clip(center, mean - reach, mean + reach), jnp.minimum(width, 2 * spread)
-    squares = width**2 + jnp.maximum(nodes.to_last(broadening * rate), 0)
-    span = jnp.arcsinh((jnp.abs(mean - center) + reach) / width)
+    center = jnp.clip(jnp.broadcast_to(center, rate.shape), mean - reach, mean + reach)
+    squares = jnp.minimum(width, 2 * spread) ** 2 + jnp.maximum(nodes.to_last(broadening * rate), 0)
+    span = jnp.arcsinh(((jnp.abs(mean - center) + reach) / jnp.sqrt(squares)).max())
 
     # The steps must be shortest where dv/σ² is largest. They crowd to make up most of that change
     # along each interval, and are shared out in proportion to what is left.
@@ -247,9 +250,11 @@ class _Times(NamedTuple):
 
     diffusion: Array  # Δv/(2σ²)
     motion: Array  # −Δ ln σ
+    shift: Array  # −Δc/σ
     x: Array
     scale: Array  # σ
     tilt: Array  # ∫x dv, from there to the last variance.
+    offset: Array  # c, less the last.
 
 
 def _both_ways(
@@ -271,27 +276,27 @@ def _both_ways(
 
     def backwards(phi: Array, at: _Times) -> Array:
         slope, curvature = map(_with_edges, jnp.split(phi @ both, 2))
-        outer_slope, outer_curvature = beyond(at.scale, at.tilt)
+        outer_slope, outer_curvature = beyond(at)
         slope, curvature = slope + outer_slope, curvature + outer_curvature
-        return at.diffusion * (curvature + at.x * slope**2) + at.motion * y * slope
+        return at.diffusion * (curvature + at.x * slope**2) + (at.shift + at.motion * y) * slope
 
     phi, halfway = _runge_kutta(backwards, site, times[::-1], reverse=True)
-    scale = jnp.append(starts.scale, ends.scale[-1])[:, None]
-    outer_slope, outer_curvature = beyond(scale, jnp.append(starts.tilt, ends.tilt[-1])[:, None])
+    joints = _Times(*(jnp.append(a, b[-1]) for a, b in zip(starts, ends, strict=True)))
+    outer_slope, outer_curvature = jax.vmap(beyond)(joints)
     slope = _with_edges(phi @ first) + outer_slope
     curvature = _with_edges(phi @ second) + outer_curvature
-    middle_slope = _with_edges(halfway @ first)
-    middle_slope += beyond(middles.scale[:, None], middles.tilt[:, None])[0]
+    middle_slope = _with_edges(halfway @ first) + jax.vmap(beyond)(middles)[0]
 
     def forwards(weights: Array, given: tuple[_Times, Array]) -> Array:
         at, slope = given
-        drift = 2 * at.diffusion * at.x * slope + at.motion * y
+        drift = 2 * at.diffusion * at.x * slope + at.shift + at.motion * y
         carried = (drift * weights)[_INNER] @ adjoint_first
         return carried + at.diffusion * (weights[_INNER] @ adjoint_second)
 
     slopes = slope[:-1], middle_slope, slope[1:]
     law, _ = _runge_kutta(forwards, weights, [*zip(times, slopes, strict=True)], reverse=False)
 
+    scale = joints.scale[:, None]
     slope, curvature = slope / scale, curvature / scale**2
     third = _with_edges(curvature @ first) / scale
     read = curvature, slope**2, curvature**2, third**2, curvature**3
@@ -323,12 +328,14 @@ def _times(grid: Grid, steps: int, rate: Array, x: Array) -> list[_Times]:
     # error of interpolating them at one end of an interval does not swamp the other.
     scale = jnp.exp(grid.log_scale)
     level = rate / (2 * scale**2), x * scale, nodes.to_last(x * rate) / scale
-    curves = jnp.stack([*level, -nodes.slope(grid.log_scale), grid.log_scale])
+    places = jnp.stack([grid.log_scale, grid.center - grid.center[-1, -1]])
+    curves = jnp.stack([*level, *places, *-nodes.slope(places)])
     in_each = jnp.einsum("cin,msn->cims", curves, nodes.basis(time))
     is_within = (interval == np.arange(len(rate))[:, None])[:, None]
-    diffusion, x, tilt, motion, log_scale = jnp.where(is_within, in_each, 0).sum(axis=1)
+    diffusion, x, tilt, log_scale, offset, motion, shift = jnp.where(is_within, in_each, 0).sum(1)
     scale = jnp.exp(log_scale)
-    columns = length * diffusion, length * motion, x / scale, scale, tilt * scale
+    changes = length * diffusion, length * motion, length * shift / scale
+    columns = *changes, x / scale, scale, tilt * scale, offset
     return [_Times(*moment) for moment in zip(*columns, strict=True)]
 
 
@@ -378,8 +385,8 @@ def _differences(count: int, spacing: Array) -> tuple[Array, Array, Array]:
 
 def _beyond_the_edges(
     site: Array, y: Array, last_scale: Array
-) -> Callable[[Array, Array], tuple[Array, Array]]:
-    """φ′ and φ″ in units of σ, on the nodes that have no differences, given σ and ∫x dv.
+) -> Callable[[_Times], tuple[Array, Array]]:
+    """φ′ and φ″ in units of σ, on the nodes that have no differences, at a moment.
 
     There φ is a parabola plus a multiple of ln |h|, as the tail of ln H is. Both are fitted to four
     of the site's last nodes. A parabola stays one: its slope and its curvature c are divided by
@@ -402,10 +409,10 @@ def _beyond_the_edges(
     at_center, half_curvature = (of_site - weight * of_log)[:2] @ sides
     curvature, log_slope = 2 * half_curvature, weight @ sides / y
 
-    def slopes(scale: Array, tilt: Array) -> tuple[Array, Array]:
-        gain = scale / jnp.maximum(1 - curvature * tilt, 1e-3)
-        slope = gain * (at_center + curvature * scale * y) + log_slope
-        return slope, gain * curvature * scale - log_slope / y
+    def slopes(at: _Times) -> tuple[Array, Array]:
+        gain = at.scale / jnp.maximum(1 - curvature * at.tilt, 1e-3)
+        slope = gain * (at_center + curvature * (at.offset + at.scale * y)) + log_slope
+        return slope, gain * curvature * at.scale - log_slope / y
 
     return slopes
 

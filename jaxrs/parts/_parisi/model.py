@@ -169,8 +169,9 @@ def _outputs(glass: Glass, known: Known, at: Hierarchy) -> dict[str, Array]:
     # The equations of a ramp make its replicon vanish, so what is left of that is the grid's error.
     replicon = profile.replicon[-1, 0] * profile.unit[-1, 0]
     is_marginal = (at.used > 0) & (at.ramp == at.used - 1) & (jnp.abs(replicon) < _SHOWN_AS_ZERO)
-    found = {
+    found: dict[str, Any] = {
         "potential": profile.potential,
+        "mse": profile.mse,
         "q_min": q[0],
         "q_max": q[-1],
         "mean_q": q[-1] - nodes.total(x * path.rate[1:-1]).sum() / last_x,

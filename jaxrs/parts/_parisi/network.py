@@ -22,23 +22,19 @@ import numpy as np
 from jax import Array, lax
 
 from jaxrs._numerics.gaussian import gaussian_mean
-from jaxrs._numerics.kinks import NOWHERE
 from jaxrs._numerics.scalar import derivative
 from jaxrs._numerics.special import density
-from jaxrs.parts._closed_forms import Quadratic
-from jaxrs.parts._losses import Square
 from jaxrs.parts._overlap import Overlap
-from jaxrs.parts._parisi import grid, nodes
+from jaxrs.parts._parisi import grid, nodes, turns
 from jaxrs.parts._parisi.glass import Glass, Path, Profile, Scale
 from jaxrs.parts._parisi.grid import Fineness
 from jaxrs.parts._parisi.spins import on_a_sphere
-from jaxrs.parts._potential import USUAL_WIDTH, Potential
 from jaxrs.parts._priors import Spherical
 from jaxrs.parts._protocols import Known
 from jaxrs.parts._replicas.assembly import Terms
 from jaxrs.parts._replicas.error_count import inverse
 from jaxrs.parts._replicas.examples import Geometry
-from jaxrs.parts._replicas.weights import for_teacher
+from jaxrs.parts._replicas.weights import for_teacher, over_inputs
 from jaxrs.parts._teachers import Fields
 
 _DEEP, _DEEPEST = 2.5, 25.0
@@ -72,6 +68,16 @@ class _Examples(NamedTuple):
     density: Callable[[Array], Array] | None  # As for a `Profile`, if one serves all labels.
 
 
+class _Block(NamedTuple):
+    """What some weights give."""
+
+    term: Array
+    means: grid.Means
+    R: Array
+    Q: Array
+    excess: Array  # The mean of w² − 2ww*, in which the inputs' variances do not count.
+
+
 class Network(Glass):
     """Its own unknowns are the slopes of βf in R, and in Q if the prior leaves that free.
 
@@ -90,7 +96,7 @@ class Network(Glass):
         self.curves = ("stability", "stability_density") * loss.of_margin
         # A loss of y·h or of y − h needs one recursion for all labels.
         self._labels = np.array(
-            [1.0] if loss.of_margin else [0.0] if type(loss) is Square else [-1.0, 1.0]
+            [1.0] if loss.of_margin else [0.0] if loss.of_residual else [-1.0, 1.0]
         )
 
     def scale(self, known: Known) -> Scale:
@@ -174,7 +180,7 @@ class Network(Glass):
         """That of the examples with a label.
 
         The field begins as the part that the teacher's field explains. The first interval has no
-        length in q, and serves to give it the rest of the variance v(q₀). Under the square loss the
+        length in q, and serves to give it the rest of the variance v(q₀). Under a loss of y − h the
         field is measured from the label, so that one recursion serves all labels.
         """
         teacher, loss, fields = self._examples.teacher, self._examples.loss, self._fields(known)
@@ -183,18 +189,21 @@ class Network(Glass):
         rate = self._slope(known, path, 1) * path.rate
         rate = rate.at[0].set((shared - pull**2) * grid.shares(shared - pull**2, left))
 
-        bare = loss.potential(known, label)
         last = self._variances(known, path.q[-1, -1], path.distance[-1, -1])[1]
-        site = bare.smoothed(last, inverse(known["temperature"]))
+        site, turn = turns.of_an_example(
+            loss.potential(known, label),
+            inverse(known["temperature"]),
+            last + nodes.to_last(path.x * rate),
+            path.x,
+            fields.size,
+        )
 
         def start(y: Array, x: Array) -> Array:
-            return pull * x * y if loss.of_margin else pull * x - y * (type(loss) is Square)
+            return pull * x * y if loss.of_margin else pull * x - y * loss.of_residual
 
         if laid is None:
             variance = teacher.over_labels(known, fields, lambda y, x: start(y, x) ** 2)
-            laid = grid.laid_out(
-                fineness, rate, grid.Turn(_center(bare), _width(site)), 0.0, variance
-            )
+            laid = grid.laid_out(fineness, rate, turn, 0.0, variance)
 
         def weights(y: Array, x: Array) -> Array:
             return ((len(self._labels) == 1) | (y == label)) * laid.first_weights(start(y, x))
@@ -239,39 +248,36 @@ class Network(Glass):
 
         The two slopes of βf are unknowns, fixed by R = ∂⟨φ⟩/∂R̂ and Q = ⟨φ″ + φ′²⟩.
         """
-        teacher, size = self._weights.teacher, self.size(known)
-        first, rate = examples.conjugate[0, 0], examples.dq_hat * path.rate
+        size, first, rate = self.size(known), examples.conjugate[0, 0], examples.dq_hat * path.rate
         conjugate = first + nodes.to_last(rate)[0, 0] - nodes.to_last(rate)
         R_hat, last = own[0] - examples.slopes[0], conjugate[-1, -1]
         is_free = self._student.norm is None
         Q_hat = last + 2 * (examples.slopes[1] - own[1]) if is_free else jnp.zeros(())
-        site, gain = self._student.site(known, Q_hat), known.get("gain", 1.0)
 
-        width = _width(site)
-        whole = rate.at[0].set(first * grid.shares(first, width**2 + last - first))
-        laid = grid.laid_out(
-            fineness, whole, grid.Turn(0.0, width), 0.0, R_hat**2 * self._weights.power(known)
-        )
+        def of_a_block(variance: Any) -> _Block:
+            """Of the weights whose inputs have this variance s. It is solved for √s w, which feels
+            a field of the same variance in every block."""
+            site, root = self._student.site(known, variance * Q_hat), jnp.sqrt(variance)
+            width, drive = turns.width_for_a_weight(site) / root, root * known.get("gain", 1.0)
+            whole = rate.at[0].set(first * grid.shares(first, width**2 + last - first))
+            spread = R_hat**2 * variance * self._weights.teacher_size(known)
+            laid = grid.laid_out(fineness, whole, grid.Turn(0.0, width), 0.0, spread)
+            start, in_R_hat = jax.jvp(
+                lambda R_hat: self._of_the_teacher(known, laid, drive * R_hat),
+                (R_hat,),
+                (jnp.ones(()),),
+            )
+            table = laid.tabulated(lambda field: -site.value(root * field))
+            found = grid.solved(laid, table, start, whole, path.x, rough=fineness.rough)
+            means = _at_the_least_level(found.means)
+            # ⟨φ″ + φ′²⟩ keeps its value beyond the last level, where the field may leave the grid.
+            R, Q = in_R_hat @ found.first, (means.response + means.slope2)[-1, 0]
+            return _Block(found.term, means, R, Q, (Q - 2 * R) / variance)
 
-        def weights(R_hat: Array) -> Array:
-            def given(mean: Any, spread: Any) -> Array:
-                if isinstance(spread, float) and not spread:
-                    return laid.first_weights(gain * R_hat * mean)
-                return gaussian_mean(
-                    lambda z: laid.first_weights(gain * R_hat * (mean + spread * z))
-                )  # type: ignore[no-any-return]
-
-            return teacher.mean(for_teacher(known), given)
-
-        start, in_R_hat = jax.jvp(weights, (R_hat,), (jnp.ones(()),))
-        table = laid.tabulated(lambda field: -site.value(field))
-        found = grid.solved(laid, table, start, whole, path.x, rough=fineness.rough)
-        response, slope2, curvature2, curvature2_slope, curvature3 = _at_the_least_level(
-            found.means
-        )
+        found: _Block = over_inputs(known, of_a_block)
+        _, slope2, curvature2, curvature2_slope, curvature3 = found.means
         couplings = known["R"] * R_hat + (path.distance[-1, -1] * last - size * Q_hat) / 2
         couplings += nodes.total(path.x * (conjugate * path.rate + path.q * rate)).sum() / 2
-        sizes = [response[-1, -1] + slope2[-1, -1] - size] * is_free
         return Profile(
             potential=couplings - found.term,
             origin=slope2[0, 0] - path.q[0, 0],
@@ -281,26 +287,21 @@ class Network(Glass):
             bend_per_x=2 * curvature3 * examples.dq_hat**2 + curvature2 * examples.bend_per_x,
             measure=examples.dq_hat,
             unit=jnp.ones_like(slope2),
-            own_residuals=jnp.stack([in_R_hat @ found.first - known["R"], *sizes]),
+            own_residuals=jnp.stack([found.R - known["R"], *[found.Q - size] * is_free]),
+            mse=found.excess + self._weights.teacher_size(known),
         )
+
+    def _of_the_teacher(self, known: Known, laid: grid.Grid, drive: Array) -> Array:
+        """The first weights of a field that is the teacher's weight times the drive."""
+
+        def given(mean: Any, spread: Any) -> Array:
+            if isinstance(spread, float) and not spread:
+                return laid.first_weights(drive * mean)
+            return gaussian_mean(lambda z: laid.first_weights(drive * (mean + spread * z)))  # type: ignore[no-any-return]
+
+        return self._weights.teacher.mean(for_teacher(known), given)
 
 
 def _at_the_least_level(means: grid.Means) -> grid.Means:
     """The first interval only builds up the variance of that level, so its end holds throughout."""
     return grid.Means(*(x.at[0].set(x[0, -1]) for x in means))
-
-
-def _center(potential: Potential) -> Any:
-    """The turn that is nearest to 0."""
-    if potential.turns is None:
-        return 0.0
-    nearest = potential.turns[jnp.argmin(jnp.abs(potential.turns))]
-    return jnp.where(jnp.abs(nearest) < NOWHERE, nearest, 0)
-
-
-def _width(potential: Potential) -> Any:
-    """That of its turn. A parabola has none, but its weight e^φ narrows the field to this width."""
-    if isinstance(potential, Quadratic):
-        return (jnp.abs(potential.coefficients[0]) + 1e-12) ** -0.5
-    width = jnp.asarray(USUAL_WIDTH if potential.width is None else potential.width)
-    return jnp.where(jnp.isfinite(width), width, 1e6)

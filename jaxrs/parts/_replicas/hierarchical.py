@@ -10,7 +10,6 @@ from jax import Array
 from jaxrs._problem.declarations import BoundaryState, Formula, Order
 from jaxrs._problem.formulas import evaluate, formula_of
 from jaxrs._problem.model import Model, definition_of
-from jaxrs.parts._losses import Square
 from jaxrs.parts._parisi.model import Declared, model_for, symmetric_outputs
 from jaxrs.parts._parisi.network import Network
 from jaxrs.parts._penalties import Penalty
@@ -20,7 +19,6 @@ from jaxrs.parts._replicas.error_count import inverse
 from jaxrs.parts._replicas.extremes import divergence, perfect_fields
 from jaxrs.parts._replicas.hidden_units import HiddenUnits
 from jaxrs.parts._replicas.starts import is_convex
-from jaxrs.parts._replicas.weights import SPECTRUM
 from jaxrs.parts._teachers import Random
 
 _COSINES = (
@@ -36,7 +34,7 @@ def hierarchical(net: Assembly, symmetric: Model, steps: float) -> Model:
         return _never_broken(symmetric, steps)
     _check(net)
     glass, student = Network(net.terms), net.weights.student
-    parameters = {name: x for name, x in net.parameters.items() if name not in SPECTRUM}
+    parameters = net.parameters
     order = {"Q": Order(0, None, "min")} if student.norm is None else {}
 
     def formula(function: Any, *outputs: str) -> Formula:
@@ -77,9 +75,7 @@ def hierarchical(net: Assembly, symmetric: Model, steps: float) -> Model:
     observables |= {"gen_error_noisy": formula(error)} if clean else {}
     if order and not isinstance(net.examples.teacher, Random):
         observables["cosine"] = formula(lambda known: glass.geometry(known).teacher.value)
-        observables["mse"] = formula(
-            lambda known: known["Q"] - 2 * known["R"] + net.weights.power(known)
-        )
+        observables["mse"] = lambda _state: _state["mse"]
     is_penalised = isinstance(student, Penalty)
     if isinstance(student, Penalty):
         observables["beta_f"] = formula(
@@ -102,10 +98,10 @@ def _check(net: Assembly) -> None:
             "symmetry breaking would need a grid of fields for each hidden unit: use the ansatz "
             "'rs', 'annealed' or 'frozen'"
         )
-    if not (examples.teacher.binary or type(examples.loss) is Square):
+    if not (examples.teacher.binary or examples.loss.of_residual):
         raise ValueError(
             "with labels other than ±1, this loss would need a recursion for each label, so it has "
-            "at most one step of breaking: use '1rsb', or the loss 'square' with no activation"
+            "at most one step of breaking: use '1rsb', or a loss that depends on y − h alone"
         )
 
 

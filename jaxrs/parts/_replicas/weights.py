@@ -178,12 +178,12 @@ class Spins(Weights):
         return binary_prior.replicon_factor(hats.R, hats.q)
 
 
-def over_inputs(known: Known, f: Callable[[Any], Array]) -> Array:
-    """The mean of f over the variances of the inputs."""
+def over_inputs(known: Known, f: Callable[[Any], Any]) -> Any:
+    """The mean of f over the variances of the inputs. It may give a tree of arrays."""
     if "input_variance" not in known:
         if "fractions" in known:
             raise ValueError("fractions are those of the blocks of input_variance: give both")
-        return jnp.asarray(f(1.0))
+        return jax.tree.map(jnp.asarray, f(1.0))
     variances = known["input_variance"]
     fractions = known.get("fractions", jnp.full(len(variances), 1 / len(variances)))
     if len(fractions) != len(variances):
@@ -191,7 +191,8 @@ def over_inputs(known: Known, f: Callable[[Any], Array]) -> Array:
             f"fractions has {len(fractions)} elements and input_variance has {len(variances)}: "
             "each block needs one of each"
         )
-    return (fractions * jax.vmap(f)(variances)).sum()
+    each = jax.vmap(f, out_axes=-1)(variances)
+    return jax.tree.map(lambda values: (fractions * values).sum(axis=-1), each)
 
 
 def for_teacher(known: Known) -> Known:

@@ -72,6 +72,7 @@ class Profile(NamedTuple):
     measure: Array  # dq̂/dq
     unit: Array  # ρ times this is the replicon as a pure number: 1 on a grid, χ² on a sphere.
     own_residuals: Array  # The equations of the glass's own unknowns.
+    own_unit: Any = 1.0  # A change of those by so much is as large as a change of a depth by 1.
     density: Callable[[Array], Array] | None = None  # Of the field at the end of the path.
     mse: Array | None = None  # Of a network whose weights are not on a sphere.
 
@@ -88,7 +89,7 @@ class Glass:
         continuous: Whether its symmetry is known to break only in one continuous piece.
         is_ground_state: Whether it is the limit T → 0, in which βx takes the place of x.
         crowding: How much the nodes of a wide interval crowd towards its end.
-        own_count: How many unknowns of its own it has. Each starts at 0, and is of order 1.
+        own_count: How many unknowns of its own it has. Each starts at 0.
         slopes: The model's other order parameters. The first of its own unknowns are the slopes of
             the free energy in these.
         curves: The names of its further outputs, which are for drawing.

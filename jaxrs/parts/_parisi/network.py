@@ -123,9 +123,10 @@ class Network(Glass):
             found = on_a_sphere(path, first, examples.dq_hat, examples.d2q_hat, floor)
             # The entropy depends on R through the floor R²/ρ, and √unit is the response χ there.
             of_entropy = known["R"] / (self._weights.power(known) * jnp.sqrt(found.unit[0, 0]))
-            bend_per_x = found.bend_per_x + examples.bend_per_x
             found = found._replace(
-                bend_per_x=bend_per_x, own_residuals=own - examples.slopes - of_entropy
+                bend_per_x=found.bend_per_x + examples.bend_per_x,
+                own_residuals=own - examples.slopes - of_entropy,
+                own_unit=np.inf,  # Nothing depends on that slope, so no step of it is too long.
             )
         else:
             found = self._of_weights(known, path, own, examples, fineness)
@@ -288,6 +289,7 @@ class Network(Glass):
             measure=examples.dq_hat,
             unit=jnp.ones_like(slope2),
             own_residuals=jnp.stack([found.R - known["R"], *[found.Q - size] * is_free]),
+            own_unit=jnp.sqrt(1 + conjugate[-1, 0]),  # That is the spread of a weight's field.
             mse=found.excess + self._weights.teacher_size(known),
         )
 

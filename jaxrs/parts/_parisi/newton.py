@@ -122,7 +122,8 @@ def root(system: System, guess: Hierarchy, is_wanted: Array) -> tuple[Hierarchy,
         residuals, profile = system.answer(at)
         inverse = lax.cond(walk.needs_jacobian, lambda: system.inverse(at), lambda: walk.inverse)
         step = -inverse @ residuals
-        length, broken = jnp.abs(step).max(), ~jnp.isfinite(step.sum() + profile.potential)
+        units = jnp.append(np.ones(size - at.own.size), jnp.full(at.own.size, profile.own_unit))
+        length, broken = jnp.abs(step / units).max(), ~jnp.isfinite(step.sum() + profile.potential)
         shrinking = jnp.where(walk.steps == 0, _FAST, length / walk.length)
         # A step leaves about its length times the rate of shrinking, which is doubled for safety.
         converged = ~broken & (length * jnp.clip(2 * shrinking, 1e-3, 1) < tolerance)
@@ -133,7 +134,9 @@ def root(system: System, guess: Hierarchy, is_wanted: Array) -> tuple[Hierarchy,
         move = jnp.where(broken, -walk.move / 2, new.numbers - walk.numbers)
         setbacks = walk.setbacks + broken
         is_stuck = (new.in_use & (new.widths < _CLOSED)).any()
-        is_stuck |= ~is_wasted & ~converged & (jnp.abs(move).max() < 1e-3 * jnp.minimum(length, 1))
+        is_stuck |= (
+            ~is_wasted & ~converged & (jnp.abs(move / units).max() < 1e-3 * jnp.minimum(length, 1))
+        )
         gives_up = is_stuck | (setbacks > _MOST_SETBACKS) | (walk.steps >= _MOST_STEPS)
         gives_up |= (walk.jacobians >= _MOST_JACOBIANS) | (broken & (walk.steps == 0))
         return _Walk(

@@ -85,12 +85,12 @@ class SaddleSystem:
         both = jnp.concatenate([position, *(params[name][None] for name in varied)])
         derivatives, (residual, point, geometry, f) = jax.jacfwd(evaluate, has_aux=True)(both)
         derivatives, residual = once((derivatives, residual))
-        jacobian, hessian, tangent = (part[:, :count] for part in derivatives)
+        jacobian, hessian, tangent, placing = (part[:, :count] for part in derivatives)
         in_parameters = derivatives[0][:, count:]
         values = chart.points.unpack(point)
         if chart.landscape.model.valid is not None:  # The search turns back from a NaN.
             residual = jnp.where(chart.landscape.is_valid(values, params), residual, jnp.nan)
-        moves = chart.part(chart.direct, tangent)
+        moves = chart.part(chart.direct, placing)
         if free := chart.free:  # `follow` is d(free conjugates)/d(others), with their residuals 0.
             follow = -linear.solve(self.conjugate_block(jacobian), jacobian[:free, free:])
             hessian = hessian[:, free:] + linear.product(hessian[:, :free], follow)
@@ -112,16 +112,16 @@ class SaddleSystem:
             f, terms, point, geometry, residual, jacobian, in_parameters, tangent, curvature
         )
         if chart.downhill and any(map(chart.landscape.bounded_by, chart.direct.shapes)):
-            local = self._along_the_chart(local)
+            local = self._along_the_chart(local, placing)
         return self._parked(local, position) if chart.steps else local
 
-    def _along_the_chart(self, local: Linearisation) -> Linearisation:
+    def _along_the_chart(self, local: Linearisation, placing: Array) -> Linearisation:
         """The same equations, combined into the slopes along the coordinates.
 
         A coordinate also moves the variables whose bounds depend on its own. With that counted, the
         Jacobian is symmetric up to its scales, so a step with positive pivots goes downhill.
         """
-        moves = self.chart.part(self.chart.unknowns, local.tangent) / local.geometry.scale[:, None]
+        moves = self.chart.part(self.chart.unknowns, placing) / local.geometry.scale[:, None]
         combine = functools.partial(linear.product, (moves / local.geometry.slope).T)
         return local._replace(
             residual=combine(local.residual),
@@ -171,11 +171,14 @@ class SaddleSystem:
 
     def _evaluate(
         self, position: Array, params: Values, level: Array, units: Array | None
-    ) -> tuple[tuple[Array, Array, Array], tuple[Array, Array, Geometry, Array]]:
+    ) -> tuple[tuple[Array, ...], tuple[Array, Array, Geometry, Array]]:
+        """The first four are differentiated. The last of those is the point as the coordinates
+        place it, which differs from the point only in inner variables, before they are solved."""
         chart, pairing = self.chart, self.chart.pairing
         point, geometry = chart.unfold(position, params, units)
+        solved: Values = {}
         if chart.landscape.model.inner:
-            f, slopes, point = chart.landscape.with_inner_solved(point, params, level)
+            f, slopes, solved = chart.landscape.with_inner_solved(point, params, level)
         elif pairing.found:
             point = pairing.complete(point, params, level)
             implied, f, slopes = self.implied(point, params, level)
@@ -189,8 +192,9 @@ class SaddleSystem:
                 residuals[name] = -self._shortfall(
                     name, coordinates[name], point, point | implied, params
                 )
-        residual, packed = chart.unknowns.pack(residuals), chart.points.pack(point)
-        return (residual, chart.direct.pack(slopes), packed), (residual, packed, geometry, f)
+        residual, packed = chart.unknowns.pack(residuals), chart.points.pack(point | solved)
+        varying = residual, chart.direct.pack(slopes), packed, chart.points.pack(point)
+        return varying, (residual, packed, geometry, f)
 
     def _shortfall(
         self, name: str, coordinate: Array, point: Values, implied: Values, params: Values

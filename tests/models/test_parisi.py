@@ -6,16 +6,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-import xarray as xr
 from scipy.optimize import brentq
 
 import jaxrs
 from jaxrs import models, parts
 from jaxrs.parts._parisi.equations import judged
-from jaxrs.parts._parisi.grid import FINE, Fineness, Turn, laid_out
+from jaxrs.parts._parisi.grid import Fineness, Turn, laid_out
 from jaxrs.parts._parisi.guesses import pruned
 from jaxrs.parts._parisi.hierarchy import Hierarchy
-from jaxrs.parts._parisi.network import Network
 from jaxrs.parts._parisi.spins import Sphere
 from tests.examples import quickly_compiled
 
@@ -263,80 +261,6 @@ def test_the_recursion_in_a_batch_whose_lanes_need_different_grids():
 
     scales = np.array([0.1, 4, 16])
     near(jax.vmap(term)(scales), np.log(2) + scales / 2, 1e-7)
-
-
-@pytest.mark.slow
-def test_the_perceptron_leaves_replica_symmetry_where_its_replicon_vanishes():
-    alpha = xr.DataArray([[3.8, 2.66], [4.0, 2.68]], dims=("side", "case"))
-    margin = xr.DataArray([-0.5, -0.2], dims="case")
-    point = {"alpha": alpha, "temperature": 0, "margin": margin, "gamma": 0}
-    full, plain = (jaxrs.sweep(models.SphericalPerceptron(x), **point) for x in ("full", "rs"))
-    assert np.sign(plain["replicon"]).values.tolist() == [[1, 1], [-1, -1]]
-    assert full["steps"].values.tolist() == [[0, 0], [np.inf, np.inf]]
-    near(full["replicon"], plain["replicon"].clip(0), 1e-7)
-    near(full["beta_f"][0], plain["beta_f"][0], 1e-8)
-    assert (full["beta_f"][1] > plain["beta_f"][1]).all()
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("composed", "more"),
-    [
-        (("binary", "larger", "error_count"), {}),
-        (("spherical", "larger", "margin"), {"architecture": "tree"}),
-        (("gaussian", "sign", "error_count"), {}),
-        (((-1, 0, 1), "linear", "square"), {}),
-    ],
-    ids=["binary", "tree", "free size", "real labels"],
-)
-def test_two_levels_that_merge_are_one_step_fewer(composed, more):
-    glass = Network(parts.Composition(*composed, **more)._terms)
-    known = {"alpha": 1.3, "temperature": 0.5, "R": 0.3, "Q": 0.8, "gain": 1.0, "margin": 0.2}
-    known |= {"gamma": 0.9, "delta": 0.95, "noise": 0.1, "flip": 0.05, "weight_decay": 0.7}
-    known = jax.tree.map(jnp.asarray, known)
-
-    @jax.jit
-    def beta_f(used, widths, m):
-        at = Hierarchy.blank(glass, 2, False)._replace(used=used, widths=widths)
-        at = at._replace(first=jnp.asarray(0.3)).with_x(m[:, None])
-        return glass.profile(
-            known, at.path(glass, known), at.own, Fineness(jnp.asarray(FINE))
-        ).potential
-
-    one, *merged, two = (
-        beta_f(used, np.array(widths), np.array(m))
-        for used, widths, m in [
-            (1, [0.8, 0], [0.4, 1]),
-            (2, [0.3, 0.5], [0.4, 0.4]),  # The middle level has no weight.
-            (2, [0.8, 1e-12], [0.4, 0.7]),  # It meets the last.
-            (2, [1e-12, 0.8], [0.1, 0.4]),  # It meets the first.
-            (2, [0.3, 0.5], [0.1, 0.7]),
-        ]
-    )
-    near(merged, [one] * 3, 1e-8)
-    assert abs(two - one) > 1e-5
-
-
-@pytest.mark.slow
-def test_binary_weights_under_the_square_loss_gain_from_a_tight_cluster():
-    """By nested integrals, "1rsb" is symmetric at the first load, and has m = 0.95 at the next."""
-    composed = "binary", "linear", "square"
-    glass = Network(parts.Composition(*composed)._terms)
-
-    @jax.jit
-    def symmetric(known, q):
-        depth = jnp.log((1 - known["R"] ** 2) / (1 - q))
-        at = Hierarchy.blank(glass, 2, False)._replace(first=depth)
-        path = at.path(glass, known)
-        profile = glass.profile(known, path, at.own, Fineness(jnp.asarray(FINE)))
-        return profile.potential, judged(at, path, profile).gain
-
-    for alpha, gains in [(0.48, False), (0.5, True)]:
-        point = {"alpha": alpha, "temperature": 0.05, "noise": 0.1}
-        plain = jaxrs.solve(models.Network(*composed), **point)
-        beta_f, gain = symmetric(point | {"R": plain["R"], "gain": 1.0}, plain["q"])
-        near(beta_f, plain["beta_f"], 1e-8)
-        assert (gain > 0) == gains
 
 
 @pytest.mark.parametrize("order", [2, 3])

@@ -135,7 +135,9 @@ def is_of_residual(loss: Callable[[Known, Array], Function], trial: Known) -> bo
 
     with jax.ensure_compile_time_eval():
         tables = [np.asarray(values(x)) for x in (trial, jax.tree.map(_nudged, trial))]
-    return all(np.allclose(table, table[0], rtol=1e-10, atol=1e-12) for table in tables)
+    return all(
+        np.allclose(table, table[0], rtol=1e-10, atol=1e-12, equal_nan=True) for table in tables
+    )
 
 
 def _nudged(value: Any) -> Any:

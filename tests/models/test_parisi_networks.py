@@ -9,6 +9,8 @@ import xarray as xr
 import jaxrs
 from jaxrs import models, parts
 from jaxrs._numerics.gaussian import at_level
+from jaxrs.parts._closed_forms import Step
+from jaxrs.parts._parisi import turns
 from jaxrs.parts._parisi.equations import judged
 from jaxrs.parts._parisi.grid import FINE, Fineness
 from jaxrs.parts._parisi.hierarchy import Hierarchy
@@ -41,32 +43,45 @@ def test_real_labels_are_refused_unless_the_loss_is_of_the_residual(loss):
         models.Network("binary", "linear", loss, ansatz="2rsb")
 
 
+@pytest.mark.parametrize("margin", [-9.0, -3.5, 0.0, 2.0])
+def test_a_mistake_keeps_its_finite_cost_while_that_could_matter(margin):
+    """However rare the mistakes are, they change the examples' term by the factor 1 − e^(−β)."""
+    beta, one = 20.0, jnp.ones((1, 1))
+    site, _ = turns.of_an_example(Step(jnp.asarray(margin)), beta, one, one, 1.0)
+    near(site.value(margin - 30), beta, 1e-12)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("composed", "given", "loads_and_temperatures"),
+    ("composed", "given", "points"),
     [
         (
             ("spherical", "larger", "margin"),
-            {"gamma": 0.0, "margin": -0.5},
-            [(5, 0.2), (4, 0.001)],
+            {"gamma": 0.0},
+            [
+                {"alpha": 5.0, "temperature": 0.2, "margin": -0.5},
+                {"alpha": 4.0, "temperature": 0.001, "margin": -0.5},
+            ],
         ),
         (
             ("gaussian", "sign", "error_count"),
             {"noise": 0.0, "flip": 0.2, "weight_decay": 0.3, **SPECTRUM},
-            [(2, 0.2)],
+            [{"alpha": 2.0, "temperature": 0.2}],
         ),
         (
             ("gauss_bernoulli", "linear", "square"),
             {"noise": 0.3, "density": 0.1, "teacher_density": 0.5},
-            [(1, 0.15)],
+            [{"alpha": 1.0, "temperature": 0.15}],
         ),
-        (("spherical", "linear", cauchy), {"noise": 1.0, "scale": 0.5}, [(8, 0.1)]),
+        (
+            ("spherical", "linear", cauchy),
+            {"noise": 1.0, "scale": 0.5},
+            [{"alpha": 8.0, "temperature": 0.1}],
+        ),
     ],
     ids=["a knee, near and far", "a spectrum", "turns off the centre", "a narrow loss"],
 )
-def test_the_symmetric_state_solves_the_equations_on_the_grid(
-    composed, given, loads_and_temperatures
-):
+def test_the_symmetric_state_solves_the_equations_on_the_grid(composed, given, points):
     glass, plain = Network(parts.Composition(*composed)._terms), models.Network(*composed)
 
     @quickly_compiled
@@ -78,8 +93,7 @@ def test_the_symmetric_state_solves_the_equations_on_the_grid(
             found = glass.profile(known, at.path(glass, known), at.own, Fineness(jnp.asarray(FINE)))
         return found._replace(density=None)
 
-    for alpha, temperature in loads_and_temperatures:
-        point = given | {"alpha": float(alpha), "temperature": temperature}
+    for point in (given | more for more in points):
         state = jaxrs.solve(plain, **point)
         found = profile(point | {x: state[x] for x in glass.slopes}, state["q"])
         near([found.origin * found.unit[0, 0], *found.own_residuals], 0, 1e-8)

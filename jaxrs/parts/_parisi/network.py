@@ -25,7 +25,7 @@ from jaxrs._numerics.gaussian import gaussian_mean
 from jaxrs._numerics.scalar import derivative
 from jaxrs._numerics.special import density
 from jaxrs.parts._overlap import Overlap
-from jaxrs.parts._parisi import grid, nodes, turns
+from jaxrs.parts._parisi import flow, grid, nodes, turns
 from jaxrs.parts._parisi.glass import Glass, Path, Profile, Scale
 from jaxrs.parts._parisi.grid import Fineness
 from jaxrs.parts._parisi.spins import on_a_sphere
@@ -47,7 +47,7 @@ _ORIGINS = np.linspace(-12, 12, 97)  # Standard variables for the last smoothing
 
 
 class _Problem(NamedTuple):
-    """The arguments of `grid.solved`."""
+    """The arguments of `flow.solved`."""
 
     laid: grid.Grid
     site: Array
@@ -72,7 +72,7 @@ class _Block(NamedTuple):
     """What some weights give."""
 
     term: Array
-    means: grid.Means
+    means: flow.Means
     R: Array
     Q: Array
     excess: Array  # The mean of w² − 2ww*, in which the inputs' variances do not count.
@@ -215,7 +215,7 @@ class Network(Glass):
     def _of_examples(self, known: Known, path: Path, fineness: Fineness) -> _Examples:
         def of_a_label(label: Any) -> Any:
             problem = self._problem(known, path, fineness, label)
-            found = grid.solved(*problem, rough=fineness.rough)
+            found = flow.solved(*problem, rough=fineness.rough)
 
             def moved(changes: Array) -> Array:
                 """The term to first order in R and Q, with every overlap q held."""
@@ -224,7 +224,7 @@ class Network(Glass):
                 }
                 held = path._replace(distance=path.distance + changes[1:].sum())
                 new = self._problem({**known, **shifted}, held, fineness, label, problem.laid)
-                return grid.change(found, problem.rate, path.x, *new[1:4], jnp.zeros(()))
+                return flow.change(found, problem.rate, path.x, *new[1:4], jnp.zeros(()))
 
             slopes = jax.jacfwd(moved)(jnp.zeros(len(self.slopes)))
             at_the_end = functools.partial(problem.laid.last_density, found.last_weights)
@@ -269,7 +269,7 @@ class Network(Glass):
                 (jnp.ones(()),),
             )
             table = laid.tabulated(lambda field: -site.value(root * field))
-            found = grid.solved(laid, table, start, whole, path.x, rough=fineness.rough)
+            found = flow.solved(laid, table, start, whole, path.x, rough=fineness.rough)
             means = _at_the_least_level(found.means)
             # ⟨φ″ + φ′²⟩ keeps its value beyond the last level, where the field may leave the grid.
             R, Q = in_R_hat @ found.first, (means.response + means.slope2)[-1, 0]
@@ -304,6 +304,6 @@ class Network(Glass):
         return self._weights.teacher.mean(for_teacher(known), given)
 
 
-def _at_the_least_level(means: grid.Means) -> grid.Means:
+def _at_the_least_level(means: flow.Means) -> flow.Means:
     """The first interval only builds up the variance of that level, so its end holds throughout."""
-    return grid.Means(*(x.at[0].set(x[0, -1]) for x in means))
+    return flow.Means(*(x.at[0].set(x[0, -1]) for x in means))

@@ -14,7 +14,7 @@ from jaxrs._numerics.gaussian import level_for, must_nest
 from jaxrs._numerics.kinks import NOWHERE, moving_kinks
 from jaxrs._numerics.precision import require_float64
 from jaxrs._numerics.staging import constant, is_traced
-from jaxrs.parts._parisi import grid
+from jaxrs.parts._parisi import flow, grid
 from jaxrs.parts._parisi.model import MOST_STEPS
 from jaxrs.parts._potential import USUAL_WIDTH, Gap, Potential, Weight
 
@@ -73,7 +73,7 @@ def parisi(
 
     def at(level: Array) -> Array:
         laid = grid.laid_out(grid.Fineness(level), rate, turn, field, 0.0)
-        return grid.term(laid, laid.tabulated(value), laid.first_weights(field), rate, x)
+        return flow.term(laid, laid.tabulated(value), laid.first_weights(field), rate, x)
 
     if (level := level_for(grid.NESTING)) is not None:
         return at(level)
@@ -126,8 +126,8 @@ class _OnAGrid(Potential):
         weights = first.mean(center, spread, weight) if weight else laid.first_weights(center)
         problem = laid, -laid.tabulated(site.value), weights, rate, x
         if self._read is None:
-            return -grid.term(*problem)
-        return grid.solved(*problem, rough=False).last_weights @ laid.tabulated(self._read.value)
+            return -flow.term(*problem)
+        return flow.solved(*problem, rough=False).last_weights @ laid.tabulated(self._read.value)
 
 
 def _intervals(gaps: Array, m: Array, width: Any) -> tuple[Array, Array]:

@@ -22,7 +22,7 @@ from jax import Array
 from jaxrs._numerics.scalar import rising_root
 from jaxrs._numerics.special import log2cosh, log_H
 from jaxrs.parts._closed_forms import log_sum
-from jaxrs.parts._parisi import grid, nodes
+from jaxrs.parts._parisi import flow, grid, nodes
 from jaxrs.parts._parisi.glass import Glass, Path, Profile, Scale
 from jaxrs.parts._parisi.grid import Fineness
 from jaxrs.parts._potential import USUAL_WIDTH
@@ -97,11 +97,11 @@ class Ising(Spins):
 
     def profile(self, known: Known, path: Path, own: Array, fineness: Fineness) -> Profile:
         given = self._problem(known, path, fineness)
-        found = grid.solved(*given, rough=fineness.rough)
+        found = flow.solved(*given, rough=fineness.rough)
         second, third = (self._slope(known, order, path.q) for order in (2, 3))
         _, slope2, curvature2, curvature2_slope, curvature3 = found.means
         return Profile(
-            potential=self._couplings(known, path) - grid.term_of(found, *given[1:]),
+            potential=self._couplings(known, path) - flow.term_of(found, *given[1:]),
             origin=(given[2] @ found.first_slope) ** 2,
             last=slope2[-1, 0] - path.q[-1, 0],
             replicon=1 - second * curvature2,
@@ -127,7 +127,7 @@ class Ising(Spins):
         return log2cosh, USUAL_WIDTH
 
     def _own_residuals(
-        self, known: Known, path: Path, laid: grid.Grid, found: grid.Solution
+        self, known: Known, path: Path, laid: grid.Grid, found: flow.Solution
     ) -> Array:
         return jnp.zeros(0)
 
@@ -135,7 +135,7 @@ class Ising(Spins):
         return nodes.total(path.x * path.q * self._slope(known, 2, path.q) * path.rate).sum() / 2
 
     def _problem(self, known: Known, path: Path, fineness: Fineness) -> tuple[Any, ...]:
-        """The arguments of `grid.solved`."""
+        """The arguments of `flow.solved`."""
         rate, field = self._slope(known, 2, path.q) * path.rate, self._beta(known) * known["field"]
         site, width = self._site(path)
         # The weight e^(xφ) sharpens the turn of φ as fast as the variance broadens it, at the last
@@ -211,7 +211,7 @@ class ColdIsing(Ising):
         return super()._couplings(known, path) - path.x[-1, 0] * self._last_couplings(path)
 
     def _own_residuals(
-        self, known: Known, path: Path, laid: grid.Grid, found: grid.Solution
+        self, known: Known, path: Path, laid: grid.Grid, found: flow.Solution
     ) -> Array:
         if not self.own_count:
             return jnp.zeros(0)

@@ -61,6 +61,7 @@ def test_a_mistake_keeps_its_finite_cost_while_that_could_matter(margin):
             [
                 {"alpha": 5.0, "temperature": 0.2, "margin": -0.5},
                 {"alpha": 4.0, "temperature": 0.001, "margin": -0.5},
+                {"alpha": 50.0, "temperature": 0.1, "margin": -2.0},
             ],
         ),
         (

@@ -57,10 +57,13 @@ def _of_an_error_count(
     """
     margin, left = _nearest_turn(loss), response[-1, -1]
     z = jnp.sqrt(jnp.maximum(2 * beta - jnp.log1p(4 * np.pi * beta), 0))
-    # A knee that no field reaches would only unsettle the grid, and the term is then that of T = 0.
-    # A negative margin does not count towards that distance, since e^(−β) must be negligible too.
-    is_felt = z * jnp.sqrt(response[0, 0]) < jnp.maximum(margin, 0) + _OUT_OF_REACH * jnp.sqrt(size)
-    z, beta = jnp.where(is_felt, z, 0), jnp.where(is_felt, beta, inverse(jnp.zeros(())))
+    distance = z * jnp.sqrt(response[0, 0])
+    # A knee so far out that e^(−β) is negligible too would only unsettle the edge of the grid.
+    is_as_at_zero = distance > jnp.maximum(margin, 0) + _OUT_OF_REACH * jnp.sqrt(size)
+    beta = jnp.where(is_as_at_zero, inverse(jnp.zeros(())), beta)
+    # If the quenched part of the field does not reach the knee, the grid stays on the margin.
+    quenched = jnp.sqrt(jnp.maximum(size - response[0, 0], 0))
+    z = jnp.where(distance < margin + _OUT_OF_REACH * quenched, z, 0)
     width = 6 / jnp.hypot(z, 3.5)
     turn = Turn(margin - z * jnp.sqrt(response), width * jnp.sqrt(left), 1 - x + x * width**2)
     return loss.smoothed(left, beta), turn

@@ -172,8 +172,11 @@ class SaddleSystem:
     def _evaluate(
         self, position: Array, params: Values, level: Array, units: Array | None
     ) -> tuple[tuple[Array, ...], tuple[Array, Array, Geometry, Array]]:
-        """The first four are differentiated. The last of those is the point as the coordinates
-        place it, which differs from the point only in inner variables, before they are solved."""
+        """What `linearise` differentiates, and then what it takes as it is.
+
+        The point comes twice: with any inner variables solved for, and as the coordinates place it.
+        Only the second moves with every coordinate, so only its Jacobian can be inverted.
+        """
         chart, pairing = self.chart, self.chart.pairing
         point, geometry = chart.unfold(position, params, units)
         solved: Values = {}

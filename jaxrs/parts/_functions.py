@@ -123,21 +123,20 @@ class Shape:
         return Potential(function, width=USUAL_WIDTH)
 
 
+def moves_with_its_label(loss: Callable[[Array], Function]) -> Array:
+    """Whether loss(y), a function of h, depends on y − h alone, as far as trial values show."""
+    table = jax.vmap(lambda y: jax.vmap(loss(y))(y + _TRIAL_FIELDS))(_TRIAL_LABELS)
+    return jnp.allclose(table, table[0], rtol=1e-10, atol=1e-12, equal_nan=True)
+
+
 def is_of_residual(loss: Callable[[Known, Array], Function], trial: Known) -> bool:
-    """Whether loss(parameters, y), a function of h, depends on y − h alone.
+    """The same for loss(parameters, y), before its parameters are known.
 
-    It is tried at other parameters too, since y − a·h would pass at a default of a = 1.
+    It is tried beside the defaults too, since y − a·h would pass at a default of a = 1.
     """
-
-    @jax.jit
-    def values(known: Known) -> Array:
-        return jax.vmap(lambda y: jax.vmap(loss(known, y))(y + _TRIAL_FIELDS))(_TRIAL_LABELS)
-
+    passes = jax.jit(lambda known: moves_with_its_label(lambda y: loss(known, y)))
     with jax.ensure_compile_time_eval():
-        tables = [np.asarray(values(x)) for x in (trial, jax.tree.map(_nudged, trial))]
-    return all(
-        np.allclose(table, table[0], rtol=1e-10, atol=1e-12, equal_nan=True) for table in tables
-    )
+        return all(bool(passes(known)) for known in (trial, jax.tree.map(_nudged, trial)))
 
 
 def _nudged(value: Any) -> Any:

@@ -43,6 +43,24 @@ def test_real_labels_are_refused_unless_the_loss_is_of_the_residual(loss):
         models.Network("binary", "linear", loss, ansatz="2rsb")
 
 
+@pytest.mark.slow
+def test_a_loss_that_ceases_to_be_of_the_residual_gives_no_number():
+    def loss(y, h, limit=1000.0):
+        return cauchy(limit * jnp.sign(y) * jnp.minimum(jnp.abs(y) / limit, 1), h)
+
+    glass = Network(parts.Composition("spherical", "linear", loss)._terms)
+
+    @quickly_compiled
+    def beta_f(limit):
+        known = {"alpha": 1.0, "temperature": 1.0, "R": 0.3, "noise": 0.1, "limit": limit}
+        at = Hierarchy.blank(glass, 2, False)._replace(first=jnp.asarray(0.3))
+        with at_level(1):
+            path = at.path(glass, known)
+            return glass.profile(known, path, at.own, Fineness(jnp.asarray(1))).potential
+
+    assert np.isfinite([beta_f(1000.0), beta_f(1.0)]).tolist() == [True, False]
+
+
 @pytest.mark.parametrize("margin", [-9.0, -3.5, 0.0, 2.0])
 def test_a_mistake_keeps_its_finite_cost_while_that_could_matter(margin):
     """However rare the mistakes are, they change the examples' term by the factor 1 − e^(−β)."""

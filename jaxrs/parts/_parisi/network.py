@@ -24,6 +24,7 @@ from jax import Array, lax
 from jaxrs._numerics.gaussian import gaussian_mean
 from jaxrs._numerics.scalar import derivative
 from jaxrs._numerics.special import density
+from jaxrs.parts._functions import moves_with_its_label
 from jaxrs.parts._overlap import Overlap
 from jaxrs.parts._parisi import flow, grid, nodes, turns
 from jaxrs.parts._parisi.glass import Glass, Path, Profile, Scale
@@ -210,6 +211,9 @@ class Network(Glass):
             return ((len(self._labels) == 1) | (y == label)) * laid.first_weights(start(y, x))
 
         table = laid.tabulated(lambda h: -site.value(h))
+        if loss.of_residual:  # That was judged at other parameters, and may be false at these.
+            holds = moves_with_its_label(lambda y: loss.potential(known, y).value)
+            table *= jnp.where(holds, 1, np.nan)
         return _Problem(laid, table, teacher.over_labels(known, fields, weights), rate, path.x)
 
     def _of_examples(self, known: Known, path: Path, fineness: Fineness) -> _Examples:
